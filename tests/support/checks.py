@@ -1,0 +1,17 @@
+"""Assertions on HTTP replies."""
+
+
+def ok(response, *statuses):
+    """Check the status (any success by default) and return the JSON body."""
+    assert response.status_code in (statuses or range(200, 300)), response.text
+    return response.json() if response.content else None
+
+
+def failure(response, status, code=None):
+    """Check that this is an error in OpenAI's envelope, and return what is inside."""
+    error = ok(response, status)["error"]
+    assert error.keys() >= {"message", "type", "param", "code"}
+    assert error["message"]
+    assert "Traceback" not in error["message"]
+    assert code in (None, error["code"])
+    return error

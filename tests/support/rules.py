@@ -1,0 +1,31 @@
+"""The rules by which real providers refuse a list of messages, in every API."""
+
+from itertools import dropwhile, pairwise
+
+
+class Refusal(Exception):
+    """The upstream answers 400 with this message."""
+
+
+def check_tool_pairs(entries):
+    unanswered = []
+    for entry in entries:
+        if entry.role != "tool" and unanswered:
+            break
+        for part in entry.parts:
+            if part.kind == "call":
+                unanswered.append(part.call_id)
+            elif part.kind == "result":
+                if part.call_id not in unanswered:
+                    raise Refusal(f"Tool result {part.call_id} must be a response to a preceding call")
+                unanswered.remove(part.call_id)
+    if unanswered:
+        raise Refusal(f"Tool calls must be followed by their results: {unanswered}")
+
+
+def check_template(entries):
+    roles = list(dropwhile("system".__eq__, (entry.role for entry in entries)))
+    if "system" in roles:
+        raise Refusal("System message must be at the beginning")
+    if roles[:1] != ["user"] or any(a == b != "tool" for a, b in pairwise(roles)):
+        raise Refusal(f"Conversation roles must alternate user/assistant/user/assistant: {roles}")
