@@ -1,0 +1,1 @@
+"""Benchmarks that drive a running Cutline over loopback. docs/benchmarks.md explains each."""

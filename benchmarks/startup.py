@@ -1,0 +1,33 @@
+"""Time from launch to the first answered request, and memory at rest after it."""
+
+import argparse
+import time
+
+from benchmarks.harness.chats import SMALL, Chat
+from benchmarks.harness.cutline import new_session
+from benchmarks.harness.fast_upstream import run_fast_upstream
+from benchmarks.harness.proxies import TITLES, add_proxy_options, prepare_proxies, run_proxy
+from benchmarks.harness.results import Row, medians, run
+
+
+async def start_once(name: str, upstream_url: str, options: argparse.Namespace) -> Row:
+    launched = time.perf_counter()
+    async with run_proxy(name, upstream_url, options) as proxy, new_session() as session:
+        reply = await Chat(proxy.chat_urls, SMALL).ask(session)
+        await proxy.cpu_seconds()
+        return {"Seconds to first reply": reply.ended - launched, "Idle memory MB": proxy.memory_mb()}
+
+
+async def measure(options: argparse.Namespace) -> list[Row]:
+    rows = []
+    async with run_fast_upstream() as upstream_url:
+        for name in prepare_proxies(options):
+            rounds = [await start_once(name, upstream_url, options) for _ in range(options.rounds)]
+            rows.append({"Proxy": TITLES[name], **medians(rounds)})
+    return rows
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_proxy_options(parser)
+    run("startup", parser, measure)
