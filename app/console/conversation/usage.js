@@ -1,0 +1,51 @@
+import { h, setChildren } from "../ui/dom.js";
+import { count, number } from "../ui/format.js";
+import { spinner } from "../ui/states.js";
+
+const LEVEL_WORDS = { warning: "filling up", critical: "nearly full" };
+
+function wholePercent(percent) {
+  return percent > 0 && percent < 1 ? "<1%" : `${Math.floor(percent)}%`;
+}
+
+function figures({ used_tokens, context_window, cached_tokens }) {
+  const size = context_window
+    ? `${number(used_tokens)} of ${count(context_window, "token")}`
+    : "The model’s window is unknown";
+  return cached_tokens ? `${size} · ${number(cached_tokens)} cached` : size;
+}
+
+/** A headline and a detail. Every figure in them is one that the upstream reported. */
+function wording(usage) {
+  const { state, used_tokens, percent, level } = usage;
+  if (state === "compacted") return ["Compacted", "Measured again at the next reply"];
+  if (state === "summarizing") return ["Writing a summary…", percent === null ? "" : figures(usage)];
+  if (used_tokens === null) return ["Not measured", "No reply has reported its size"];
+  if (percent === null) return [count(used_tokens, "token"), figures(usage)];
+  return [[`${wholePercent(percent)} used`, LEVEL_WORDS[level]].filter(Boolean).join(", "), figures(usage)];
+}
+
+export function usageStrip() {
+  const words = h("p.usage-words", { role: "status" });
+  const fill = h("div.usage-fill");
+  const bar = h("div.usage-bar", null, fill);
+  const element = h("section.usage", { "aria-label": "Context usage" }, words, bar);
+  let shown;
+
+  function update(usage) {
+    if (shown === JSON.stringify(usage)) return;
+    shown = JSON.stringify(usage);
+    const [headline, detail] = wording(usage);
+    const filled = usage.percent === null ? null : Math.min(usage.percent, 100);
+    setChildren(words, usage.state === "summarizing" && spinner(), h("strong", null, headline), h("span", null, detail));
+    element.dataset.state = usage.state;
+    element.dataset.level = usage.level ?? "";
+    fill.style.width = `${filled ?? 0}%`;
+    // A meter must have a value, so without a measurement the bar is only decoration.
+    bar.role = filled === null ? null : "meter";
+    bar.ariaLabel = filled === null ? null : "Share of the window in use";
+    bar.ariaValueNow = filled;
+  }
+
+  return { element, update };
+}

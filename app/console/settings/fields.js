@@ -1,0 +1,58 @@
+// The policy's fields as the console words them. `empty` says what a blank input, or null, means.
+
+const whole = (min, empty) => ({ control: "number", min, empty });
+const share = { control: "percent" };
+
+export const MAIN_FIELDS = {
+  auto_compact: {
+    label: "Compact automatically",
+    help: "When off, turns leave the context only when someone asks.",
+    control: "switch",
+  },
+  keep_turns: {
+    label: "Turns to keep",
+    help: "The recent turns that are sent. With no limit, only the window’s size cuts.",
+    ...whole(0, "No limit"),
+  },
+  strategy: {
+    label: "How to send older messages",
+    help: "Leave them out, send the opening turns only, or send a running summary.",
+    control: "choice",
+    choices: { drop: "Drop", keep_opening: "Keep the opening", summarize: "Summarize" },
+  },
+};
+
+export const FOLDED_GROUPS = {
+  Turns: {
+    step_turns: {
+      label: "Turns to cut at once",
+      help: "The cut waits until this many can go, which keeps the provider’s prompt cache warm.",
+      ...whole(1),
+    },
+    opening_turns: { label: "Opening turns", help: "The first turns that “Keep the opening” sends.", ...whole(0) },
+    recall_tokens: {
+      label: "Tokens for recall",
+      help: "Room to quote hidden messages that bear on the question. 0 turns recall off.",
+      ...whole(0),
+    },
+  },
+  Summaries: {
+    summarizer_model: { label: "Summarizer model", help: "The model that writes summaries.", control: "model", empty: "None" },
+    summary_tokens: { label: "Summary length", help: "The tokens that a summary aims for.", ...whole(1) },
+    summary_prompt: { label: "Summary prompt", help: "What the summarizer is asked to do.", control: "text" },
+  },
+  Window: {
+    context_window: {
+      label: "Context window",
+      help: "In tokens. Set it below the model’s own to spend fewer.",
+      ...whole(1, "Discovered"),
+    },
+    compact_at: { label: "Compact at", help: "The percentage of the window that starts a cut.", ...share },
+    compact_to: { label: "Compact down to", help: "The percentage of the window that a cut leaves.", ...share },
+    keep_tool_results: {
+      label: "Tool results to keep",
+      help: "Older ones may be cleared to make room. With all kept, only when nothing else fits.",
+      ...whole(0, "All"),
+    },
+  },
+};

@@ -1,0 +1,31 @@
+import { rest } from "../api.js";
+import { credentials, KEY_INPUT } from "../credentials.js";
+import { form, labelled, submitButton } from "../ui/controls.js";
+import { h } from "../ui/dom.js";
+import { notice } from "../ui/states.js";
+
+export function signIn(parent, { expired, onSignedIn }) {
+  const input = h("input", { ...KEY_INPUT, required: true });
+
+  async function submit() {
+    const key = input.value.trim();
+    const access = await rest("/access", { headers: { Authorization: `Bearer ${key}` } }).catch((error) => {
+      throw error.status === 401 ? new Error("That key was not accepted.") : error;
+    });
+    credentials.key = key;
+    onSignedIn(access);
+  }
+
+  const hint = "The admin key, or a workspace or agent key. It is kept until you close this tab.";
+  parent.replaceChildren(
+    h(
+      "main.sign-in",
+      null,
+      h("img", { src: "/console/icon.svg", alt: "", width: 44, height: 44 }),
+      h("h1", null, "Sign in to Cutline"),
+      expired && notice("Your key is no longer valid."),
+      form(labelled("Key", input, hint), submitButton("Sign in"), submit),
+    ),
+  );
+  input.focus();
+}

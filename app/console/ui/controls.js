@@ -1,0 +1,83 @@
+import { h, uniqueId } from "./dom.js";
+import { icon } from "./icons.js";
+import { toast } from "./toast.js";
+
+/** `kind` is a list of classes, such as "primary" or "quiet.small". */
+export function button(label, onclick, { kind, symbol, ...attributes } = {}) {
+  const selector = kind ? `button.button.${kind}` : "button.button";
+  return h(selector, { type: "button", onclick, ...attributes }, symbol && icon(symbol), label);
+}
+
+export function iconButton(symbol, label, onclick, attributes) {
+  return button(null, onclick, { kind: "quiet.square", symbol, "aria-label": label, title: label, ...attributes });
+}
+
+export function submitButton(label, kind = "primary") {
+  return button(label, null, { kind, type: "submit" });
+}
+
+/** Gives no button where the browser withholds the clipboard: on plain HTTP, off loopback. */
+export function copyButton(text) {
+  if (!navigator.clipboard) return null;
+  const copy = async () => {
+    element.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not copied");
+    setTimeout(() => (element.textContent = "Copy"), 1500);
+  };
+  const element = button("Copy", copy, { kind: "quiet.small" });
+  return element;
+}
+
+export function labelled(label, control, hint) {
+  control.id ||= uniqueId();
+  const description = hint && h("p.hint", { id: uniqueId() }, hint);
+  if (description) control.setAttribute("aria-describedby", description.id);
+  return h("div.labelled", null, h("label", { for: control.id }, label), control, description);
+}
+
+export const option = (value, label = value) => h("option", { value }, label);
+
+export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", null, text);
+
+export const problemLine = () => h("p.problem", { role: "alert" });
+
+/** Calls `onSearch` with the trimmed text once the typing pauses. */
+export function searchBox(label, onSearch) {
+  let timer;
+  const oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => onSearch(input.value.trim()), 200);
+  };
+  const input = h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
+  return { input, element: h("div.search", { role: "search" }, icon("search"), input) };
+}
+
+/** A form that submits one time at once, and shows what `onSubmit` throws above its buttons. */
+export function form(fields, buttons, onSubmit) {
+  const problem = problemLine();
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    problem.textContent = "";
+    try {
+      await onSubmit();
+    } catch (error) {
+      problem.textContent = error.message;
+    } finally {
+      element.ariaBusy = null;
+    }
+  };
+  const element = h("form.form", { onsubmit }, fields, problem, h("div.buttons", null, buttons));
+  return element;
+}
+
+/** Wraps an action that has no place of its own to show a failure. */
+export function reported(action) {
+  return async (...values) => {
+    try {
+      await action(...values);
+    } catch (error) {
+      if (error.name !== "AbortError") toast(error.message, { tone: "error" });
+    }
+  };
+}

@@ -1,0 +1,39 @@
+/** Runs `task` now, then `interval` ms after each run, until `signal` aborts. A hidden tab asks for nothing. */
+export function poll(task, interval, signal) {
+  let timer;
+  let running = false;
+  const run = async () => {
+    clearTimeout(timer);
+    if (running || signal?.aborted) return;
+    running = true;
+    try {
+      await task();
+    } finally {
+      running = false;
+      timer = setTimeout(runIfVisible, interval);
+    }
+  };
+  const runIfVisible = () => document.hidden || run();
+  document.addEventListener("visibilitychange", runIfVisible, { signal });
+  run();
+}
+
+/** Gives a function that runs tasks one after another, so that a slow answer never overwrites a later one. */
+export function queue() {
+  let last = Promise.resolve();
+  return (task) => {
+    const result = last.then(task);
+    last = result.catch(() => {});
+    return result;
+  };
+}
+
+/** Gives a function that returns a fresh abort signal, and aborts the one before it. */
+export function latestOnly() {
+  let controller;
+  return () => {
+    controller?.abort();
+    controller = new AbortController();
+    return controller.signal;
+  };
+}
