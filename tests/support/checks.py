@@ -15,3 +15,14 @@ def failure(response, status, code=None):
     assert "Traceback" not in error["message"]
     assert code in (None, error["code"])
     return error
+
+
+def proxy_failure(response, status, api):
+    """Like `failure`, in the envelope of the API that was called."""
+    if api != "messages":
+        return failure(response, status)
+    body = ok(response, status)
+    assert body["type"] == "error"
+    assert body["error"]["type"]
+    assert body["error"]["message"]
+    return body["error"]

@@ -11,18 +11,20 @@ import httpx
 
 from tests.support.environment import LOOPBACK, ROOT, eventually, free_port
 
+FROM_SOURCE = (sys.executable, "-m", "app")
 SHORT_WAITS = {"summary_wait": 1, "summary_retry": 0.05, "compact_wait": 2}
 
 
 class Server:
     """`settings` are `CUTLINE_*` variables in lower case; `None` leaves one at its default."""
 
-    def __init__(self, folder, upstream_url, *, flags=(), env=None, **settings):
+    def __init__(self, folder, upstream_url, *, flags=(), env=None, program=FROM_SOURCE, **settings):
         if not upstream_url:
             raise ValueError("Without an upstream of its own, Cutline would call a public one")
         self.folder = folder
         self.port = settings.pop("port", None) or free_port()
         self.url = f"http://{LOOPBACK}:{self.port}"
+        self.program = program
         self.flags = list(flags)
         self.env = env or {}
         defaults = {"upstream_url": upstream_url, "database_url": f"sqlite:///{folder}/cutline.db"}
@@ -55,7 +57,7 @@ class Server:
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "PYTHONPATH": str(ROOT)}
         with (self.folder / "server.log").open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "app", "serve", "--port", str(self.port), *self.flags],
+                [*self.program, "serve", "--port", str(self.port), *self.flags],
                 cwd=self.folder,
                 env=env | variables | self.env,
                 stdout=log,
