@@ -20,7 +20,8 @@ export class ApiError extends Error {
 }
 
 export const workspacePath = (workspace) => `/workspaces/${encodeURIComponent(workspace)}`;
-export const agentPath = (workspace, agent) => `${workspacePath(workspace)}/agents/${encodeURIComponent(agent)}`;
+export const agentPath = (workspace, agent) =>
+  `${workspacePath(workspace)}/agents/${encodeURIComponent(agent)}`;
 export const conversationPath = (workspace, id) =>
   `${workspacePath(workspace)}/conversations/${encodeURIComponent(id)}`;
 
@@ -51,7 +52,11 @@ export async function request(path, { method = "GET", query = {}, body, headers,
   // Only on a REST route is a 401 about Cutline's key: the proxy also relays the upstream's.
   if (response.status === 401 && path.startsWith(REST_ROOT)) signedOut();
   const detail = (await response.json().catch(() => null))?.error;
-  throw new ApiError(detail?.message ?? `The server answered ${response.status}.`, response.status, detail?.code);
+  throw new ApiError(
+    detail?.message ?? `The server answered ${response.status}.`,
+    response.status,
+    detail?.code,
+  );
 }
 
 export async function rest(path, options) {

@@ -16,7 +16,8 @@ function pendingExchange(text) {
   function add(piece) {
     received += piece;
     cancelAnimationFrame(frame);
-    if (received) frame = requestAnimationFrame(() => setChildren(reply, richText(received, { whole: true })));
+    if (received)
+      frame = requestAnimationFrame(() => setChildren(reply, richText(received, { whole: true })));
   }
   return { element: h("div.messages", null, messageFrame("user", null, richText(text)), reply), add };
 }
@@ -42,9 +43,25 @@ function askForProviderKey(onSaved) {
 export function composer({ access, signal }, { target, showPending, onReply, isReady = () => true }) {
   const model = modelPicker(target);
   const problem = problemLine();
-  const text = h("textarea", { rows: 1, placeholder: "Send a message", "aria-label": "Message", onkeydown, onfocus: model.load });
-  const sendButton = button(null, null, { kind: "primary.square", symbol: "send", type: "submit", "aria-label": "Send" });
-  const stopButton = button(null, () => sending.abort(), { kind: "square", symbol: "stop", "aria-label": "Stop", hidden: true });
+  const text = h("textarea", {
+    rows: 1,
+    placeholder: "Send a message",
+    "aria-label": "Message",
+    onkeydown,
+    onfocus: model.load,
+  });
+  const sendButton = button(null, null, {
+    kind: "primary.square",
+    symbol: "send",
+    type: "submit",
+    "aria-label": "Send",
+  });
+  const stopButton = button(null, () => sending.abort(), {
+    kind: "square",
+    symbol: "stop",
+    "aria-label": "Stop",
+    hidden: true,
+  });
   const keyButton =
     access.forwards_credential &&
     button("Provider key", () => askForProviderKey(model.reload), { kind: "quiet.small", symbol: "key" });
@@ -52,7 +69,12 @@ export function composer({ access, signal }, { target, showPending, onReply, isR
     "form.composer",
     { onsubmit },
     problem,
-    h("div.composer-box", null, text, h("div.composer-tools", null, model.element, keyButton, h("span.spacer"), sendButton, stopButton)),
+    h(
+      "div.composer-box",
+      null,
+      text,
+      h("div.composer-tools", null, model.element, keyButton, h("span.spacer"), sendButton, stopButton),
+    ),
   );
   let sending = null;
 

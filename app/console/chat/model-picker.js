@@ -15,7 +15,12 @@ export function modelPicker(scope) {
     model = name ?? "";
     const choices = [...new Set([model, ...names])].filter(Boolean).sort();
     const prompt = !model && h("option", { value: "", disabled: true }, "Choose a model");
-    setChildren(select, prompt, choices.map((choice) => option(choice)), other);
+    setChildren(
+      select,
+      prompt,
+      choices.map((choice) => option(choice)),
+      other,
+    );
     select.value = model;
   }
 

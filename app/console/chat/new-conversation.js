@@ -10,7 +10,10 @@ const TOUR = [
   ["Send a few messages.", "The demo model replies with what it was sent."],
   ["Set “Turns to keep” to 2 in Settings.", "A divider shows where the model’s context now begins."],
   ["Pin a turn, or clear the context from the ⋯ menu.", "Then undo it. The history stays whole."],
-  ["Choose “Summarize”, with the model demo-summarizer.", "The summary appears at the divider, where you can correct it."],
+  [
+    "Choose “Summarize”, with the model demo-summarizer.",
+    "The summary appears at the divider, where you can correct it.",
+  ],
 ];
 
 function newId() {
@@ -27,8 +30,16 @@ function tour() {
 export function newConversation(page, chosenAgent) {
   const { access, workspace } = page;
   const id = newId();
-  const agent = h("input", { ...NAME_INPUT, value: chosenAgent || "default", disabled: Boolean(access.agent) });
-  const api = h("select", null, Object.entries(API_NAMES).map((choice) => option(...choice)));
+  const agent = h("input", {
+    ...NAME_INPUT,
+    value: chosenAgent || "default",
+    disabled: Boolean(access.agent),
+  });
+  const api = h(
+    "select",
+    null,
+    Object.entries(API_NAMES).map((choice) => option(...choice)),
+  );
   const column = h(
     "div.column",
     null,
@@ -36,7 +47,9 @@ export function newConversation(page, chosenAgent) {
       "div.setup",
       null,
       h("h2", null, access.demo ? "Watch a policy work" : "Chat through the proxy"),
-      access.demo ? tour() : h("p", null, "It follows the agent’s policy, like any other client’s conversation."),
+      access.demo
+        ? tour()
+        : h("p", null, "It follows the agent’s policy, like any other client’s conversation."),
       h("div.scope", null, labelled("Agent", agent), labelled("API", api)),
     ),
   );
@@ -56,5 +69,8 @@ export function newConversation(page, chosenAgent) {
   });
 
   const bar = titleBar(workspace, [h("h1", null, "New conversation"), h("p", null, workspace)]);
-  return { element: h("div.view", null, bar, h("div.transcript", null, column), box.element), focus: box.focus };
+  return {
+    element: h("div.view", null, bar, h("div.transcript", null, column), box.element),
+    focus: box.focus,
+  };
 }

@@ -75,9 +75,13 @@ export function conversationActions(page, path, refresh) {
     compact() {
       updateDialog = askToCompact(path, state, confirmCut);
     },
-    exportFile: reported(async () => download(`${state.conversation.id}.json`, await restFile(`${path}/export`))),
+    exportFile: reported(async () =>
+      download(`${state.conversation.id}.json`, await restFile(`${path}/export`)),
+    ),
     setPin: reported(async (message, pinned) => {
-      await rest(`${path}/messages/${encodeURIComponent(message.id)}/pin`, { method: pinned ? "PUT" : "DELETE" });
+      await rest(`${path}/messages/${encodeURIComponent(message.id)}/pin`, {
+        method: pinned ? "PUT" : "DELETE",
+      });
       await refresh();
     }),
     async correctSummary(text) {

@@ -32,9 +32,14 @@ function column({ turn, tokens, cut }, x, slot, peak) {
   return svg(
     "g",
     null,
-    svg("title", null, `Turn ${number(turn)}: ${size}${cut ? `, after ${cut === "manual" ? "a" : "an"} ${cut} cut` : ""}`),
+    svg(
+      "title",
+      null,
+      `Turn ${number(turn)}: ${size}${cut ? `, after ${cut === "manual" ? "a" : "an"} ${cut} cut` : ""}`,
+    ),
     svg("rect", { class: "chart-slot", x, width: slot, height: HEIGHT }),
-    tokens !== null && svg("rect", { class: "chart-bar", x: x + 1, y: HEIGHT - height, width: slot - 2, height, rx: 1 }),
+    tokens !== null &&
+      svg("rect", { class: "chart-bar", x: x + 1, y: HEIGHT - height, width: slot - 2, height, rx: 1 }),
     cut && svg("path", { class: `chart-cut ${cut}`, d: `M${x - 2} 0h4l-2 3zM${x} 3V${HEIGHT}` }),
   );
 }
@@ -57,10 +62,20 @@ export function contextChart() {
       element,
       svg(
         "svg",
-        { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": description },
+        {
+          viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+          preserveAspectRatio: "none",
+          role: "img",
+          "aria-label": description,
+        },
         points.map((point, index) => column(point, index * slot, slot, peak)),
       ),
-      h("figcaption", null, h("span", null, "Size by turn"), h("span", null, `peak ${number(peak)} · ${cuts}`)),
+      h(
+        "figcaption",
+        null,
+        h("span", null, "Size by turn"),
+        h("span", null, `peak ${number(peak)} · ${cuts}`),
+      ),
     );
   }
 

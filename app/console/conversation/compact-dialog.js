@@ -26,20 +26,26 @@ export function askToCompact(path, initial, onCut) {
   const { action } = initial.context;
   const { name, effect, fate } = ACTIONS[action];
   const keep = h("input", { type: "number", min: 0, step: 1, value: "0", required: true, oninput: preview });
-  const focus = action === "compact" && h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
+  const focus =
+    action === "compact" && h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
   const outcome = h("p.outcome", { role: "status" }, "Counting…");
   const nextSignal = latestOnly();
   let state = initial;
 
   const compact = (body, options) =>
-    rest(`${path}/compact`, { method: "POST", body: { keep_turns: keep.valueAsNumber, ...body }, ...options });
+    rest(`${path}/compact`, {
+      method: "POST",
+      body: { keep_turns: keep.valueAsNumber, ...body },
+      ...options,
+    });
 
   const { dialog, submit } = ask({
     title: name,
     fields: [
       h("p", null, `${effect} The history stays whole.`),
       labelled("Recent turns to leave", keep),
-      focus && labelled("What should the summary hold on to?", focus, "Optional. It shapes this summary only."),
+      focus &&
+        labelled("What should the summary hold on to?", focus, "Optional. It shapes this summary only."),
       outcome,
     ],
     confirm: name,

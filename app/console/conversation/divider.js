@@ -62,7 +62,10 @@ export function divider({ undo, correctSummary, showSettings }) {
   const counts = h("span");
   const status = h("div.divider-status");
   const summary = summaryPanel(correctSummary);
-  const undoButton = button("Undo this compaction", () => undo(shown.compaction_id), { kind: "link", symbol: "undo" });
+  const undoButton = button("Undo this compaction", () => undo(shown.compaction_id), {
+    kind: "link",
+    symbol: "undo",
+  });
   const element = h(
     "section.divider",
     { "aria-label": "Context boundary", tabindex: "-1" },
@@ -77,7 +80,10 @@ export function divider({ undo, correctSummary, showSettings }) {
     summarizing: () => h("p.divider-detail", null, spinner(), "Writing a summary…"),
     failed: ({ error }) => notice(`The summary failed: ${error}`),
     no_summarizer: () =>
-      notice("No summarizer model is set, so older turns are dropped.", button("Open settings", showSettings, { kind: "link" })),
+      notice(
+        "No summarizer model is set, so older turns are dropped.",
+        button("Open settings", showSettings, { kind: "link" }),
+      ),
   };
 
   function update(boundary) {

@@ -8,7 +8,11 @@ import { ACTIONS, WAITING } from "./compact-dialog.js";
 
 /** The bar at the top of a view. Its way back shows only where the list is off the screen. */
 export function titleBar(workspace, heading, ...controls) {
-  const back = h("a.button.quiet.square.back", { href: workspaceLink(workspace), "aria-label": "All conversations" }, icon("back"));
+  const back = h(
+    "a.button.quiet.square.back",
+    { href: workspaceLink(workspace), "aria-label": "All conversations" },
+    icon("back"),
+  );
   return h("header.title-bar", null, back, h("div.heading", null, heading), controls);
 }
 
@@ -18,7 +22,11 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut }) 
   const cutName = h("span");
   const waiting = h("small", null, WAITING);
   const cutItem = menuItem(actions.compact, icon("cut"), cutName, waiting);
-  const cutLink = button(h("span", null, "Go to the cut"), goToCut, { kind: "quiet.to-cut", symbol: "cut", title: "Go to the cut" });
+  const cutLink = button(h("span", null, "Go to the cut"), goToCut, {
+    kind: "quiet.to-cut",
+    symbol: "cut",
+    title: "Go to the cut",
+  });
   const searchButton = iconButton("search", "Search this conversation", openSearch);
   const element = titleBar(
     workspace,

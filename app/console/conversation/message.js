@@ -9,7 +9,9 @@ const GLIMPSE_CHARACTERS = 160;
 /** The body is built when first opened, as most never are. */
 function disclosure(kind, symbol, heading, buildBody) {
   const element = h(`details.part.${kind}`, null, h("summary", null, icon(symbol), heading));
-  element.addEventListener("toggle", () => element.append(h("div.part-body", null, buildBody())), { once: true });
+  element.addEventListener("toggle", () => element.append(h("div.part-body", null, buildBody())), {
+    once: true,
+  });
   return element;
 }
 
@@ -19,7 +21,10 @@ function textDisclosure(kind, symbol, title, { name, text, call_id }) {
     name && h("code", null, name),
     h("span.glimpse", null, text.slice(0, GLIMPSE_CHARACTERS)),
   ];
-  const body = () => [plainText(text || "Nothing readable."), call_id && h("p.hint", null, `Call ${call_id}`)];
+  const body = () => [
+    plainText(text || "Nothing readable."),
+    call_id && h("p.hint", null, `Call ${call_id}`),
+  ];
   return disclosure(kind, symbol, heading, body);
 }
 
@@ -33,7 +38,10 @@ const PARTS = {
 };
 
 function shortenedForm(parts) {
-  const heading = [h("span.part-title", null, "Shortened"), h("span.glimpse", null, "What the model gets instead")];
+  const heading = [
+    h("span.part-title", null, "Shortened"),
+    h("span.glimpse", null, "What the model gets instead"),
+  ];
   return disclosure("shortened", "cut", heading, () => parts.map(({ text }) => plainText(text)));
 }
 

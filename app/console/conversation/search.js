@@ -49,7 +49,12 @@ export function messageSearch(path, { goTo, onClose }) {
     return h(
       "button.result-row",
       { type: "button", onclick },
-      h("span.result-source", null, `Turn ${number(turn)} · ${SPEAKERS[role]}`, !in_context && badge("Not sent")),
+      h(
+        "span.result-source",
+        null,
+        `Turn ${number(turn)} · ${SPEAKERS[role]}`,
+        !in_context && badge("Not sent"),
+      ),
       h("span", null, excerpt(parts, q)),
     );
   }
@@ -71,9 +76,16 @@ export function messageSearch(path, { goTo, onClose }) {
     if (!q) return;
     try {
       const rows = await fetchRows(q, signal);
-      setChildren(results, rows.length ? rows : emptyState("search", "No matches", `No message holds “${q}”.`));
+      setChildren(
+        results,
+        rows.length ? rows : emptyState("search", "No matches", `No message holds “${q}”.`),
+      );
     } catch (error) {
-      if (!signal.aborted) setChildren(results, errorState("The search failed", error, () => search(q)));
+      if (!signal.aborted)
+        setChildren(
+          results,
+          errorState("The search failed", error, () => search(q)),
+        );
     }
   }
 

@@ -21,7 +21,11 @@ export function transcript(path, signal, actions) {
     { "aria-label": "Messages", tabindex: "0", onscroll: noteScroll },
     h("div.column", null, earlier, list, later, pending),
   );
-  const latest = button("Latest", reported(goToLatest), { kind: "small.to-latest", symbol: "down", hidden: true });
+  const latest = button("Latest", reported(goToLatest), {
+    kind: "small.to-latest",
+    symbol: "down",
+    hidden: true,
+  });
   let boundary = null;
   let following = true;
 
@@ -30,7 +34,11 @@ export function transcript(path, signal, actions) {
       await load();
       draw();
     };
-    return button(label, reported(() => inOrder(extend)), { kind: "quiet.small.pager", hidden: true });
+    return button(
+      label,
+      reported(() => inOrder(extend)),
+      { kind: "quiet.small.pager", hidden: true },
+    );
   }
 
   function noteScroll() {
@@ -72,12 +80,15 @@ export function transcript(path, signal, actions) {
   /** Redraws, leaving what the reader is looking at where it was. */
   function draw() {
     const { top } = scroller.getBoundingClientRect();
-    const anchor = [...list.querySelectorAll(".message")].find((node) => node.getBoundingClientRect().bottom > top);
+    const anchor = [...list.querySelectorAll(".message")].find(
+      (node) => node.getBoundingClientRect().bottom > top,
+    );
     const anchorTop = anchor?.getBoundingClientRect().top;
 
     if (boundary) cut.update(boundary);
     reconcile(list, items());
-    for (const { position, in_context } of range.messages) nodeAt(position).classList.toggle("unsent", !in_context);
+    for (const { position, in_context } of range.messages)
+      nodeAt(position).classList.toggle("unsent", !in_context);
     pending.querySelector("[data-stored]")?.remove();
     earlier.hidden = !range.hasEarlier;
     later.hidden = !range.hasLater;
@@ -107,7 +118,9 @@ export function transcript(path, signal, actions) {
   }
 
   const goTo = reported((position) => reveal(position, () => nodeAt(position)));
-  const goToCut = reported(() => reveal(Math.min(boundary.first_sent_position, range.total - 1), () => cut.element));
+  const goToCut = reported(() =>
+    reveal(Math.min(boundary.first_sent_position, range.total - 1), () => cut.element),
+  );
 
   function goToLatest() {
     return inOrder(async () => {
@@ -123,7 +136,8 @@ export function transcript(path, signal, actions) {
     reported(goToLatest)();
   }
 
-  const pressNearby = (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && target.click());
+  const pressNearby = (entries) =>
+    entries.forEach(({ isIntersecting, target }) => isIntersecting && target.click());
   const nearby = new IntersectionObserver(pressNearby, { root: scroller, rootMargin: "300px" });
   nearby.observe(earlier);
   nearby.observe(later);

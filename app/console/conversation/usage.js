@@ -37,7 +37,12 @@ export function usageStrip() {
     shown = JSON.stringify(usage);
     const [headline, detail] = wording(usage);
     const filled = usage.percent === null ? null : Math.min(usage.percent, 100);
-    setChildren(words, usage.state === "summarizing" && spinner(), h("strong", null, headline), h("span", null, detail));
+    setChildren(
+      words,
+      usage.state === "summarizing" && spinner(),
+      h("strong", null, headline),
+      h("span", null, detail),
+    );
     element.dataset.state = usage.state;
     element.dataset.level = usage.level ?? "";
     fill.style.width = `${filled ?? 0}%`;

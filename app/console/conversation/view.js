@@ -23,7 +23,10 @@ export function conversationView(page, id) {
   const actions = conversationActions(page, path, refresh);
   const messages = transcript(path, signal, actions);
   const search = messageSearch(path, { goTo: messages.goTo, onClose: () => header.searchButton.focus() });
-  const header = conversationHeader(workspace, actions, { openSearch: search.open, goToCut: messages.goToCut });
+  const header = conversationHeader(workspace, actions, {
+    openSearch: search.open,
+    goToCut: messages.goToCut,
+  });
   const usage = usageStrip();
   const chart = contextChart();
   const banner = h("p.banner", { role: "alert" });
@@ -73,7 +76,11 @@ export function conversationView(page, id) {
       state = null;
       const body =
         error.status === 404
-          ? emptyState("search", "No such conversation", `“${id}” is not in this workspace. It may have been deleted.`)
+          ? emptyState(
+              "search",
+              "No such conversation",
+              `“${id}” is not in this workspace. It may have been deleted.`,
+            )
           : errorState("The conversation did not load", error, refresh);
       setChildren(element, titleBar(workspace, h("h1", null, id)), body);
     }

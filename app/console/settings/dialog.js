@@ -16,7 +16,11 @@ function layers({ access, workspace, conversation }, agentName) {
       path: () => workspacePath(workspace),
       reach: () => `every agent in “${workspace}”`,
     },
-    { name: "Agent", path: () => agentPath(workspace, agentName()), reach: () => `every conversation of “${agentName()}”` },
+    {
+      name: "Agent",
+      path: () => agentPath(workspace, agentName()),
+      reach: () => `every conversation of “${agentName()}”`,
+    },
     conversation && {
       name: "Conversation",
       path: () => conversationPath(workspace, conversation.id),
@@ -52,12 +56,21 @@ export function openSettings(scope) {
       const options = { onChange, listModels: () => listModels(conversation ?? { workspace }) };
       setChildren(body, policyForm(path, await rest(path, { signal }), options));
     } catch (error) {
-      if (!signal.aborted) setChildren(body, errorState("The settings did not load", error, () => show(layer)));
+      if (!signal.aborted)
+        setChildren(
+          body,
+          errorState("The settings did not load", error, () => show(layer)),
+        );
     }
   }
 
   const tab = (layer) =>
-    h("label", null, h("input", { type: "radio", name: "layer", checked: layer === current, onchange: () => show(layer) }), layer.name);
+    h(
+      "label",
+      null,
+      h("input", { type: "radio", name: "layer", checked: layer === current, onchange: () => show(layer) }),
+      layer.name,
+    );
   const tabs = h("div.segments", { role: "radiogroup", "aria-label": "Level" }, available.map(tab));
   openDialog("Settings", [tabs, agentRow, reach, body], "sheet");
   tabs.querySelector(":checked").focus();

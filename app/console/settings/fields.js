@@ -29,7 +29,11 @@ export const FOLDED_GROUPS = {
       help: "The cut waits until this many can go, which keeps the provider’s prompt cache warm.",
       ...whole(1),
     },
-    opening_turns: { label: "Opening turns", help: "The first turns that “Keep the opening” sends.", ...whole(0) },
+    opening_turns: {
+      label: "Opening turns",
+      help: "The first turns that “Keep the opening” sends.",
+      ...whole(0),
+    },
     recall_tokens: {
       label: "Tokens for recall",
       help: "Room to quote hidden messages that bear on the question. 0 turns recall off.",
@@ -37,7 +41,12 @@ export const FOLDED_GROUPS = {
     },
   },
   Summaries: {
-    summarizer_model: { label: "Summarizer model", help: "The model that writes summaries.", control: "model", empty: "None" },
+    summarizer_model: {
+      label: "Summarizer model",
+      help: "The model that writes summaries.",
+      control: "model",
+      empty: "None",
+    },
     summary_tokens: { label: "Summary length", help: "The tokens that a summary aims for.", ...whole(1) },
     summary_prompt: { label: "Summary prompt", help: "What the summarizer is asked to do.", control: "text" },
   },
@@ -48,7 +57,11 @@ export const FOLDED_GROUPS = {
       ...whole(1, "Discovered"),
     },
     compact_at: { label: "Compact at", help: "The percentage of the window that starts a cut.", ...share },
-    compact_to: { label: "Compact down to", help: "The percentage of the window that a cut leaves.", ...share },
+    compact_to: {
+      label: "Compact down to",
+      help: "The percentage of the window that a cut leaves.",
+      ...share,
+    },
     keep_tool_results: {
       label: "Tool results to keep",
       help: "Older ones may be cleared to make room. With all kept, only when nothing else fits.",

@@ -17,10 +17,19 @@ export const INPUTS = {
     return { input, read: () => input.checked, write: (value) => (input.checked = value) };
   },
 
-  choice: ({ choices }) => textual(h("select", null, Object.entries(choices).map((choice) => option(...choice)))),
+  choice: ({ choices }) =>
+    textual(
+      h(
+        "select",
+        null,
+        Object.entries(choices).map((choice) => option(...choice)),
+      ),
+    ),
 
   number: ({ min, empty }) =>
-    textual(h("input", { type: "number", min, step: 1, placeholder: empty, required: !empty }), { parse: Number }),
+    textual(h("input", { type: "number", min, step: 1, placeholder: empty, required: !empty }), {
+      parse: Number,
+    }),
 
   percent: () =>
     textual(h("input", { type: "number", min: 0, max: 100, step: "any", required: true }), {
@@ -32,8 +41,17 @@ export const INPUTS = {
 
   model({ empty }, listModels) {
     const suggestions = h("datalist", { id: uniqueId() });
-    const input = h("input", { list: suggestions.id, placeholder: empty, autocomplete: "off", spellcheck: "false" });
-    const suggest = async () => setChildren(suggestions, (await listModels()).map((name) => option(name)));
+    const input = h("input", {
+      list: suggestions.id,
+      placeholder: empty,
+      autocomplete: "off",
+      spellcheck: "false",
+    });
+    const suggest = async () =>
+      setChildren(
+        suggestions,
+        (await listModels()).map((name) => option(name)),
+      );
     input.addEventListener("focus", suggest, { once: true });
     return { ...textual(input, { parse: (text) => text.trim() }), extra: suggestions };
   },

@@ -35,27 +35,53 @@ export function openKeys(workspace) {
   }
 
   function row(key) {
-    const revoke = button("Revoke", () => askToRevoke(key), { kind: "small", "aria-label": `Revoke the key ending in ${key.hint}` });
-    const cells = [h("code", null, `…${key.hint}`), key.agent ? `Agent ${key.agent}` : "Whole workspace", time(key.created_at), revoke];
-    return h("tr", null, cells.map((cell) => h("td", null, cell)));
+    const revoke = button("Revoke", () => askToRevoke(key), {
+      kind: "small",
+      "aria-label": `Revoke the key ending in ${key.hint}`,
+    });
+    const cells = [
+      h("code", null, `…${key.hint}`),
+      key.agent ? `Agent ${key.agent}` : "Whole workspace",
+      time(key.created_at),
+      revoke,
+    ];
+    return h(
+      "tr",
+      null,
+      cells.map((cell) => h("td", null, cell)),
+    );
   }
 
   function table(keys) {
     const headings = ["Key", "Reaches", "Created", h("span.visually-hidden", null, "Actions")];
-    const head = h("thead", null, h("tr", null, headings.map((heading) => h("th", null, heading))));
+    const head = h(
+      "thead",
+      null,
+      h(
+        "tr",
+        null,
+        headings.map((heading) => h("th", null, heading)),
+      ),
+    );
     return h("table.keys", null, head, h("tbody", null, keys.map(row)));
   }
 
   async function load() {
     try {
       const keys = await restAll(path);
-      setChildren(list, keys.length ? table(keys) : emptyState("key", "No keys yet", "Only the admin key reaches this workspace."));
+      setChildren(
+        list,
+        keys.length
+          ? table(keys)
+          : emptyState("key", "No keys yet", "Only the admin key reaches this workspace."),
+      );
     } catch (error) {
       setChildren(list, errorState("The keys did not load", error, load));
     }
   }
 
-  const about = "A key reads every conversation in its scope, so give it to an application, not to its end users.";
+  const about =
+    "A key reads every conversation in its scope, so give it to an application, not to its end users.";
   const creator = form(labelled("Limit to one agent", agent), submitButton("Create key"), create);
   creator.classList.add("inline");
   openDialog(`Keys of “${workspace}”`, [h("p.hint", null, about), creator, created, list], "sheet");

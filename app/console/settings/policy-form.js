@@ -97,13 +97,19 @@ export function policyForm(path, initial, { listModels, onChange }) {
 
   function update(policy) {
     for (const row of rows.values()) row.update(policy);
-    reconcile(notes, advice(policy).map((item) => ({ key: item.field, state: item, build: () => note(item) })));
+    reconcile(
+      notes,
+      advice(policy).map((item) => ({ key: item.field, state: item, build: () => note(item) })),
+    );
     const setHere = folded.querySelectorAll(".set-here").length;
     foldedCount.textContent = setHere ? `${setHere} set here` : "";
   }
 
   const foldedCount = h("span.hint");
-  const groups = Object.entries(FOLDED_GROUPS).map(([title, fields]) => [h("h3", null, title), build(fields)]);
+  const groups = Object.entries(FOLDED_GROUPS).map(([title, fields]) => [
+    h("h3", null, title),
+    build(fields),
+  ]);
   const folded = h("details.folded", null, h("summary", null, "More settings", foldedCount), groups);
   const element = h("div", null, build(MAIN_FIELDS), notes, folded);
   update(initial);

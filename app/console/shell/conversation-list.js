@@ -33,7 +33,10 @@ export function conversationList() {
 
   function fetchPage(after) {
     const { workspace, ...query } = filter;
-    return rest(`${workspacePath(workspace)}/conversations`, { query: { ...query, limit: PAGE, cursor: after }, signal });
+    return rest(`${workspacePath(workspace)}/conversations`, {
+      query: { ...query, limit: PAGE, cursor: after },
+      signal,
+    });
   }
 
   function draw() {
@@ -63,7 +66,9 @@ export function conversationList() {
       const oldest = page.data.at(-1)?.updated_at;
       isPaged &&= Boolean(page.next_cursor);
       if (!isPaged) cursor = page.next_cursor;
-      const older = isPaged ? conversations.filter((old) => new Date(old.updated_at) <= new Date(oldest)) : [];
+      const older = isPaged
+        ? conversations.filter((old) => new Date(old.updated_at) <= new Date(oldest))
+        : [];
       show([...page.data, ...older]);
     } catch (error) {
       if (mine.aborted || conversations?.length || status.querySelector("[role=alert]")) return;

@@ -18,7 +18,10 @@ function askForWorkspace() {
 }
 
 function setOptions(select, choices, selected) {
-  reconcile(select, choices.map(([value, label]) => ({ key: value, build: () => option(value, label) })));
+  reconcile(
+    select,
+    choices.map(([value, label]) => ({ key: value, build: () => option(value, label) })),
+  );
   if (select.value !== selected) select.value = selected;
 }
 
@@ -42,7 +45,11 @@ export function scopePicker(access, onAgentChange) {
   }
 
   function draw(agentNames, agent) {
-    setOptions(workspaces, [...choicesOf(workspaceNames, workspace), [NEW_WORKSPACE, "New workspace…"]], workspace);
+    setOptions(
+      workspaces,
+      [...choicesOf(workspaceNames, workspace), [NEW_WORKSPACE, "New workspace…"]],
+      workspace,
+    );
     setOptions(agents, [["", "All agents"], ...choicesOf(agentNames, agent)], agent);
   }
 

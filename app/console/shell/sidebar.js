@@ -20,7 +20,12 @@ export function sidebar(access, showSettings) {
   const list = conversationList();
   const scope = scopePicker(access, filter);
   const search = searchBox("Search conversations", filter);
-  const brand = h("a.brand", null, h("img", { src: "/console/icon.svg", alt: "", width: 24, height: 24 }), "Cutline");
+  const brand = h(
+    "a.brand",
+    null,
+    h("img", { src: "/console/icon.svg", alt: "", width: 24, height: 24 }),
+    "Cutline",
+  );
   const start = h("a.button.small", { "aria-label": "New conversation" }, icon("plus"), "New");
   let workspace;
 
@@ -59,7 +64,8 @@ export function sidebar(access, showSettings) {
     search.input.value = "";
     scope.setWorkspace(workspace).then((names) => {
       // Where the address names no workspace, one that exists is better than an empty default.
-      if (!location.hash && names.length && !names.includes(workspace)) location.replace(workspaceLink(names[0]));
+      if (!location.hash && names.length && !names.includes(workspace))
+        location.replace(workspaceLink(names[0]));
     });
     filter();
   }

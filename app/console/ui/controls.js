@@ -9,7 +9,13 @@ export function button(label, onclick, { kind, symbol, ...attributes } = {}) {
 }
 
 export function iconButton(symbol, label, onclick, attributes) {
-  return button(null, onclick, { kind: "quiet.square", symbol, "aria-label": label, title: label, ...attributes });
+  return button(null, onclick, {
+    kind: "quiet.square",
+    symbol,
+    "aria-label": label,
+    title: label,
+    ...attributes,
+  });
 }
 
 export function submitButton(label, kind = "primary") {
@@ -20,7 +26,10 @@ export function submitButton(label, kind = "primary") {
 export function copyButton(text) {
   if (!navigator.clipboard) return null;
   const copy = async () => {
-    element.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not copied");
+    element.textContent = await navigator.clipboard.writeText(text).then(
+      () => "Copied",
+      () => "Not copied",
+    );
     setTimeout(() => (element.textContent = "Copy"), 1500);
   };
   const element = button("Copy", copy, { kind: "quiet.small" });

@@ -7,7 +7,12 @@ export function openDialog(title, content, kind = "compact") {
   const dialog = h(
     `dialog.dialog.${kind}`,
     { "aria-labelledby": titleId, onclose: () => dialog.remove() },
-    h("header", null, h("h2", { id: titleId }, title), iconButton("close", "Close", () => dialog.close())),
+    h(
+      "header",
+      null,
+      h("h2", { id: titleId }, title),
+      iconButton("close", "Close", () => dialog.close()),
+    ),
     h("div.dialog-body", null, content),
   );
   document.body.append(dialog);

@@ -10,7 +10,11 @@ export function menuItem(onChoose, ...content) {
     element.closest("[popover]").hidePopover();
     onChoose();
   };
-  const element = h("button.menu-item", { type: "button", role: "menuitem", tabindex: "-1", onclick }, content);
+  const element = h(
+    "button.menu-item",
+    { type: "button", role: "menuitem", tabindex: "-1", onclick },
+    content,
+  );
   return element;
 }
 
