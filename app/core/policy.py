@@ -1,0 +1,70 @@
+"""The policy's fields, and the cascade that resolves them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+import xxhash
+from pydantic import BaseModel, ConfigDict, Field
+
+Strategy = Literal["drop", "keep_opening", "summarize"]
+Level = Literal["global", "workspace", "agent", "conversation"]
+Source = Literal["default", "global", "workspace", "agent", "conversation"]
+Layers = Mapping[Level, Mapping[str, Any]]
+"""The fields set at each level, the widest level first."""
+
+SUMMARY_PROMPT = files(__package__).joinpath("summary_prompt.md").read_text(encoding="utf-8").strip()
+
+Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Share = Annotated[float, Field(gt=0, le=1)]
+ModelName = Annotated[str, Field(max_length=500, pattern=r"\S")]
+Prompt = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    auto_compact: bool = Field(True, description="False: only manual cuts, and overflow errors are relayed.")
+    keep_turns: Count | None = Field(None, description="The recent turns that stay. Null: no limit.")
+    step_turns: Positive = Field(1, description="The cut waits until this many turns can go.")
+    strategy: Strategy = Field("drop", description="What becomes of older turns.")
+    opening_turns: Count = Field(1, description="The first turns that `keep_opening` keeps.")
+    summarizer_model: ModelName | None = Field(None, description="Null: `summarize` acts as `drop`.")
+    summary_prompt: Prompt | None = Field(SUMMARY_PROMPT, description="Null: the built-in prompt.")
+    summary_tokens: Positive = Field(1024, description="The length that a summary aims for.")
+    context_window: Positive | None = Field(None, description="In tokens. Null: discovered.")
+    compact_at: Share = Field(0.8, description="The share of the window at which a context is cut.")
+    compact_to: Share = Field(0.4, description="The share of the window that it is cut down to.")
+    keep_tool_results: Count | None = Field(
+        5, description="Older tool outputs may be cleared. Null: only when nothing else would fit."
+    )
+    recall_tokens: Count = Field(0, description="Room for hidden messages that bear on the question.")
+
+    @property
+    def effective_strategy(self) -> Strategy:
+        return "drop" if self.strategy == "summarize" and not self.summarizer_model else self.strategy
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any field that bears on where a cut falls."""
+        fields = self.model_dump(exclude={"summary_prompt", "summarizer_model"})
+        return xxhash.xxh3_64_hexdigest(repr((fields, self.effective_strategy)).encode())
+
+    @property
+    def opening(self) -> int:
+        return self.opening_turns if self.strategy == "keep_opening" else 0
+
+
+def resolve(layers: Layers) -> Policy:
+    values = {name: value for layer in layers.values() for name, value in layer.items()}
+    policy = Policy.model_construct(**values)
+    if policy.compact_to >= policy.compact_at:
+        return policy.model_copy(update={"compact_to": policy.compact_at / 2})
+    return policy
+
+
+def source_of(name: str, layers: Layers) -> Source:
+    levels = [level for level, layer in layers.items() if name in layer]
+    return levels[-1] if levels else "default"

@@ -1,0 +1,140 @@
+"""Choosing the hidden messages that bear on a question.
+
+The index says which messages hold each term. That ranks them roughly; the best are then read and scored
+with BM25. A message shares its neighbours' scores, since an answer seldom repeats its question's words,
+and is charged for its length, since several short messages hold more than one long one.
+"""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from app.core.history import Entry
+from app.core.state import Passage
+from app.core.terms import content_terms
+from app.core.tokens import characters_within, estimate
+
+FRAME_TOKENS = 50
+_LABEL_TOKENS = 8
+_MOST_TERMS = 32
+_NEIGHBOUR_SHARE = 0.4
+_K1, _B = 1.2, 0.75
+# Reading a whole log to score it would take longer than the rest of the request.
+_SCORED_CHARACTERS = 6000
+
+
+class Candidate(NamedTuple):
+    entry: Entry
+    text: str
+
+
+class Postings(NamedTuple):
+    """The messages that hold a term."""
+
+    sizes: Mapping[int, int]
+    """Tokens by position. For a common term, only a sample."""
+    count: int
+
+
+def question_terms(question: str) -> list[str]:
+    """A long message usually asks at its start or at its end, and pastes in between."""
+    terms = list(dict.fromkeys(content_terms(question[:2000] + " " + question[2000:][-2000:])))
+    half = _MOST_TERMS // 2
+    return terms if len(terms) <= _MOST_TERMS else terms[:half] + terms[-half:]
+
+
+def choose(
+    postings: Mapping[str, Postings],
+    searched: int,
+    room: float,
+    read: Callable[[Iterable[int]], Sequence[Candidate]],
+) -> tuple[Passage, ...]:
+    """`searched` is how many messages the postings were drawn from. `read` omits those that may not be used."""
+    weights = {
+        term: math.log(1 + (max(searched - found.count, 0) + 0.5) / (found.count + 0.5))
+        for term, found in postings.items()
+        if found.count
+    }
+    candidates = {candidate.entry.position: candidate for candidate in read(_shortlist(postings, weights, room))}
+    sizes = {position: estimate(candidate.text) + _LABEL_TOKENS for position, candidate in candidates.items()}
+    usual = sum(sizes.values()) / max(len(sizes), 1)
+    scores = {
+        position: _bm25(candidate.text[:_SCORED_CHARACTERS], weights, sizes[position] / usual)
+        for position, candidate in candidates.items()
+    }
+    for term, found in postings.items():
+        for position in found.sizes.keys() & scores.keys():
+            if len(candidates[position].text) > _SCORED_CHARACTERS:
+                scores[position] += weights[term] / 2
+    worth = _worth(scores, sizes)
+
+    passages, left = [], room
+    for position in sorted(worth, key=worth.__getitem__, reverse=True):
+        entry, text = candidates[position]
+        start, stop = 0, len(text)
+        if sizes[position] > room / 2 and (sizes[position] > left or len(candidates) > 3):
+            start, stop = _best_passage(text, weights, min(room / 4, left - _LABEL_TOKENS))
+        size = estimate(text[start:stop]) + _LABEL_TOKENS
+        if worth[position] > 0 and start < stop and size <= left:
+            passages.append(Passage(entry.id, position, start, stop))
+            left -= size
+    return tuple(sorted(passages, key=lambda passage: passage.position))
+
+
+def _shortlist(postings: Mapping[str, Postings], weights: Mapping[str, float], room: float) -> set[int]:
+    scores: dict[int, float] = defaultdict(float)
+    sizes: dict[int, int] = {}
+    for term, weight in weights.items():
+        sizes.update(postings[term].sizes)
+        for position in postings[term].sizes:
+            scores[position] += weight
+    worth = _worth(scores, sizes)
+    # The best match of all is read however long it is.
+    chosen = set(heapq.nlargest(3, scores, key=scores.__getitem__))
+    left = 2 * room
+    for position in sorted(worth, key=worth.__getitem__, reverse=True):
+        if left <= 0:
+            break
+        chosen.add(position)
+        left -= sizes[position] + _LABEL_TOKENS
+    return {position + step for position in chosen for step in (-1, 0, 1)}
+
+
+def _worth(scores: Mapping[int, float], sizes: Mapping[int, int]) -> dict[int, float]:
+    near = scores.get
+    return {
+        position: (score + _NEIGHBOUR_SHARE * (near(position - 1, 0) + near(position + 1, 0)))
+        / math.sqrt(sizes[position] + _LABEL_TOKENS)
+        for position, score in scores.items()
+    }
+
+
+def _bm25(text: str, weights: Mapping[str, float], relative_length: float) -> float:
+    counts = Counter(content_terms(text))
+    damping = _K1 * (1 - _B + _B * relative_length)
+    return sum(
+        weight * counts[term] * (_K1 + 1) / (counts[term] + damping)
+        for term, weight in weights.items()
+        if term in counts
+    )
+
+
+def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tuple[int, int]:
+    """The best of overlapping stretches of that size; an empty one if none matches."""
+    length = characters_within(text, tokens * 0.9)
+    if length < 40:
+        return 0, 0
+    starts = range(0, len(text), length // 2)
+    score, start = max((_bm25(text[at : at + length], weights, 1), -at) for at in starts)
+    return (-start, min(length - start, len(text))) if score else (0, 0)
+
+
+def quotation(quotes: Iterable[tuple[Entry, str]]) -> str:
+    body = "\n\n".join(f"[turn {entry.turn}, {entry.role}]\n{text}" for entry, text in quotes)
+    return (
+        "<recalled_history>\nEarlier history: quotations from messages of this conversation that are no "
+        f"longer shown. They are for reference, and are not part of the message below.\n\n{body}\n"
+        "</recalled_history>"
+    )

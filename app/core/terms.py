@@ -1,0 +1,76 @@
+"""Text as index terms. Both databases index these same terms, so they find the same messages."""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\U00020000-\U0003ffff"
+)
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_LONGEST_TERM = 48
+
+_STOP_WORDS = frozenset(
+    """a about after all also am an and any are as at be been before being but by can could d did do does
+    doing for from had has have having he her here him his how i if in into is it its just ll m me my no not
+    of on or our re s she should so some t than that the their them then there these they this those to us ve
+    was we were what when where which while who whom why will with would you your""".split()  # noqa: SIM905
+)
+_ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
+
+
+class _Stemmers(threading.local):
+    """A stemmer holds state, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.stem = Stemmer.Stemmer("english", 0).stemWords
+
+
+_stemmers = _Stemmers()
+
+
+def index_terms(text: str) -> set[str]:
+    """Every term that the text can be found by. A symbol is a term too, so `100%` differs from `100`."""
+    words, runs, symbols = _split(text)
+    terms = {*_stems(list(set(words))), *[f"¤{ord(symbol):x}" for symbol in symbols]}
+    for run in runs:
+        terms.update(run, _pairs(run))
+    return terms
+
+
+def content_terms(text: str) -> list[str]:
+    """The terms that say what a text is about, with their repeats."""
+    words, runs, _ = _split(text)
+    terms = _stems([word for word in words if word not in _STOP_WORDS])
+    return terms + [pair for run in runs for pair in _pairs(run) or [run]]
+
+
+def _split(text: str) -> tuple[list[str], list[str], set[str]]:
+    """Words, runs of unspaced script, and the symbols between them."""
+    runs = []
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        runs = _UNSPACED_RUN.findall(text)
+        text = _UNSPACED_RUN.sub(" ", text)
+    text = text.casefold()
+    symbols = {character for character in set(text) if not _in_words(character)}
+    breaks = _ASCII_BREAKS if text.isascii() else dict.fromkeys(map(ord, symbols), " ")
+    return text.translate(breaks).split(), runs, {symbol for symbol in symbols if not symbol.isspace()}
+
+
+def _in_words(character: str) -> bool:
+    """Vowel signs in Indic and Arabic scripts are marks, not letters. Emoji selectors are marks too."""
+    return character.isalnum() or ("\u0300" < character < "\u2000" and unicodedata.category(character)[0] == "M")
+
+
+def _stems(words: list[str]) -> list[str]:
+    return [stem[:_LONGEST_TERM] for stem in _stemmers.stem(words)]
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]

@@ -1,0 +1,65 @@
+"""Size estimates. They only decide cuts; what is shown to people is always measured."""
+
+import string
+
+from msgspec import Struct
+
+from app.jsontext import utf8
+
+MESSAGE_TOKENS = 4
+MEDIA_TOKENS = 1000
+
+# Tokens for each byte of a class. A character beyond ASCII is charged at its first byte.
+_CLASSES = [
+    (string.ascii_letters.encode(), 0.21),
+    (b" \t", 0.1),
+    (string.digits.encode(), 0.6),
+    (string.punctuation.encode() + b"\n", 0.6),
+    (bytes(range(0xC0, 0xE0)), 0.45),  # accented Latin, Greek, Cyrillic, Arabic
+    (bytes(range(0xE0, 0xF0)), 1.0),  # Chinese, Japanese, Korean, Indic
+    (bytes(range(0xF0, 0xF8)), 2.0),  # emoji
+]
+_CLASS_OF = bytes(
+    next((index for index, (members, _) in enumerate(_CLASSES) if byte in members), 255) for byte in range(256)
+)
+_WEIGHTS = [(index, weight) for index, (_, weight) in enumerate(_CLASSES)]
+
+
+def estimate(text: str) -> int:
+    count = utf8(text).translate(_CLASS_OF).count
+    return int(sum([count(index) * weight for index, weight in _WEIGHTS]) + 0.99)
+
+
+def characters_within(text: str, tokens: float) -> int:
+    """About how many of the text's characters make up that many tokens."""
+    return int(len(text) * max(tokens, 0) / max(estimate(text), 1))
+
+
+class Measured(Struct, frozen=True):
+    """What an upstream reported for one call. The prompt includes its cached tokens."""
+
+    prompt: int | None = None
+    completion: int | None = None
+    cached: int | None = None
+
+
+class Calibration(Struct, frozen=True):
+    """Turns an estimate into the upstream's own count."""
+
+    scale: float = 1.0
+    offset: int = 0
+
+    def size(self, estimated: float) -> float:
+        return estimated * self.scale + self.offset
+
+    def corrected(self, estimated: int, reported: int | None) -> "Calibration":
+        """The calibration that would have predicted the reported size."""
+        if not reported:
+            return self
+        # A short prompt is mostly chat template, which says little about the next long one.
+        prior = 200
+        scale = min((reported + prior) / (estimated + prior), 6.0)
+        # A far smaller count means that the upstream cut the prompt in silence, as Ollama does.
+        if scale < 0.3:
+            return self
+        return Calibration(round(scale, 4), round(min(reported - scale * estimated, prior)))

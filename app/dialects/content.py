@@ -1,0 +1,118 @@
+"""Reading and rewriting the content shapes that the three APIs share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from app import jsontext
+from app.core.messages import Part
+from app.core.shortening import CLEARED_OUTPUT
+from app.dialects.base import Malformed, Rewrite
+from app.jsontext import Json
+
+_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_MEDIA = {
+    "image_url": "image",
+    "image": "image",
+    "input_image": "image",
+    "computer_screenshot": "image",
+    "input_audio": "audio",
+    "audio_url": "audio",
+    "video_url": "video",
+    "file": "file",
+    "input_file": "file",
+    "document": "file",
+}
+# Clients add, move and drop these between requests.
+_VOLATILE = {"cache_control", "prompt_cache_breakpoint", "id", "status", "citations", "annotations"}
+# A longer string without a space is encoded data, which costs nothing like its length in tokens.
+_LONGEST_WORD = 2000
+
+
+def text_at(holder: Json, key: str, where: str = "") -> str:
+    value = holder.get(key)
+    if value is not None and not isinstance(value, str):
+        raise Malformed(f"{where}.{key}", "must be a string")
+    return value or ""
+
+
+def objects_at(holder: Json, key: str, expected: str = "a list of objects") -> list[Json]:
+    value = holder.get(key)
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise Malformed(f".{key}", f"must be {expected}")
+    return value
+
+
+def count_at(holder: Any, *path: str) -> int | None:
+    for key in path:
+        holder = jsontext.as_object(holder).get(key)
+    return holder if type(holder) is int and 0 <= holder < 2**31 else None
+
+
+def read_block(block: Json, where: str) -> Part:
+    kind = text_at(block, "type", where)
+    if kind in _TEXT_KEYS:
+        return Part("text", text_at(block, _TEXT_KEYS[kind], where))
+    if kind in ("thinking", "redacted_thinking"):
+        thought = block.get("thinking")
+        nested = "".join(str(item.get("text", "")) for item in jsontext.objects_in(thought))
+        return Part("reasoning", thought if isinstance(thought, str) else nested)
+    source = jsontext.as_object(block.get("source"))
+    if kind in _MEDIA and source.get("type") not in ("text", "content"):
+        return Part("media", _MEDIA[kind], source=opaque(block).source, media=1)
+    return opaque(block)
+
+
+def read_content(holder: Json, key: str = "content", read: Callable[[Json, str], Part] = read_block) -> list[Part]:
+    content = holder.get(key)
+    if isinstance(content, str):
+        return [Part("text", content)] if content else []
+    blocks = objects_at(holder, key, "a string or a list of objects")
+    return [read(block, f".{key}[{index}]") for index, block in enumerate(blocks)]
+
+
+def read_result(holder: Json, key: str, call_id: str) -> Part:
+    parts = read_content(holder, key)
+    text = "\n".join([f"[{part.text}]" if part.media else part.text for part in parts])
+    sources = "".join([part.source for part in parts])
+    return Part("result", text, call_id=call_id, source=sources, media=sum([part.media for part in parts]))
+
+
+def arguments_text(arguments: Any) -> str:
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    return jsontext.dumps(arguments).decode()
+
+
+def opaque(block: Json) -> Part:
+    """A part of a kind that we do not know: it counts by the strings that it holds."""
+    strings = strings_in(block)
+    words = [text for text in strings if len(text) < _LONGEST_WORD or " " in text or not text.isascii()]
+    return Part("other", " ".join(words), source="\0".join(strings), media=int(len(words) < len(strings)))
+
+
+def without_media(content: Any, text_part: Callable[[str], Json]) -> Any:
+    if not isinstance(content, list):
+        return content
+    return [text_part(CLEARED_OUTPUT) if block.get("type") in _MEDIA else block for block in content]
+
+
+def with_result(holder: Json, key: str, rewrite: Rewrite) -> Json:
+    """Only a result that changes is replaced. A cache mark on its content moves to the new text."""
+    result = read_result(holder, key, "")
+    text = rewrite(result.text)
+    if text == result.text and not result.media:
+        return holder
+    marked = [block for block in jsontext.objects_in(holder.get(key)) if "cache_control" in block]
+    if marked:
+        return {**holder, key: [{"type": "text", "text": text, "cache_control": marked[-1]["cache_control"]}]}
+    return {**holder, key: text}
+
+
+def strings_in(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [text for key in sorted(value.keys() - _VOLATILE) for text in strings_in(value[key])]
+    if isinstance(value, list):
+        return [text for item in value for text in strings_in(item)]
+    return [] if value is None else [str(value)]

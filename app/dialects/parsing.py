@@ -1,0 +1,190 @@
+"""Reading a request. Messages stay as the client encoded them, and go upstream that way."""
+
+import secrets
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import xxhash
+from cachetools import LRUCache
+from msgspec import Struct
+
+from app import jsontext
+from app.core.history import START, Entry, History, chain
+from app.core.messages import Reading
+from app.core.tokens import MESSAGE_TOKENS, estimate
+from app.dialects.base import Dialect, Fields, Malformed, member
+from app.dialects.content import count_at, strings_in
+from app.errors import BadRequest, Invalid
+from app.jsontext import Encoded
+
+DEEPEST_NESTING = 128
+_LONGEST_MODEL = 500
+
+# A client resends its history with every request, so runs of messages are remembered by their bytes.
+_RUN = 8
+_runs: LRUCache[bytes, list[Entry]] = LRUCache(maxsize=16_000)
+_runs_lock = threading.Lock()
+_SEED = secrets.randbits(64)
+
+
+class Instructions(Struct, frozen=True):
+    field: Encoded | None = None
+    """The top-level `system` or `instructions`."""
+    messages: Sequence[Encoded] = ()
+
+    def __bool__(self) -> bool:
+        return self.field is not None or bool(self.messages)
+
+    def encoded(self) -> bytes:
+        return jsontext.join_array([b"null" if self.field is None else self.field, *self.messages])
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Instructions":
+        field, *messages = jsontext.split_array(data) or [b"null"]
+        return cls(None if bytes(field) == b"null" else field, messages)
+
+    def tokens(self) -> int:
+        pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
+        return sum([MESSAGE_TOKENS + estimate(" ".join(strings_in(jsontext.loads(piece)))) for piece in pieces])
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    dialect: Dialect
+    fields: Fields
+    model: str
+    stream: bool
+    reply_cap: int | None
+    user: str
+    tool_tokens: int
+    instructions: Instructions
+    bodies: list[Encoded]
+    """The messages after the instructions."""
+
+    def readings(self) -> list[Reading]:
+        return read_messages(self.dialect, self.bodies, len(self.instructions.messages))
+
+
+@contextmanager
+def reading_json() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise Invalid("body", f"is nested more than {DEEPEST_NESTING} levels deep") from None
+    except ValueError as error:
+        raise BadRequest(f"The request body is not valid JSON: {error}", code="invalid_json") from None
+
+
+def read_fields(body: bytes) -> Fields:
+    with reading_json():
+        fields = jsontext.split_object(body)
+    if fields is None:
+        raise Invalid("body", "must be a JSON object")
+    return fields
+
+
+def read_model(fields: Fields) -> str:
+    with reading_json():
+        model = member(fields, "model")
+    if not isinstance(model, str) or not model.isprintable() or not 0 < len(model) <= _LONGEST_MODEL:
+        raise Invalid("model", "must be a model's name")
+    return model
+
+
+def read_request(dialect: Dialect, fields: Fields, most_messages: int) -> ModelRequest:
+    with reading_json():
+        stream = member(fields, "stream")
+        if stream is not None and not isinstance(stream, bool):
+            raise Invalid("stream", "must be true or false")
+        instructions, bodies = read_conversation(
+            dialect, fields, dialect.messages_field, dialect.instructions_field, most_messages
+        )
+        user = member(fields, "user") or member(fields, "safety_identifier")
+        tools = [fields[name] for name in ("tools", "functions", "response_format", "text") if name in fields]
+        return ModelRequest(
+            dialect=dialect,
+            fields=fields,
+            model=read_model(fields),
+            stream=bool(stream),
+            reply_cap=next(filter(None, [count_at(member(fields, name)) for name in dialect.cap_fields]), None),
+            user=str(user or jsontext.as_object(member(fields, "metadata")).get("user_id") or ""),
+            tool_tokens=sum([_schema_tokens(tool) for tool in tools]),
+            instructions=instructions,
+            bodies=bodies,
+        )
+
+
+def read_conversation(
+    dialect: Dialect, fields: Fields, messages_field: str, instructions_field: str | None, most_messages: int
+) -> tuple[Instructions, list[Encoded]]:
+    bodies = dialect.split_messages(fields.get(messages_field))
+    if bodies is None:
+        raise Invalid(messages_field, "must be a list of messages")
+    if len(bodies) > most_messages:
+        raise Invalid(messages_field, f"holds {len(bodies)} messages; the limit is {most_messages}")
+    leading = 0
+    while leading < len(bodies) and jsontext.loads_object(bodies[leading]).get("role") in ("system", "developer"):
+        leading += 1
+    read_messages(dialect, bodies[:leading], 0)
+    field = None
+    if instructions_field and (value := member(fields, instructions_field)) is not None:
+        if not isinstance(value, str | list) or _depth(value) > DEEPEST_NESTING:
+            raise Invalid(instructions_field, "must be a string or a list of text blocks")
+        field = fields[instructions_field]
+    return Instructions(field, bodies[:leading]), bodies[leading:]
+
+
+def read_messages(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) -> list[Reading]:
+    readings: list[Reading] = []
+    try:
+        with reading_json():
+            for body in bodies:
+                message = jsontext.loads(body)
+                if not isinstance(message, dict):
+                    raise Malformed("", "must be an object")
+                if _depth(message) > DEEPEST_NESTING:
+                    raise Malformed("", f"is nested more than {DEEPEST_NESTING} levels deep")
+                readings.append(dialect.read(message))
+    except Malformed as fault:
+        where = f"{dialect.messages_field}[{first_index + len(readings)}]{fault.where}"
+        raise Invalid(where, fault.problem) from None
+    return readings
+
+
+def read_history(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) -> History:
+    """Chain a whole history, reading only the messages that no recent request began with."""
+    entries: list[Entry] = []
+    prefix = xxhash.xxh3_128(dialect.api.encode(), seed=_SEED)
+    for start in range(0, len(bodies), _RUN):
+        run = bodies[start : start + _RUN]
+        prefix.update(b",".join(run))
+        key = prefix.digest()
+        with _runs_lock:
+            known = _runs.get(key)
+        if known is None:
+            known = chain(entries[-1] if entries else START, read_messages(dialect, run, first_index + start))
+            if len(run) == _RUN:
+                with _runs_lock:
+                    _runs[key] = known
+        entries += known
+    return History(entries, bodies)
+
+
+def _schema_tokens(schema: Encoded) -> int:
+    """Keys and braces count, though providers render them more tersely than JSON does."""
+    return int(0.8 * estimate(jsontext.dumps(jsontext.loads(schema)).decode()))
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [
+        child
+        for holder in level
+        for child in (holder.values() if isinstance(holder, dict) else holder)
+        if isinstance(child, dict | list)
+    ]:
+        depth += 1
+    return depth + 1

@@ -1,0 +1,145 @@
+"""OpenAI's Responses. Each input item is one message."""
+
+from collections.abc import Sequence
+
+from app import jsontext
+from app.core.messages import Part, Reading, Role
+from app.core.tokens import Measured
+from app.dialects import content
+from app.dialects.base import Assembler, Dialect, Event, Fields, Malformed, Reply, Rewrite, member
+from app.errors import CutlineError, Invalid
+from app.jsontext import Encoded, Json
+
+_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_LONGEST_REFERENCE = 300
+
+
+class Responses(Dialect):
+    api = "responses"
+    path = "responses"
+    messages_field = "input"
+    instructions_field = "instructions"
+    cap_fields = ("max_output_tokens",)
+
+    def read(self, message: Json) -> Reading:
+        kind = content.text_at(message, "type") or "message"
+        item_id, call_id = content.text_at(message, "id") or None, content.text_at(message, "call_id")
+        role: Role = "assistant"
+        if kind == "message":
+            if content.text_at(message, "role") not in _ROLES:
+                raise Malformed(".role", f"must be one of {', '.join(_ROLES)}")
+            role, parts = _ROLES[message["role"]], content.read_content(message)
+        elif kind in _ARGUMENTS:
+            arguments = content.arguments_text(message.get(_ARGUMENTS[kind]))
+            parts = [Part("call", arguments, content.text_at(message, "name"), call_id)]
+        elif kind in _OUTPUTS:
+            role, parts = "tool", [content.read_result(message, "output", call_id)]
+        elif kind == "reasoning":
+            pieces = jsontext.objects_in(message.get("summary")) + jsontext.objects_in(message.get("content"))
+            thought = "\n".join(str(piece.get("text", "")) for piece in pieces)
+            parts = [Part("reasoning", thought, source=content.text_at(message, "encrypted_content"))]
+        else:
+            # Built-in tools have outputs of their own shapes, which are kept paired and never rewritten.
+            parts = [content.opaque(message)]
+            if kind.endswith(("_output", "_response")):
+                role = "tool"
+            elif call_id or kind.endswith("_request"):
+                parts = [Part("call", "", kind, call_id), *parts]
+        return Reading(role, parts, lasting=kind == "compaction", item_id=item_id)
+
+    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+        if message.get("type") in _OUTPUTS:
+            return content.with_result(message, "output", rewrite)
+        return {**message, "content": content.without_media(message.get("content"), self.text_part)}
+
+    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
+        key = _ARGUMENTS[message["type"]]
+        return {**message, key: rewrite(content.arguments_text(message.get(key)))}
+
+    def say(self, role: str, text: str) -> Json:
+        return {"type": "message", "role": role, "content": text}
+
+    def text_part(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
+
+    def reply(self, body: Json) -> Reply:
+        if body.get("error") or body.get("status") in ("failed", "cancelled"):
+            return Reply()
+        usage = body.get("usage")
+        measured = Measured(
+            content.count_at(usage, "input_tokens") or None,
+            content.count_at(usage, "output_tokens"),
+            content.count_at(usage, "input_tokens_details", "cached_tokens"),
+        )
+        items = jsontext.objects_in(body.get("output"))
+        # Reasoning that was cut off before its successor would make every later request invalid.
+        while items and items[-1].get("type") == "reasoning":
+            items.pop()
+        if not items and "output" in body:
+            items = [self.say("assistant", "")]
+        response_id = body["id"] if isinstance(body.get("id"), str) else None
+        return Reply(items, measured, response_id, cut_off=body.get("status") == "incomplete")
+
+    def assembler(self, usage_unasked: bool) -> Assembler:
+        return _ResponsesAssembler(self)
+
+    def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
+        if value is None:
+            return []
+        if memoryview(value)[:1] == b'"':
+            return [b'{"role":"user","content":%b}' % bytes(value)]
+        return jsontext.split_array(value)
+
+    def keeps_history_upstream(self, fields: Fields) -> bool:
+        return any(member(fields, name) for name in ("conversation", "background")) or (
+            "prompt" in fields and "input" not in fields
+        )
+
+    def previous_response(self, fields: Fields) -> str | None:
+        response_id = member(fields, "previous_response_id")
+        if response_id is not None and not isinstance(response_id, str):
+            raise Invalid("previous_response_id", "must be a string")
+        return response_id
+
+    def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
+        short = {at: jsontext.loads_object(body) for at, body in enumerate(bodies) if len(body) < _LONGEST_REFERENCE}
+        return {
+            at: str(item["id"])
+            for at, item in short.items()
+            if "id" in item and "role" not in item and item.get("type") in ("item_reference", None)
+        }
+
+    def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
+        return {**super().summary_request(model, prompt, most_tokens), "store": False}
+
+    def error_event(self, error: CutlineError) -> bytes:
+        """The flat fields are the API's own error event. The SDKs raise on the nested one."""
+        body = self.error_body(error)
+        return b"event: error\ndata: %b\n\n" % jsontext.dumps({**body["error"], "type": "error", **body})
+
+
+class _ResponsesAssembler(Assembler):
+    def __init__(self, dialect: Responses) -> None:
+        self._dialect = dialect
+        self._items: list[Json] = []
+        self._response: Json = {}
+
+    def feed(self, data: bytes) -> Event:
+        event = jsontext.loads_object(data)
+        match event.get("type"):
+            case "response.created" | "response.in_progress" | "response.queued":
+                return Event.PREAMBLE
+            case "response.output_item.done":
+                self._items.append(jsontext.as_object(event.get("item")))
+            case "response.completed" | "response.incomplete":
+                self._response, self.whole = jsontext.as_object(event.get("response")), True
+                return Event.FINAL
+            case "response.failed" | "error":
+                return Event.ERROR
+        return Event.ERROR if event.get("error") else Event.OUTPUT
+
+    def reply(self) -> Reply:
+        # The finished items are what streaming clients keep; the closing copy may be encrypted anew.
+        return self._dialect.reply({**self._response, "output": self._items or self._response.get("output")})

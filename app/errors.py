@@ -1,0 +1,56 @@
+"""Errors that reach a caller. Each names its cause; the API layer puts it in the caller's envelope."""
+
+
+class CutlineError(Exception):
+    status = 500
+    type = "server_error"
+    code = "internal_error"
+
+    def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.param = param
+        self.code = code or self.code
+
+
+class BadRequest(CutlineError):
+    status, type, code = 400, "invalid_request_error", "bad_request"
+
+
+class Unauthorized(CutlineError):
+    status, type, code = 401, "authentication_error", "invalid_api_key"
+
+
+class Forbidden(CutlineError):
+    status, type, code = 403, "permission_error", "forbidden"
+
+
+class NotFound(CutlineError):
+    status, type, code = 404, "not_found_error", "not_found"
+
+
+class Conflict(CutlineError):
+    status, type, code = 409, "invalid_request_error", "conflict"
+
+
+class TooLarge(CutlineError):
+    status, type, code = 413, "request_too_large", "request_too_large"
+
+
+class Invalid(CutlineError):
+    status, type, code = 422, "invalid_request_error", "invalid_value"
+
+    def __init__(self, param: str, problem: str) -> None:
+        super().__init__(f"{param}: {problem}", param=param)
+
+
+class UpstreamFailed(CutlineError):
+    status, type, code = 502, "api_error", "upstream_unreachable"
+
+
+class UpstreamSilent(UpstreamFailed):
+    status, code = 504, "upstream_timeout"
+
+
+class DatabaseUnavailable(CutlineError):
+    status, type, code = 503, "api_error", "database_unavailable"

@@ -1,0 +1,92 @@
+"""JSON, exactly.
+
+msgspec is fast and can split a document without decoding it, but it refuses lone surrogate escapes.
+JSON allows them and JavaScript clients send them whenever they cut a string inside an emoji, so those
+documents go through the standard library.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+import msgspec
+
+Json = dict[str, Any]
+Encoded = bytes | msgspec.Raw
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+def loads(data: Encoded) -> Any:
+    """Raises ValueError for malformed text, and RecursionError for text nested too deeply."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        return json.loads(bytes(data), parse_constant=_refuse, parse_float=_finite)
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":"), default=_plain).encode()
+
+
+def loads_object(data: Encoded) -> Json:
+    """For what an upstream or a model wrote: anything but an object counts as an empty one."""
+    try:
+        return as_object(loads(data))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def split_object(data: Encoded) -> dict[str, Encoded] | None:
+    """An object's members, still encoded. None if the document is not an object."""
+    try:
+        return dict(_OBJECT.decode(data))
+    except ValueError:
+        value = loads(data)
+        return {name: dumps(item) for name, item in value.items()} if isinstance(value, dict) else None
+
+
+def split_array(data: Encoded) -> list[Encoded] | None:
+    """An array's items, still encoded. None if the document is not an array."""
+    try:
+        return list(_ARRAY.decode(data))
+    except ValueError:
+        value = loads(data)
+        return [dumps(item) for item in value] if isinstance(value, list) else None
+
+
+def join_object(members: Mapping[str, Encoded]) -> bytes:
+    return b"{%b}" % b",".join([b"%b:%b" % (dumps(name), item) for name, item in members.items()])
+
+
+def join_array(items: Iterable[Encoded]) -> bytes:
+    return b"[%b]" % b",".join(items)
+
+
+def utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value)
+
+
+def _refuse(literal: str) -> NoReturn:
+    raise ValueError(f"{literal} is not a JSON number")
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    return number if abs(number) != float("inf") else _refuse(literal)

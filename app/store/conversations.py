@@ -1,0 +1,162 @@
+"""The conversation row: its scope, the head of its main branch, and what the next request starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, or_, select, tuple_, update
+
+from app.core.history import Anchor
+from app.store import search
+from app.store.database import upsert
+from app.store.tables import conversations, instructions, messages
+from app.views import Api
+
+
+@dataclass(slots=True)
+class ConversationRecord:
+    pk: int
+    workspace: str
+    id: str
+    agent: str
+    api: Api
+    user_digest: str
+    root_id: str
+    head_id: str
+    resume_key: str
+    head_position: int
+    turns: int
+    marked: bool
+    """Whether it ever had a manual cut, a pin or a summary. Most have none, and skip those reads."""
+    title: str
+    policy: bytes
+    latest: bytes
+    """The encoded outcome of the exchange that ends the main branch."""
+    totals: bytes
+    created_at: float
+    updated_at: float
+
+    @property
+    def head(self) -> Anchor:
+        return Anchor(self.head_id, self.head_position, self.turns)
+
+
+_c = conversations.c
+_SELECT = select(*[_c[field.name] for field in fields(ConversationRecord)])
+_BY_ID = _SELECT.filter_by(workspace=bindparam("workspace"), id=bindparam("id"))
+_BY_PK = _SELECT.filter_by(pk=bindparam("pk"))
+_LOCK = _BY_PK.with_for_update()
+_UPDATE = update(conversations).where(_c.pk == bindparam("conversation"))
+_SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "api", "user_digest")}).where(
+    # The concatenation keeps the planner off the workspace's indexes, which select far more rows.
+    _c.workspace + "" == bindparam("workspace")
+)
+_ENDING_AT = (
+    _SAME_USER.where(or_(_c.head_id.in_(bindparam("ids", expanding=True)), _c.resume_key == bindparam("resume_key")))
+    .order_by(_c.head_id.in_(bindparam("ids", expanding=True)).desc(), _c.head_position.desc(), _c.updated_at.desc())
+    .limit(64)
+)
+_SHARING = (
+    _SAME_USER.join(messages, messages.c.conversation == _c.pk)
+    .where(messages.c.id.in_(bindparam("ids", expanding=True)))
+    .order_by(messages.c.position.desc(), _c.marked.desc(), _c.updated_at.desc())
+    .limit(1)
+)
+
+
+def _all(connection: Connection, query: Executable, values: dict[str, Any]) -> list[ConversationRecord]:
+    return [ConversationRecord(*row) for row in connection.execute(query, values).all()]
+
+
+def _first(connection: Connection, query: Executable, **values: Any) -> ConversationRecord | None:
+    return next(iter(_all(connection, query, values)), None)
+
+
+def by_id(connection: Connection, workspace: str, conversation_id: str) -> ConversationRecord | None:
+    return _first(connection, _BY_ID, workspace=workspace, id=conversation_id)
+
+
+def by_pk(connection: Connection, pk: int) -> ConversationRecord | None:
+    return _first(connection, _BY_PK, pk=pk)
+
+
+def lock(connection: Connection, pk: int) -> ConversationRecord | None:
+    """Every write to a conversation starts here, so that they happen one after another."""
+    return _first(connection, _LOCK, pk=pk)
+
+
+def ending_at(
+    connection: Connection, owner: dict[str, str], ids: Sequence[str], resume_key: str
+) -> list[ConversationRecord]:
+    """The owner's conversations whose head is one of the messages, then those with the resume key."""
+    return _all(connection, _ENDING_AT, {**owner, "ids": ids, "resume_key": resume_key})
+
+
+def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
+    """The owner's conversation that holds the deepest of the messages."""
+    return _first(connection, _SHARING, **owner, ids=ids)
+
+
+@cache
+def _insert(dialect: str) -> Executable:
+    statement: Executable = upsert(dialect, conversations).on_conflict_do_nothing().returning(_c.pk)
+    return statement
+
+
+def create(connection: Connection, record: ConversationRecord) -> bool:
+    """Sets the record's `pk`. False if the id is taken."""
+    values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
+    record.pk = connection.execute(_insert(connection.dialect.name), values).scalar() or 0
+    return bool(record.pk)
+
+
+def change(connection: Connection, pk: int, **values: Any) -> None:
+    connection.execute(_UPDATE, {"conversation": pk, **values})
+
+
+def remove(connection: Connection, pk: int) -> None:
+    connection.execute(delete(conversations).filter_by(pk=pk))
+
+
+def remove_idle(connection: Connection, since: float, limit: int) -> int:
+    idle: ColumnElement[bool] = _c.updated_at < since
+    chosen = select(_c.pk).where(idle).limit(limit).with_for_update(skip_locked=True)
+    return connection.execute(delete(conversations).where(idle, _c.pk.in_(chosen))).rowcount
+
+
+def newest(
+    connection: Connection,
+    workspace: str,
+    agent: str | None,
+    query: str | None,
+    before: tuple[float, int] | None,
+    limit: int,
+) -> list[ConversationRecord]:
+    chosen = _SELECT.filter_by(workspace=workspace)
+    if agent:
+        chosen = chosen.filter_by(agent=agent)
+    if query:
+        found = select(messages.c.conversation).where(messages.c.on_main, search.matches(connection, query))
+        chosen = chosen.where(_c.pk.in_(found))
+    if before:
+        chosen = chosen.where(tuple_(_c.updated_at, _c.pk) < before)
+    return _all(connection, chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit), {})
+
+
+_INSTRUCTIONS = select(instructions.c.body).filter_by(conversation=bindparam("conversation"))
+
+
+def instructions_of(connection: Connection, pk: int) -> bytes:
+    return connection.execute(_INSTRUCTIONS, {"conversation": pk}).scalar() or b"[null]"
+
+
+@cache
+def _set_instructions(dialect: str) -> Executable:
+    insert = upsert(dialect, instructions)
+    statement: Executable = insert.on_conflict_do_update(index_elements=["conversation"], set_={"body": insert.excluded.body})
+    return statement
+
+
+def set_instructions(connection: Connection, pk: int, body: bytes) -> None:
+    connection.execute(_set_instructions(connection.dialect.name), {"conversation": pk, "body": body})

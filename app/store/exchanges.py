@@ -1,0 +1,108 @@
+"""Answered requests, each anchored to the last message of its reply."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, bindparam, func, insert, literal, select
+
+from app.core.history import Anchor, History
+from app.core.state import Outcome
+from app.store.tables import conversations, exchanges, messages
+
+_e = exchanges.c
+_SELECT = select(_e.pk, _e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at)
+_OWN = _SELECT.filter_by(conversation=bindparam("conversation"))
+_BETWEEN = _OWN.where(_e.position >= bindparam("start"), _e.position < bindparam("stop"))
+_DEEPEST = _BETWEEN.order_by(_e.position.desc(), _e.pk.desc()).limit(bindparam("limit"))
+_INSERT = insert(exchanges)
+_OUTCOME = msgspec.json.Decoder(Outcome)
+
+
+class ExchangeRecord(NamedTuple):
+    pk: int
+    anchor: Anchor
+    encoded: bytes
+    created_at: float
+
+    @property
+    def outcome(self) -> Outcome:
+        return decode(self.encoded)
+
+
+def decode(outcome: bytes) -> Outcome:
+    return _OUTCOME.decode(outcome)
+
+
+def _records(rows: Sequence[Any]) -> list[ExchangeRecord]:
+    return [ExchangeRecord(pk, Anchor(*anchor), outcome, created_at) for pk, *anchor, outcome, created_at in rows]
+
+
+def add(
+    connection: Connection, conversation: int, anchor: Anchor, outcome: bytes, response_id: str | None, now: float
+) -> None:
+    values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": outcome}
+    connection.execute(
+        _INSERT, {**values, "conversation": conversation, "response_id": response_id, "created_at": now}
+    )
+
+
+def within(
+    connection: Connection, conversation: int, start: int, stop: int, limit: int = 2**31 - 1
+) -> list[ExchangeRecord]:
+    """Those on any branch whose replies end in a range of positions: the deepest, then the newest, first."""
+    values = {"conversation": conversation, "start": start, "stop": stop, "limit": limit}
+    return _records(connection.execute(_DEEPEST, values).all())
+
+
+def nearest(connection: Connection, conversation: int, history: History) -> ExchangeRecord | None:
+    """The last exchange that the history holds. Histories part near their ends, so one page mostly does."""
+    stop = len(history)
+    while found := within(connection, conversation, 0, stop, 100):
+        if held := next((record for record in found if history.holds(record.anchor)), None):
+            return held
+        stop = min(found[-1].anchor.position + 1, stop - 1)
+    return None
+
+
+def by_response(
+    connection: Connection, workspace: str, agent: str | None, response_id: str
+) -> tuple[int, str] | None:
+    """The conversation and the message that a Responses id stands for."""
+    chosen = (
+        select(_e.conversation, _e.message_id)
+        .join(conversations, conversations.c.pk == _e.conversation)
+        .where(_e.response_id == response_id, conversations.c.workspace + "" == workspace)
+        .where(conversations.c.agent == func.coalesce(agent, conversations.c.agent))
+    )
+    row = connection.execute(chosen.order_by(_e.pk.desc()).limit(1)).first()
+    return (row[0], row[1]) if row else None
+
+
+def copy(connection: Connection, source: int, target: int) -> None:
+    """Give the target the source's exchanges for the messages that it also has."""
+    columns = [_e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at]
+    held = select(messages.c.pk).where(messages.c.id == _e.message_id, messages.c.conversation == target)
+    chosen = select(literal(target), *columns).where(_e.conversation == source, held.exists()).order_by(_e.pk)
+    connection.execute(_INSERT.from_select([_e.conversation, *columns], chosen))
+
+
+def page(
+    connection: Connection, conversation: int, start: int | None, newest_first: bool, limit: int
+) -> list[ExchangeRecord]:
+    """The newest exchange for each reply on the main branch."""
+    on_main = select(messages.c.pk).where(
+        messages.c.id == _e.message_id, messages.c.conversation == conversation, messages.c.on_main
+    )
+    twin = exchanges.alias().c
+    newer = select(twin.pk).where(
+        twin.conversation == conversation,
+        twin.position == _e.position,
+        twin.message_id == _e.message_id,
+        twin.pk > _e.pk,
+    )
+    chosen = _SELECT.filter_by(conversation=conversation).where(on_main.exists(), ~newer.exists())
+    if start is not None:
+        chosen = chosen.where(_e.position <= start if newest_first else _e.position >= start)
+    chosen = chosen.order_by(_e.position.desc() if newest_first else _e.position).limit(limit)
+    return _records(connection.execute(chosen).all())

@@ -1,0 +1,51 @@
+"""The summary that a conversation is having written, or last failed to. A lease says who is writing it."""
+
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from app.store import conversations
+from app.store.tables import summary_jobs
+
+_JOB = select(summary_jobs).filter_by(conversation=bindparam("conversation"))
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    conversation: int
+    lease: str | None
+    """None while nobody is writing."""
+    turn: int
+    failures: int
+    compaction: int | None
+    error: str | None
+    needs_credential: bool
+    """It failed for want of a caller's credential, so a caller who brings one need not wait."""
+    due_at: float | None
+    """When the lease runs out, or the next attempt is due. None: only a request starts another."""
+
+
+def of(connection: Connection, conversation: int) -> Job | None:
+    row = connection.execute(_JOB, {"conversation": conversation}).first()
+    return Job(*row) if row else None
+
+
+def put(connection: Connection, job: Job) -> None:
+    remove(connection, job.conversation)
+    connection.execute(insert(summary_jobs), asdict(job))
+    conversations.change(connection, job.conversation, marked=True)
+
+
+def remove(connection: Connection, conversation: int) -> None:
+    connection.execute(delete(summary_jobs).filter_by(conversation=conversation))
+
+
+def renew(connection: Connection, job: Job, until: float) -> bool:
+    """False if the job was cancelled or taken over."""
+    held = update(summary_jobs).filter_by(conversation=job.conversation, lease=job.lease)
+    return bool(connection.execute(held.values(due_at=until)).rowcount)
+
+
+def overdue(connection: Connection, moment: float, limit: int) -> list[int]:
+    due = select(summary_jobs.c.conversation).where(summary_jobs.c.due_at < moment)
+    return list(connection.execute(due.order_by(summary_jobs.c.due_at).limit(limit)).scalars())

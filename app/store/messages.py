@@ -1,0 +1,182 @@
+"""The tree of messages. A row never changes, but for the flag that says whether it is on the main branch."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, Executable, bindparam, func, select, update
+
+from app.core.history import START, Anchor, Entry, History
+from app.jsontext import Encoded
+from app.store import search
+from app.store.database import upsert
+from app.store.tables import conversations, messages
+
+_m = messages.c
+_ENTRY = [_m[name] for name in Entry.__struct_fields__]
+_OWN = _m.conversation == bindparam("conversation")
+_MAIN = select(*_ENTRY).where(_OWN, _m.on_main)
+_AT = _MAIN.where(_m.position == bindparam("position"))
+_TURN_START = _MAIN.where(_m.turn == bindparam("turn")).order_by(_m.position).limit(1)
+_RANGE = (
+    _MAIN.add_columns(_m.body)
+    .where(_m.position >= bindparam("start"), _m.position < bindparam("stop"))
+    .order_by(_m.position)
+)
+_AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
+_NODE = select(*_ENTRY, _m.body, _m.parent_id, _m.on_main, _m.created_at)
+_BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
+
+
+class Node(NamedTuple):
+    entry: Entry
+    body: bytes
+    parent_id: str
+    on_main: bool
+    created_at: float
+
+
+class Indexed(NamedTuple):
+    """What a message can be found by."""
+
+    terms: str
+    item_id: str | None
+
+
+class MainBranch:
+    """Reads a conversation's main branch where it is asked, for as long as the transaction lasts."""
+
+    def __init__(self, connection: Connection, conversation: int) -> None:
+        self._connection = connection
+        self._conversation = conversation
+        self._entries: dict[int, Entry] = {}
+        self._starts: dict[int, int] = {}
+
+    def entry(self, position: int) -> Entry:
+        if position not in self._entries:
+            self._entries[position] = Entry(*self._rows(_AT, position=position)[0])
+        return self._entries[position]
+
+    def turn_start(self, turn: int) -> int:
+        if turn not in self._starts:
+            entry = Entry(*self._rows(_TURN_START, turn=turn)[0])
+            self._entries[entry.position], self._starts[turn] = entry, entry.position
+        return self._starts[turn]
+
+    def read(self, start: int, stop: int) -> tuple[list[Entry], list[Encoded]]:
+        rows = self._rows(_RANGE, start=start, stop=stop)
+        return [Entry(*row[:-1]) for row in rows], [row[-1] for row in rows]
+
+    def pick(self, positions: Collection[int]) -> list[tuple[Entry, Encoded]]:
+        rows = self._rows(_AMONG, positions=list(positions)[:10_000])
+        return [(Entry(*row[:-1]), row[-1]) for row in rows]
+
+    def _rows(self, query: Executable, **values: Any) -> Sequence[Any]:
+        return self._connection.execute(query, {"conversation": self._conversation, **values}).all()
+
+
+def _node(row: Any) -> Node:
+    return Node(Entry(*row[: len(_ENTRY)]), *row[len(_ENTRY) :])
+
+
+def by_id(connection: Connection, conversation: int, message_id: str) -> Node | None:
+    row = connection.execute(_BY_ID, {"conversation": conversation, "id": message_id}).first()
+    return _node(row) if row else None
+
+
+def history_through(connection: Connection, conversation: int, message_id: str) -> History:
+    """The branch that ends at a stored message. Only its part off the main branch is read now."""
+    aside: list[Node] = []
+    node = by_id(connection, conversation, message_id)
+    while node and not node.on_main:
+        aside.insert(0, node)
+        node = by_id(connection, conversation, node.parent_id)
+    entries, bodies = [node.entry for node in aside], [node.body for node in aside]
+    return History(entries, bodies, node.entry if node else START, MainBranch(connection, conversation))
+
+
+def shared_length(connection: Connection, conversation: int, head: Anchor, history: History) -> int:
+    """How many messages the history has in common with the main branch."""
+    if history.holds(head):
+        return head.position + 1
+    main = MainBranch(connection, conversation)
+    positions = range(min(head.position + 1, len(history)))
+    return bisect_left(positions, True, key=lambda at: main.entry(at).id != history[at].id)
+
+
+@cache
+def _insert(dialect: str, on_main: bool) -> Executable:
+    insert, key = upsert(dialect, messages), ["id", "conversation"]
+    if on_main:
+        return insert.on_conflict_do_update(index_elements=key, set_={"on_main": True})  # type: ignore[no-any-return]
+    return insert.on_conflict_do_nothing(index_elements=key)  # type: ignore[no-any-return]
+
+
+def add(
+    connection: Connection,
+    conversation: int,
+    history: History,
+    indexed: Sequence[Indexed],
+    on_main: bool,
+    now: float,
+) -> None:
+    """Store the history's last messages, one for each of `indexed`. Those already stored stay as they are."""
+    start = len(history) - len(indexed)
+    entries, bodies = history.read(start, len(history))
+    parents = [history[start - 1], *entries]
+    rows = [
+        {
+            **asdict(entry),
+            "conversation": conversation,
+            "parent_id": parent.id,
+            "on_main": on_main,
+            "item_id": item_id,
+            "created_at": now,
+            "body": bytes(body),
+            "terms": search.document(conversation, terms),
+        }
+        for parent, entry, body, (terms, item_id) in zip(parents, entries, bodies, indexed, strict=False)
+    ]
+    if rows:
+        connection.execute(_insert(connection.dialect.name, on_main), rows)
+
+
+def leave_main(connection: Connection, conversation: int, start: int) -> None:
+    chosen = update(messages).filter_by(conversation=conversation).where(_m.on_main, _m.position >= start)
+    connection.execute(chosen.values(on_main=False))
+
+
+def page(
+    connection: Connection, conversation: int, query: str | None, start: int | None, newest_first: bool, limit: int
+) -> list[Node]:
+    chosen = _NODE.filter_by(conversation=conversation).where(_m.on_main)
+    if query:
+        chosen = chosen.where(search.matches(connection, query, conversation))
+    if start is not None:
+        chosen = chosen.where(_m.position <= start if newest_first else _m.position >= start)
+    chosen = chosen.order_by(_m.position.desc() if newest_first else _m.position).limit(limit)
+    return [_node(row) for row in connection.execute(chosen)]
+
+
+def everything(connection: Connection, conversation: int) -> list[Node]:
+    chosen = _NODE.filter_by(conversation=conversation).order_by(_m.position, _m.pk)
+    return [_node(row) for row in connection.execute(chosen)]
+
+
+def items(connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]) -> dict[str, bytes]:
+    """The bodies of the Responses items with these ids."""
+    chosen = (
+        select(_m.item_id, _m.body)
+        .join(conversations, conversations.c.pk == _m.conversation)
+        .where(_m.item_id.is_not(None), conversations.c.workspace + "" == workspace)
+        .where(conversations.c.agent == func.coalesce(agent, conversations.c.agent))
+        .order_by(_m.pk)
+    )
+    wanted = list(item_ids)
+    return {
+        item_id: body
+        for start in range(0, len(wanted), 1000)
+        for item_id, body in connection.execute(chosen.where(_m.item_id.in_(wanted[start : start + 1000])))
+    }

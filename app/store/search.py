@@ -1,0 +1,87 @@
+"""Full-text search: FTS5 on SQLite, a GIN index on PostgreSQL, both over the core's terms."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, cast, column, false, select, table, text
+from sqlalchemy.dialects.postgresql import TSQUERY
+
+from app.core.recall import Postings
+from app.core.terms import index_terms
+from app.store.tables import messages
+
+# A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
+_MOST_TERM_BYTES = 600_000
+_MOST_QUERY_TERMS = 64
+_MOST_POSTINGS = 3000
+_fts = table("message_search", column("rowid"), column("message_search"))
+
+
+def document(conversation: int, terms: str) -> str:
+    """What a message is indexed under. Its conversation is a term, so the index itself narrows a search."""
+    return f"{_scope(conversation)} {terms}"
+
+
+def terms_of(transcript: str) -> str:
+    terms = " ".join(index_terms(transcript))
+    if len(terms) > _MOST_TERM_BYTES // 4:
+        return terms.encode()[:_MOST_TERM_BYTES].rpartition(b" ")[0].decode()
+    return terms
+
+
+def matches(connection: Connection, query: str, conversation: int | None = None) -> ColumnElement[bool]:
+    """True of the messages that hold every term of the query. Nothing in a query is syntax."""
+    terms = sorted(index_terms(query), key=len, reverse=True)[:_MOST_QUERY_TERMS]
+    if not terms:
+        return false()
+    dialect = connection.dialect.name
+    scoped = terms if conversation is None else [_scope(conversation), *terms]
+    return _matching(dialect, bindparam("terms", _all_of(dialect, scoped)))
+
+
+def postings(connection: Connection, conversation: int, terms: Sequence[str], stop: int) -> dict[str, Postings]:
+    """For each term, the messages before position `stop` that hold it."""
+    dialect = connection.dialect.name
+    if dialect == "postgresql":
+        # Under a LIMIT, the planner would bet on finding enough rows early in a table scan.
+        connection.execute(text("SET LOCAL enable_seqscan = off"))
+    limit = max(_MOST_POSTINGS // len(terms), 150)
+    found = {}
+    for term in terms:
+        values = {"terms": _all_of(dialect, [_scope(conversation), term]), "limit": limit}
+        rows = connection.execute(_postings(dialect), values).all()
+        sizes = {position: tokens for position, tokens in rows if position < stop}
+        # Rows come roughly oldest first, so how far a full page reaches shows how common the term is.
+        reach = max(sizes, default=stop) + 1 if len(rows) == limit else stop
+        found[term] = Postings(sizes, round(len(sizes) * stop / reach))
+    return found
+
+
+@cache
+def _postings(dialect: str) -> Select[int, int]:
+    query = select(messages.c.position, messages.c.tokens).limit(bindparam("limit"))
+    if dialect == "postgresql":
+        return query.where(_matching(dialect, bindparam("terms")))
+    return query.select_from(_fts).join(messages, messages.c.pk == _fts.c.rowid).where(_fts_match(bindparam("terms")))
+
+
+def _matching(dialect: str, terms: ColumnElement[Any]) -> ColumnElement[bool]:
+    if dialect == "postgresql":
+        return messages.c.terms.bool_op("@@")(cast(terms, TSQUERY))
+    return messages.c.pk.in_(select(_fts.c.rowid).where(_fts_match(terms)))
+
+
+def _fts_match(terms: ColumnElement[Any]) -> ColumnElement[bool]:
+    return _fts.c.message_search.bool_op("MATCH")(terms)
+
+
+def _all_of(dialect: str, terms: Iterable[str]) -> str:
+    """Terms hold no ASCII punctuation, so quoting them is enough."""
+    if dialect == "postgresql":
+        return " & ".join([f"'{term}'" for term in terms])
+    return " ".join([f'"{term}"' for term in terms])
+
+
+def _scope(conversation: int) -> str:
+    return f"§{conversation}"

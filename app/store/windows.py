@@ -1,0 +1,45 @@
+"""What upstreams have said of their models' windows."""
+
+import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from app.store.database import upsert
+from app.store.tables import windows
+
+# A server may have been given a larger window since; finding out again costs one retried request.
+_LEARNED_SECONDS = 7 * 24 * 3600
+_KNOWN = select(windows.c.listed, windows.c.learned, windows.c.learned_at).filter_by(
+    upstream=bindparam("upstream"), model=bindparam("model")
+)
+
+
+class Known(NamedTuple):
+    listed: int | None = None
+    learned: int | None = None
+    """From an overflow error."""
+
+
+def known(connection: Connection, upstream: str, model: str) -> Known:
+    row = connection.execute(_KNOWN, {"upstream": upstream, "model": model}).first()
+    if not row:
+        return Known()
+    listed, learned, learned_at = row
+    return Known(listed, learned if learned and time.time() - learned_at < _LEARNED_SECONDS else None)
+
+
+def set_listed(connection: Connection, upstream: str, model: str, tokens: int) -> None:
+    """A listing that has changed outranks what an older error said."""
+    before = known(connection, upstream, model)
+    if before.listed != tokens:
+        _set(connection, upstream, model, listed=tokens, learned=None if before.listed else before.learned)
+
+
+def set_learned(connection: Connection, upstream: str, model: str, tokens: int) -> None:
+    _set(connection, upstream, model, learned=tokens, learned_at=time.time())
+
+
+def _set(connection: Connection, upstream: str, model: str, **values: float | None) -> None:
+    statement = upsert(connection.dialect.name, windows).values(upstream=upstream, model=model, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["upstream", "model"], set_=values))

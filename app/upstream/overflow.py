@@ -1,0 +1,68 @@
+"""Telling an overflow from other errors by what the message is about, not by its exact words."""
+
+import re
+from dataclasses import dataclass
+
+from app import jsontext
+from app.dialects.content import strings_in
+
+_RATE_LIMIT = re.compile(
+    r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl|too many requests|credit|billing|please wait"
+)
+# An error about one parameter or one attachment, which no cut would cure.
+_OTHER_FAULT = re.compile(
+    r"cannot be greater than max.model.len|string.above.max.length|array.above.max.length|request.too.large"
+    r"|\b(image|file|audio|name|description|body|payload|url)\b[^.]{0,40}\b(exceeds?|too (large|long|big))"
+    r"|\bmax.(completion.|output.|new.)?tokens\W{1,4}(is too large|must be|\d+ >)|\bbytes\b|deadline"
+)
+_SUBJECT = r"(context|prompt|input|messages?|conversation|history|tokens?|sequence|window)"
+_EXCESS = r"(exceed|too.(long|large|big|many)|(long|larg|great|bigg|mor)er? than|overflow|(not|n't) fit|over the|beyond|surpass)"
+_OVERFLOW = re.compile(
+    rf"{_SUBJECT}\b.{{0,100}}{_EXCESS}|{_EXCESS}.{{0,100}}{_SUBJECT}"
+    r"|maximum (context|prompt|input|sequence) (length|size|window)|context (length|window|size) of only"
+    r"|reduce the (length|size|number) of (the |your )?(messages|prompt|input)|n.keep\W+\d+ >= n.ctx"
+    r"|(context|token) (limit|window|length)( \w+){0,2} (reached|full|exhausted)|tokens\W+ must be <= \d"
+)
+_NUMBER = r"(\d{3,9})\b"
+# The most telling wordings first.
+_LIMITS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"\bn.ctx\W+{_NUMBER}",
+        rf"\d (?:tokens )?> {_NUMBER}",
+        rf"\b{_NUMBER}(?:[ -]tokens?)? (?:maximum|context|limit|window)",
+        rf"(?:context|model|sequence|prompt|input).(?:length|size|window|limit|len)\W+(?:is |of |only |at )*{_NUMBER}",
+        rf"\b(?:maximum|max|limit|allowed|at most|only|supports|up to|window)\b[^\d.,;]{{0,40}}{_NUMBER}",
+        rf"<= {_NUMBER}",
+    )
+]
+_SMALLEST_WINDOW = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    limit: int | None
+    """The window, if the error states it."""
+
+
+def error_text(body: bytes) -> str:
+    """The words of an error, whatever shape its provider wraps them in."""
+    try:
+        return " | ".join(strings_in(jsontext.loads(body)))
+    except (ValueError, RecursionError):
+        return body[:4000].decode(errors="replace")
+
+
+def overflow_in(status: int, body: bytes) -> Overflow | None:
+    if status in (401, 402, 403, 404, 408, 429, 503, 504):
+        return None
+    # A failed Responses event repeats the whole request, whose words say nothing of the error.
+    failed = jsontext.as_object(jsontext.loads_object(body).get("response"))
+    text = error_text(jsontext.dumps(failed.get("error")) if failed else body)[:4000].lower()
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", text.replace("_", " "))
+    if _RATE_LIMIT.search(text) or not _OVERFLOW.search(text):
+        return None
+    if _OTHER_FAULT.search(text) and not re.search(r"context (length|window|limit|size)", text):
+        return None
+    limits = (int(match[1]) for pattern in _LIMITS for match in pattern.finditer(text))
+    return Overflow(next((limit for limit in limits if limit >= _SMALLEST_WINDOW), None))
