@@ -37,6 +37,10 @@ class TooLarge(CutlineError):
     status, type, code = 413, "request_too_large", "request_too_large"
 
 
+class UnsupportedEncoding(CutlineError):
+    status, type, code = 415, "invalid_request_error", "unsupported_encoding"
+
+
 class Invalid(CutlineError):
     status, type, code = 422, "invalid_request_error", "invalid_value"
 

@@ -49,6 +49,10 @@ def objects_in(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def is_string(data: Encoded) -> bool:
+    return bytes(memoryview(data)[:1]) == b'"'
+
+
 def split_object(data: Encoded) -> dict[str, Encoded] | None:
     """An object's members, still encoded. None if the document is not an object."""
     try:

@@ -65,7 +65,7 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(8700, ge=0, le=65535)
+    port: int = Field(8700, ge=1, le=65535)
     workers: int = Field(1, ge=1)
     demo: bool = False
     no_auth: bool = False
@@ -73,7 +73,7 @@ class Settings(BaseSettings):
 
     upstream_url: BaseUrl = "https://api.openai.com/v1"
     upstream_api_key: Secret | None = Field(None, repr=False)
-    upstreams: Annotated[Json[list[UpstreamSettings]], NoDecode] = Field("[]")  # type: ignore[assignment]
+    upstreams: Annotated[Json[list[UpstreamSettings]], NoDecode] = Field("[]")  # type: ignore[arg-type]
     upstream_timeout: Seconds = 600
     connect_timeout: Seconds = 10
 

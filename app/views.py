@@ -41,6 +41,7 @@ class Access:
     workspace: str | None
     agent: str | None
     demo: bool
+    forwards_credential: Annotated[bool, Field(description="Whether a caller's own key goes upstream.")]
 
 
 @dataclass
@@ -148,6 +149,7 @@ class Boundary:
     first_sent_message_id: Annotated[
         str | None, Field(description="The divider sits above it. Null: below the last message.")
     ]
+    first_sent_position: Annotated[int, Field(description="Its position, or else the number of messages.")]
     first_sent_turn: Annotated[int, Field(description="Every turn from this one on is sent.")]
     kept_turns: Annotated[list[int], Field(description="Opening and pinned turns, sent from above it.")]
     hidden_turns: int

@@ -19,6 +19,7 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
     cut = undoable(plan)
     return Boundary(
         first_sent_message_id=history[first_sent].id if first_sent < len(history) else None,
+        first_sent_position=first_sent,
         first_sent_turn=plan.boundary + 1,
         kept_turns=plan.kept,
         hidden_turns=plan.hidden_turns,
@@ -48,7 +49,7 @@ def _summary_status(plan: Plan, error: str | None) -> SummaryStatus:
     policy = plan.situation.policy
     if plan.pending_cut:
         return "summarizing"
-    if plan.lacks_summary and policy.summarizer_model:
+    if plan.lacks_summary and policy.summarizer_model and (error or plan.situation.summarizing):
         return "failed" if error else "summarizing"
     if plan.summary:
         return "done"

@@ -162,3 +162,9 @@ class History:
     def next_turn(self) -> int:
         """The turn that the next request will be answering."""
         return self.last.turn if self.last.unfinished else self.last.turn + 1
+
+
+def resume_key(history: History, position: int, reply: Reading) -> str:
+    """Names a reply and all that came before its turn, but not the wording of that turn."""
+    before = history.turn_end(history[position].turn - 1)
+    return hashlib.sha256(before.id.encode() + reply.meaning()).hexdigest()[:32]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -95,8 +96,26 @@ class Reading(Struct, frozen=True):
     @property
     def argument_tokens(self) -> int:
         """What shortening its calls' arguments would save."""
-        bulky = [part.text for part in self.parts if part.kind == "call" and len(part.text) > BULKY_CHARACTERS]
+        bulky = [
+            part.text for part in self.parts if part.kind == "call" and len(part.text) > BULKY_CHARACTERS
+        ]
         return sum([max(estimate(text) - estimate(shortened_arguments(text)), 0) for text in bulky])
+
+
+def same_turn(stored: Sequence[Reading], resent: Sequence[Reading]) -> bool:
+    """Whether two turns differ only by reasoning, or by text that was added to the stored user message."""
+
+    def done(turn: Sequence[Reading]) -> list[bytes]:
+        return [
+            each.meaning() for each in turn if each.role in ("assistant", "tool") and not each.only_reasoning
+        ]
+
+    def media(turn: Sequence[Reading]) -> list[str]:
+        return [part.source for each in turn for part in each.parts if part.kind == "media"]
+
+    asked = "\n".join([each.text for each in stored if each.role == "user"])
+    contained = all(each.text.strip() in asked for each in resent if each.role == "user")
+    return contained and done(stored) == done(resent) and media(stored) == media(resent)
 
 
 def _canonical(arguments: str) -> str:

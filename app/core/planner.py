@@ -163,7 +163,9 @@ def _carry_over(situation: Situation) -> State:
     if not refusal:
         return state
     limit = refusal.stated_limit or state.stated_limit
-    explained = limit and state.calibration.size(refusal.tokens) > limit - reply_room(limit, situation.reply_cap)
+    explained = limit and state.calibration.size(refusal.tokens) > limit - reply_room(
+        limit, situation.reply_cap
+    )
     if explained and refusal.attempt == 0:
         return replace(state, stated_limit=limit)
     movable = refusal.tokens - situation.overhead

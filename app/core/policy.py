@@ -19,7 +19,7 @@ SUMMARY_PROMPT = files(__package__).joinpath("summary_prompt.md").read_text(enco
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Share = Annotated[float, Field(gt=0, le=1)]
-ModelName = Annotated[str, Field(max_length=500, pattern=r"\S")]
+ModelName = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x20][^\x00-\x1f]*$")]
 Prompt = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
 
 

@@ -33,9 +33,9 @@ class Candidate(NamedTuple):
 class Postings(NamedTuple):
     """The messages that hold a term."""
 
-    sizes: Mapping[int, int]
+    sizes: dict[int, int]
     """Tokens by position. For a common term, only a sample."""
-    count: int
+    total: int
 
 
 def question_terms(question: str) -> list[str]:
@@ -51,13 +51,15 @@ def choose(
     room: float,
     read: Callable[[Iterable[int]], Sequence[Candidate]],
 ) -> tuple[Passage, ...]:
-    """`searched` is how many messages the postings were drawn from. `read` omits those that may not be used."""
+    """`searched` is how many messages the postings come from. `read` omits those that may not be used."""
     weights = {
-        term: math.log(1 + (max(searched - found.count, 0) + 0.5) / (found.count + 0.5))
+        term: math.log(1 + (max(searched - found.total, 0) + 0.5) / (found.total + 0.5))
         for term, found in postings.items()
-        if found.count
+        if found.total
     }
-    candidates = {candidate.entry.position: candidate for candidate in read(_shortlist(postings, weights, room))}
+    candidates = {
+        candidate.entry.position: candidate for candidate in read(_shortlist(postings, weights, room))
+    }
     sizes = {position: estimate(candidate.text) + _LABEL_TOKENS for position, candidate in candidates.items()}
     usual = sum(sizes.values()) / max(len(sizes), 1)
     scores = {

@@ -50,3 +50,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     """The manual cut that stood when the request was made."""
     prefix: str | None = None
     """Names the context that the reply's thinking was signed over."""
+
+    @property
+    def head_digests(self) -> tuple[str, str]:
+        return self.instructions_digest, self.tools_digest

@@ -65,7 +65,9 @@ def _split(text: str) -> tuple[list[str], list[str], set[str]]:
 
 def _in_words(character: str) -> bool:
     """Vowel signs in Indic and Arabic scripts are marks, not letters. Emoji selectors are marks too."""
-    return character.isalnum() or ("\u0300" < character < "\u2000" and unicodedata.category(character)[0] == "M")
+    return character.isalnum() or (
+        "\u0300" < character < "\u2000" and unicodedata.category(character)[0] == "M"
+    )
 
 
 def _stems(words: list[str]) -> list[str]:

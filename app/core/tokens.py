@@ -20,7 +20,8 @@ _CLASSES = [
     (bytes(range(0xF0, 0xF8)), 2.0),  # emoji
 ]
 _CLASS_OF = bytes(
-    next((index for index, (members, _) in enumerate(_CLASSES) if byte in members), 255) for byte in range(256)
+    next((index for index, (members, _) in enumerate(_CLASSES) if byte in members), 255)
+    for byte in range(256)
 )
 _WEIGHTS = [(index, weight) for index, (_, weight) in enumerate(_CLASSES)]
 

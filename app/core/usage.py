@@ -1,8 +1,9 @@
 """How full the window is. Only the upstream's own figures are shown."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from app.core.plans import Plan
 from app.core.state import Outcome
@@ -17,15 +18,22 @@ class Totals(Struct, frozen=True):
     summarizer: TokenTotals = field(default_factory=lambda: TokenTotals(0, 0, 0, 0))
 
 
-def add(totals: TokenTotals, usage: Measured) -> None:
-    totals.requests += 1
-    totals.prompt_tokens += usage.prompt or 0
-    totals.cached_tokens += usage.cached or 0
-    totals.completion_tokens += usage.completion or 0
+_TOTALS = json.Decoder(Totals)
 
 
-def report(plan: Plan, latest: Outcome, window_source: WindowSource | None, totals: Totals) -> Usage:
-    last = latest.usage
+def added(encoded: bytes, chat: Sequence[Measured] = (), summarizer: Sequence[Measured] = ()) -> bytes:
+    totals = _TOTALS.decode(encoded)
+    for sums, calls in ((totals.chat, chat), (totals.summarizer, summarizer)):
+        for usage in calls:
+            sums.requests += 1
+            sums.prompt_tokens += usage.prompt or 0
+            sums.cached_tokens += usage.cached or 0
+            sums.completion_tokens += usage.completion or 0
+    return json.encode(totals)
+
+
+def report(plan: Plan, latest: Outcome, window_source: WindowSource | None, encoded_totals: bytes) -> Usage:
+    last, totals = latest.usage, _TOTALS.decode(encoded_totals)
     standing, then = plan.manual_cut.id if plan.manual_cut else 0, latest.compaction_id or 0
     if then > standing:
         # That cut was undone: its figures describe a smaller context than today's.
@@ -50,7 +58,13 @@ def report(plan: Plan, latest: Outcome, window_source: WindowSource | None, tota
         context_window=window,
         context_window_source=window_source,
         percent=percent,
-        level=None if percent is None else "critical" if percent >= 90 else "warning" if percent >= 70 else "ok",
+        level=None
+        if percent is None
+        else "critical"
+        if percent >= 90
+        else "warning"
+        if percent >= 70
+        else "ok",
         prompt_tokens=last.prompt,
         completion_tokens=last.completion,
         cached_tokens=last.cached,

@@ -121,11 +121,13 @@ class Dialect(ABC):
         return {}
 
     def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
-        """No cap unless the API demands one: providers disagree on its name, and reasoning would use it up."""
+        """No cap unless the API demands one: providers disagree on its name, and reasoning uses it up."""
         return {"model": model, self.messages_field: [self.say("user", prompt)]}
 
     def error_body(self, error: CutlineError) -> Json:
-        return {"error": {"message": error.message, "type": error.type, "param": error.param, "code": error.code}}
+        return {
+            "error": {"message": error.message, "type": error.type, "param": error.param, "code": error.code}
+        }
 
     def error_event(self, error: CutlineError) -> bytes:
         return b"event: error\ndata: %b\n\n" % jsontext.dumps(self.error_body(error))

@@ -30,7 +30,9 @@ class Chat(Dialect):
         if role is None:
             raise Malformed(".role", f"must be one of {', '.join(_ROLES)}")
         if role == "tool":
-            return Reading(role, [content.read_result(message, "content", content.text_at(message, "tool_call_id"))])
+            return Reading(
+                role, [content.read_result(message, "content", content.text_at(message, "tool_call_id"))]
+            )
         parts = content.read_content(message)
         if role == "assistant":
             thought = message.get("reasoning_content") or message.get("reasoning")

@@ -41,7 +41,9 @@ class ChatAssembler(Assembler):
         if chunk.get("error") or chunk.get("object") == "error":
             return Event.ERROR
         # Some providers repeat a running total, so the last report counts.
-        if usage := chunk.get("usage") or ("x_groq" in chunk and jsontext.as_object(chunk["x_groq"]).get("usage")):
+        if usage := chunk.get("usage") or (
+            "x_groq" in chunk and jsontext.as_object(chunk["x_groq"]).get("usage")
+        ):
             self._usage = usage
         choices = jsontext.objects_in(chunk.get("choices"))
         if not choices:
@@ -86,7 +88,9 @@ class ChatAssembler(Assembler):
 
     def _blocks(self) -> list[Any]:
         content = self._message["content"]
-        return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
+        return (
+            content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
+        )
 
     def _flush_text(self) -> None:
         text, self._text = "".join(self._text), []

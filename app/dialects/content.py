@@ -64,7 +64,9 @@ def read_block(block: Json, where: str) -> Part:
     return opaque(block)
 
 
-def read_content(holder: Json, key: str = "content", read: Callable[[Json, str], Part] = read_block) -> list[Part]:
+def read_content(
+    holder: Json, key: str = "content", read: Callable[[Json, str], Part] = read_block
+) -> list[Part]:
     content = holder.get(key)
     if isinstance(content, str):
         return [Part("text", content)] if content else []

@@ -31,7 +31,10 @@ class Outgoing:
 
 
 def render(
-    dialect: Dialect, plan: Plan, recalled: tuple[int, str] | None = None, signed_over: SignedOver | None = None
+    dialect: Dialect,
+    plan: Plan,
+    recalled: tuple[int, str] | None = None,
+    signed_over: SignedOver | None = None,
 ) -> Outgoing:
     """`recalled` is a quotation and the position of the user message that it goes before."""
     history, shape = plan.situation.history, plan.state.shape

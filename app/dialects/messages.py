@@ -27,7 +27,9 @@ class Messages(Dialect):
         parts = content.read_content(message, read=_read_block)
         if role == "user" and any(part.kind == "result" for part in parts):
             return Reading("tool", parts)
-        lasting = any(block.get("type") == "compaction" for block in jsontext.objects_in(message.get("content")))
+        lasting = any(
+            block.get("type") == "compaction" for block in jsontext.objects_in(message.get("content"))
+        )
         return Reading(role, parts, lasting)
 
     def with_results(self, message: Json, rewrite: Rewrite) -> Json:
@@ -41,7 +43,10 @@ class Messages(Dialect):
         def shorten(block: Json) -> Json:
             if block.get("type") != "tool_use" or not isinstance(block.get("input"), dict):
                 return block
-            return {**block, "input": jsontext.loads(rewrite(content.arguments_text(block["input"])).encode())}
+            return {
+                **block,
+                "input": jsontext.loads(rewrite(content.arguments_text(block["input"])).encode()),
+            }
 
         return {**message, "content": [shorten(block) for block in message["content"]]}
 
@@ -60,8 +65,12 @@ class Messages(Dialect):
         if not isinstance(body.get("content"), list):
             return Reply()
         usage = body.get("usage")
-        counts = [content.count_at(usage, f"{kind}input_tokens") for kind in ("", "cache_creation_", "cache_read_")]
-        measured = Measured(sum(filter(None, counts)) or None, content.count_at(usage, "output_tokens"), counts[2])
+        counts = [
+            content.count_at(usage, f"{kind}input_tokens") for kind in ("", "cache_creation_", "cache_read_")
+        ]
+        measured = Measured(
+            sum(filter(None, counts)) or None, content.count_at(usage, "output_tokens"), counts[2]
+        )
         cut_off = body.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
         return Reply([{"role": "assistant", "content": body["content"]}], measured, cut_off=cut_off)
 
@@ -126,7 +135,11 @@ class _MessagesAssembler(Assembler):
     def reply(self) -> Reply:
         for index, text in self._inputs.items():
             self._blocks[index]["input"] = jsontext.loads_object(jsontext.utf8(text))
-        body = {"content": list(self._blocks.values()), "usage": self._usage, "stop_reason": self._stop_reason}
+        body = {
+            "content": list(self._blocks.values()),
+            "usage": self._usage,
+            "stop_reason": self._stop_reason,
+        }
         return self._dialect.reply(body)
 
     def _count(self, holder: Json) -> None:

@@ -46,9 +46,15 @@ class Instructions(Struct, frozen=True):
         field, *messages = jsontext.split_array(data) or [b"null"]
         return cls(None if bytes(field) == b"null" else field, messages)
 
+    @property
+    def field_value(self) -> Any:
+        return None if self.field is None else jsontext.loads(self.field)
+
     def tokens(self) -> int:
         pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
-        return sum([MESSAGE_TOKENS + estimate(" ".join(strings_in(jsontext.loads(piece)))) for piece in pieces])
+        return sum(
+            [MESSAGE_TOKENS + estimate(" ".join(strings_in(jsontext.loads(piece)))) for piece in pieces]
+        )
 
 
 @dataclass(slots=True)
@@ -59,10 +65,16 @@ class ModelRequest:
     stream: bool
     reply_cap: int | None
     user: str
+    session_id: str | None
+    """A conversation id in the body, where LiteLLM's clients put it."""
     tool_tokens: int
     instructions: Instructions
     bodies: list[Encoded]
     """The messages after the instructions."""
+
+    @property
+    def says_one_string(self) -> bool:
+        return jsontext.is_string(self.fields.get(self.dialect.messages_field, b""))
 
     def readings(self) -> list[Reading]:
         return read_messages(self.dialect, self.bodies, len(self.instructions.messages))
@@ -103,14 +115,19 @@ def read_request(dialect: Dialect, fields: Fields, most_messages: int) -> ModelR
             dialect, fields, dialect.messages_field, dialect.instructions_field, most_messages
         )
         user = member(fields, "user") or member(fields, "safety_identifier")
+        metadata = jsontext.as_object(member(fields, "metadata"))
+        session_id = member(fields, "litellm_session_id") or metadata.get("session_id")
         tools = [fields[name] for name in ("tools", "functions", "response_format", "text") if name in fields]
         return ModelRequest(
             dialect=dialect,
             fields=fields,
             model=read_model(fields),
             stream=bool(stream),
-            reply_cap=next(filter(None, [count_at(member(fields, name)) for name in dialect.cap_fields]), None),
-            user=str(user or jsontext.as_object(member(fields, "metadata")).get("user_id") or ""),
+            reply_cap=next(
+                filter(None, [count_at(member(fields, name)) for name in dialect.cap_fields]), None
+            ),
+            user=str(user or metadata.get("user_id") or ""),
+            session_id=session_id if isinstance(session_id, str) else None,
             tool_tokens=sum([_schema_tokens(tool) for tool in tools]),
             instructions=instructions,
             bodies=bodies,
@@ -126,9 +143,12 @@ def read_conversation(
     if len(bodies) > most_messages:
         raise Invalid(messages_field, f"holds {len(bodies)} messages; the limit is {most_messages}")
     leading = 0
-    while leading < len(bodies) and jsontext.loads_object(bodies[leading]).get("role") in ("system", "developer"):
+    while leading < len(bodies) and jsontext.loads_object(bodies[leading]).get("role") in (
+        "system",
+        "developer",
+    ):
         leading += 1
-    read_messages(dialect, bodies[:leading], 0)
+    read_messages(dialect, bodies[:leading], 0, messages_field)
     field = None
     if instructions_field and (value := member(fields, instructions_field)) is not None:
         if not isinstance(value, str | list) or _depth(value) > DEEPEST_NESTING:
@@ -137,7 +157,9 @@ def read_conversation(
     return Instructions(field, bodies[:leading]), bodies[leading:]
 
 
-def read_messages(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) -> list[Reading]:
+def read_messages(
+    dialect: Dialect, bodies: Sequence[Encoded], first_index: int, field: str | None = None
+) -> list[Reading]:
     readings: list[Reading] = []
     try:
         with reading_json():
@@ -149,7 +171,7 @@ def read_messages(dialect: Dialect, bodies: Sequence[Encoded], first_index: int)
                     raise Malformed("", f"is nested more than {DEEPEST_NESTING} levels deep")
                 readings.append(dialect.read(message))
     except Malformed as fault:
-        where = f"{dialect.messages_field}[{first_index + len(readings)}]{fault.where}"
+        where = f"{field or dialect.messages_field}[{first_index + len(readings)}]{fault.where}"
         raise Invalid(where, fault.problem) from None
     return readings
 
@@ -171,6 +193,12 @@ def read_history(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) 
                     _runs[key] = known
         entries += known
     return History(entries, bodies)
+
+
+def digest_of(value: Encoded, *, by_meaning: bool) -> str:
+    """`by_meaning` overlooks key order and cache marks, as a signature on thinking does."""
+    data = jsontext.dumps(strings_in(jsontext.loads(value))) if by_meaning else bytes(value)
+    return xxhash.xxh3_64_hexdigest(data)
 
 
 def _schema_tokens(schema: Encoded) -> int:

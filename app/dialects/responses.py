@@ -10,7 +10,12 @@ from app.dialects.base import Assembler, Dialect, Event, Fields, Malformed, Repl
 from app.errors import CutlineError, Invalid
 from app.jsontext import Encoded, Json
 
-_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _LONGEST_REFERENCE = 300
@@ -88,7 +93,7 @@ class Responses(Dialect):
     def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
         if value is None:
             return []
-        if memoryview(value)[:1] == b'"':
+        if jsontext.is_string(value):
             return [b'{"role":"user","content":%b}' % bytes(value)]
         return jsontext.split_array(value)
 
@@ -104,7 +109,11 @@ class Responses(Dialect):
         return response_id
 
     def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
-        short = {at: jsontext.loads_object(body) for at, body in enumerate(bodies) if len(body) < _LONGEST_REFERENCE}
+        short = {
+            at: jsontext.loads_object(body)
+            for at, body in enumerate(bodies)
+            if len(body) < _LONGEST_REFERENCE
+        }
         return {
             at: str(item["id"])
             for at, item in short.items()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, or_, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, select, tuple_, update
 
 from app.core.history import Anchor
 from app.store import search
@@ -52,11 +52,9 @@ _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "a
     # The concatenation keeps the planner off the workspace's indexes, which select far more rows.
     _c.workspace + "" == bindparam("workspace")
 )
-_ENDING_AT = (
-    _SAME_USER.where(or_(_c.head_id.in_(bindparam("ids", expanding=True)), _c.resume_key == bindparam("resume_key")))
-    .order_by(_c.head_id.in_(bindparam("ids", expanding=True)).desc(), _c.head_position.desc(), _c.updated_at.desc())
-    .limit(64)
-)
+_NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
+_ENDING_AT = _NEWEST_FEW.where(_c.head_id == bindparam("head_id"))
+_RESUMED_BY = _NEWEST_FEW.where(_c.resume_key == bindparam("resume_key"))
 _SHARING = (
     _SAME_USER.join(messages, messages.c.conversation == _c.pk)
     .where(messages.c.id.in_(bindparam("ids", expanding=True)))
@@ -86,11 +84,12 @@ def lock(connection: Connection, pk: int) -> ConversationRecord | None:
     return _first(connection, _LOCK, pk=pk)
 
 
-def ending_at(
-    connection: Connection, owner: dict[str, str], ids: Sequence[str], resume_key: str
-) -> list[ConversationRecord]:
-    """The owner's conversations whose head is one of the messages, then those with the resume key."""
-    return _all(connection, _ENDING_AT, {**owner, "ids": ids, "resume_key": resume_key})
+def ending_at(connection: Connection, owner: dict[str, str], head_id: str) -> list[ConversationRecord]:
+    return _all(connection, _ENDING_AT, {**owner, "head_id": head_id})
+
+
+def resumed_by(connection: Connection, owner: dict[str, str], resume_key: str) -> list[ConversationRecord]:
+    return _all(connection, _RESUMED_BY, {**owner, "resume_key": resume_key})
 
 
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
@@ -154,7 +153,9 @@ def instructions_of(connection: Connection, pk: int) -> bytes:
 @cache
 def _set_instructions(dialect: str) -> Executable:
     insert = upsert(dialect, instructions)
-    statement: Executable = insert.on_conflict_do_update(index_elements=["conversation"], set_={"body": insert.excluded.body})
+    statement: Executable = insert.on_conflict_do_update(
+        index_elements=["conversation"], set_={"body": insert.excluded.body}
+    )
     return statement
 
 

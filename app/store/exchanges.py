@@ -15,6 +15,7 @@ _SELECT = select(_e.pk, _e.message_id, _e.position, _e.turn, _e.outcome, _e.crea
 _OWN = _SELECT.filter_by(conversation=bindparam("conversation"))
 _BETWEEN = _OWN.where(_e.position >= bindparam("start"), _e.position < bindparam("stop"))
 _DEEPEST = _BETWEEN.order_by(_e.position.desc(), _e.pk.desc()).limit(bindparam("limit"))
+_AT = _OWN.where(_e.position.in_(bindparam("positions", expanding=True))).order_by(_e.pk)
 _INSERT = insert(exchanges)
 _OUTCOME = msgspec.json.Decoder(Outcome)
 
@@ -35,11 +36,18 @@ def decode(outcome: bytes) -> Outcome:
 
 
 def _records(rows: Sequence[Any]) -> list[ExchangeRecord]:
-    return [ExchangeRecord(pk, Anchor(*anchor), outcome, created_at) for pk, *anchor, outcome, created_at in rows]
+    return [
+        ExchangeRecord(pk, Anchor(*anchor), outcome, created_at) for pk, *anchor, outcome, created_at in rows
+    ]
 
 
 def add(
-    connection: Connection, conversation: int, anchor: Anchor, outcome: bytes, response_id: str | None, now: float
+    connection: Connection,
+    conversation: int,
+    anchor: Anchor,
+    outcome: bytes,
+    response_id: str | None,
+    now: float,
 ) -> None:
     values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": outcome}
     connection.execute(
@@ -53,6 +61,11 @@ def within(
     """Those on any branch whose replies end in a range of positions: the deepest, then the newest, first."""
     values = {"conversation": conversation, "start": start, "stop": stop, "limit": limit}
     return _records(connection.execute(_DEEPEST, values).all())
+
+
+def at(connection: Connection, conversation: int, positions: Sequence[int]) -> list[ExchangeRecord]:
+    """Those on any branch whose replies end at the positions, oldest first."""
+    return _records(connection.execute(_AT, {"conversation": conversation, "positions": positions}).all())
 
 
 def nearest(connection: Connection, conversation: int, history: History) -> ExchangeRecord | None:

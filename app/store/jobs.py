@@ -1,5 +1,6 @@
 """The summary that a conversation is having written, or last failed to. A lease says who is writing it."""
 
+import time
 from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
@@ -7,6 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from app.store import conversations
 from app.store.tables import summary_jobs
 
+_MOST_FAILURES = 10
 _JOB = select(summary_jobs).filter_by(conversation=bindparam("conversation"))
 
 
@@ -17,12 +19,20 @@ class Job:
     """None while nobody is writing."""
     turn: int
     failures: int
-    compaction: int | None
     error: str | None
     needs_credential: bool
     """It failed for want of a caller's credential, so a caller who brings one need not wait."""
-    due_at: float | None
-    """When the lease runs out, or the next attempt is due. None: only a request starts another."""
+    due_at: float
+    """When the lease runs out, or the next attempt may start."""
+
+    @property
+    def running(self) -> bool:
+        return self.lease is not None and self.due_at > time.time()
+
+    @property
+    def retried_unprompted(self) -> bool:
+        """Otherwise only a request starts another attempt."""
+        return self.failures < _MOST_FAILURES and not self.needs_credential
 
 
 def of(connection: Connection, conversation: int) -> Job | None:
@@ -47,5 +57,7 @@ def renew(connection: Connection, job: Job, until: float) -> bool:
 
 
 def overdue(connection: Connection, moment: float, limit: int) -> list[int]:
-    due = select(summary_jobs.c.conversation).where(summary_jobs.c.due_at < moment)
-    return list(connection.execute(due.order_by(summary_jobs.c.due_at).limit(limit)).scalars())
+    job = summary_jobs.c
+    retried = (job.failures < _MOST_FAILURES) & ~job.needs_credential
+    due = select(job.conversation).where(job.due_at < moment, job.lease.is_not(None) | retried)
+    return list(connection.execute(due.order_by(job.due_at).limit(limit)).scalars())

@@ -13,7 +13,7 @@ from app.store import conversations
 from app.store.database import upsert
 from app.store.tables import compactions, pins, summaries
 
-_OWNER = {"conversation": bindparam("conversation")}
+_OWNER: dict[str, Any] = {"conversation": bindparam("conversation")}
 _CUTS = select(compactions).filter_by(**_OWNER).order_by(compactions.c.pk)
 _STANDING = _CUTS.where(compactions.c.status.in_(["summarizing", "done"]))
 _PINS = select(pins.c.message_id, pins.c.position, pins.c.turn).filter_by(**_OWNER)
@@ -27,7 +27,12 @@ _SUMMARIES = (
 
 
 def _anchored(conversation: int, anchor: Anchor) -> dict[str, Any]:
-    return {"conversation": conversation, "message_id": anchor.id, "position": anchor.position, "turn": anchor.turn}
+    return {
+        "conversation": conversation,
+        "message_id": anchor.id,
+        "position": anchor.position,
+        "turn": anchor.turn,
+    }
 
 
 def _anchor(row: Any) -> Anchor:
@@ -57,20 +62,25 @@ def set_status(connection: Connection, cut: int, status: CutStatus, error: str |
 def summaries_within(connection: Connection, conversation: int, turn: int) -> Iterator[Summary]:
     """Those on any branch that end at or before a turn: the deepest, then the newest, first."""
     after, limit = {"turn": turn + 1, "pk": 0}, 2
-    while rows := connection.execute(_SUMMARIES, {"conversation": conversation, "limit": limit, **after}).all():
+    while rows := connection.execute(
+        _SUMMARIES, {"conversation": conversation, "limit": limit, **after}
+    ).all():
         for row in rows:
             cleared = range(row.cleared_start, row.cleared_stop)
             yield Summary(row.pk, _anchor(row), cleared, row.compaction, row.text, row.tokens)
         after, limit = {"turn": rows[-1].turn, "pk": rows[-1].pk}, 100
 
 
-def add_summary(
-    connection: Connection, conversation: int, anchor: Anchor, cleared: range, compaction: int | None, text: str
-) -> None:
-    values = {"cleared_start": cleared.start, "cleared_stop": cleared.stop, "compaction": compaction}
-    connection.execute(
-        insert(summaries), values | _anchored(conversation, anchor) | {"text": text, "tokens": estimate(text)}
-    )
+def add_summary(connection: Connection, conversation: int, summary: Summary) -> None:
+    values = {
+        **_anchored(conversation, summary.anchor),
+        "cleared_start": summary.cleared.start,
+        "cleared_stop": summary.cleared.stop,
+        "compaction": summary.compaction_id,
+        "text": summary.text,
+        "tokens": summary.tokens,
+    }
+    connection.execute(insert(summaries), values)
     conversations.change(connection, conversation, marked=True)
 
 
@@ -87,7 +97,9 @@ def remove_summaries_of(connection: Connection, conversation: int, cut: int) -> 
 
 
 def summary_text_of(connection: Connection, conversation: int, cut: ManualCut) -> str | None:
-    chosen = select(summaries.c.text).filter_by(conversation=conversation, turn=cut.anchor.turn, compaction=cut.id)
+    chosen = select(summaries.c.text).filter_by(
+        conversation=conversation, turn=cut.anchor.turn, compaction=cut.id
+    )
     return connection.execute(chosen.order_by(summaries.c.pk.desc()).limit(1)).scalar()
 
 

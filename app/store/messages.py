@@ -149,7 +149,12 @@ def leave_main(connection: Connection, conversation: int, start: int) -> None:
 
 
 def page(
-    connection: Connection, conversation: int, query: str | None, start: int | None, newest_first: bool, limit: int
+    connection: Connection,
+    conversation: int,
+    query: str | None,
+    start: int | None,
+    newest_first: bool,
+    limit: int,
 ) -> list[Node]:
     chosen = _NODE.filter_by(conversation=conversation).where(_m.on_main)
     if query:
@@ -165,7 +170,9 @@ def everything(connection: Connection, conversation: int) -> list[Node]:
     return [_node(row) for row in connection.execute(chosen)]
 
 
-def items(connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]) -> dict[str, bytes]:
+def items(
+    connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]
+) -> dict[str, bytes]:
     """The bodies of the Responses items with these ids."""
     chosen = (
         select(_m.item_id, _m.body)

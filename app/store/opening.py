@@ -16,21 +16,19 @@ from app.store.database import Database
 _MIGRATION_LOCK = 0x6375746C696E65  # "cutline"
 
 
-async def open_database(settings: Settings) -> Database:
+async def migrate(settings: Settings) -> None:
     try:
         database = connect(settings)
         try:
-            await database.write(_migrate)
-        except BaseException:
+            await database.write(_upgrade)
+        finally:
             await database.close()
-            raise
     except CommandError as error:
         raise StartupError(f"The database was written by a newer Cutline: {error}") from None
     except (DatabaseUnavailable, SQLAlchemyError, OSError, ValueError) as error:
         cause = error.__cause__ or error
         reason = str(getattr(cause, "orig", None) or cause).partition("\n")[0] or "no answer"
         raise StartupError(f"CUTLINE_DATABASE_URL: cannot open the database: {reason}") from None
-    return database
 
 
 def connect(settings: Settings) -> Database:
@@ -49,7 +47,7 @@ def connect(settings: Settings) -> Database:
     return Sqlite(path)
 
 
-def _migrate(connection: Connection) -> None:
+def _upgrade(connection: Connection) -> None:
     # Replicas that start together take turns. On SQLite the write transaction itself is the lock.
     if connection.dialect.name == "postgresql":
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})

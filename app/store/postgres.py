@@ -24,12 +24,18 @@ def _engine(url: str, pool_size: int, timeout: float) -> AsyncEngine:
 
     async def connect() -> asyncpg.Connection:
         try:
-            return await asyncpg.connect(f"{address}?{options}", timeout=timeout, command_timeout=_STATEMENT_SECONDS)
+            return await asyncpg.connect(
+                f"{address}?{options}", timeout=timeout, command_timeout=_STATEMENT_SECONDS
+            )
         except (asyncpg.PostgresError, asyncpg.InterfaceError, ValueError) as error:
             raise ConnectionError(str(error)) from error
 
     return create_async_engine(
-        "postgresql+asyncpg://", async_creator=connect, pool_size=pool_size, max_overflow=0, hide_parameters=True
+        "postgresql+asyncpg://",
+        async_creator=connect,
+        pool_size=pool_size,
+        max_overflow=0,
+        hide_parameters=True,
     )
 
 

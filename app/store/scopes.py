@@ -7,7 +7,6 @@ from sqlalchemy import Connection, Row, and_, bindparam, or_, select, update
 from app.store.database import upsert
 from app.store.tables import scopes
 
-
 _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
     or_(
         and_(scopes.c.workspace == "", scopes.c.agent == ""),
@@ -46,7 +45,11 @@ def names(
     connection: Connection, workspace: str | None, only: str | None, after: str, limit: int
 ) -> list[Row[str, float]]:
     """A workspace's agents, or with no workspace the workspaces themselves."""
-    name, level = (scopes.c.workspace, scopes.c.agent == "") if workspace is None else (scopes.c.agent, scopes.c.workspace == workspace)
+    name, level = (
+        (scopes.c.workspace, scopes.c.agent == "")
+        if workspace is None
+        else (scopes.c.agent, scopes.c.workspace == workspace)
+    )
     query = select(name, scopes.c.created_at).where(level, name != "", name > after)
     if only:
         query = query.where(name == only)

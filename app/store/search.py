@@ -40,7 +40,9 @@ def matches(connection: Connection, query: str, conversation: int | None = None)
     return _matching(dialect, bindparam("terms", _all_of(dialect, scoped)))
 
 
-def postings(connection: Connection, conversation: int, terms: Sequence[str], stop: int) -> dict[str, Postings]:
+def postings(
+    connection: Connection, conversation: int, terms: Sequence[str], stop: int
+) -> dict[str, Postings]:
     """For each term, the messages before position `stop` that hold it."""
     dialect = connection.dialect.name
     if dialect == "postgresql":
@@ -63,7 +65,11 @@ def _postings(dialect: str) -> Select[int, int]:
     query = select(messages.c.position, messages.c.tokens).limit(bindparam("limit"))
     if dialect == "postgresql":
         return query.where(_matching(dialect, bindparam("terms")))
-    return query.select_from(_fts).join(messages, messages.c.pk == _fts.c.rowid).where(_fts_match(bindparam("terms")))
+    return (
+        query.select_from(_fts)
+        .join(messages, messages.c.pk == _fts.c.rowid)
+        .where(_fts_match(bindparam("terms")))
+    )
 
 
 def _matching(dialect: str, terms: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -178,10 +178,9 @@ summary_jobs = Table(
     _owner(primary_key=True),
     Column("lease", Text),
     *_required(Integer, "turn", "failures"),
-    Column("compaction", BigInteger),
     Column("error", ExactText),
     *_required(Boolean, "needs_credential"),
-    Column("due_at", Double),
+    *_required(Double, "due_at"),
 )
 
 pins = Table(

@@ -18,8 +18,23 @@ from app.views import Api
 
 Headers = list[tuple[bytes, bytes]]
 
-_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"content-length"}
-_CREDENTIALS = {b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key", b"openai-organization", b"openai-project"}
+_HOP_BY_HOP = {
+    b"connection",
+    b"keep-alive",
+    b"te",
+    b"trailer",
+    b"transfer-encoding",
+    b"upgrade",
+    b"content-length",
+}
+_CREDENTIALS = {
+    b"authorization",
+    b"x-api-key",
+    b"api-key",
+    b"x-goog-api-key",
+    b"openai-organization",
+    b"openai-project",
+}
 _NOT_FORWARDED = {
     *_HOP_BY_HOP,
     *_CREDENTIALS,
@@ -36,7 +51,7 @@ def credential_in(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 
 def forwardable(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return [header for header in headers if header[0] not in _NOT_FORWARDED]
+    return [header for header in headers if header[0] not in _NOT_FORWARDED and header[0][:4] != b"sec-"]
 
 
 class Answer:
@@ -53,6 +68,7 @@ class Answer:
             if header[0] not in _NOT_RELAYED and not header[0].startswith(_NOT_RELAYED_PREFIXES)
         ]
         self.content_type = dict(lowered).get(b"content-type", b"")
+        self.is_stream = b"event-stream" in self.content_type
 
     async def chunks(self) -> AsyncIterator[bytes]:
         with _translated("broke off its reply", "upstream_interrupted"):
@@ -116,7 +132,9 @@ class Upstream:
         url = f"{self.root if at_root else self.url}/{path}"
         if query := "&".join(filter(None, [self._query, query])):
             url = f"{url}?{query}"
-        request = httpx.Request(method, url, headers=sent, content=body, extensions={"timeout": self.timeouts})
+        request = httpx.Request(
+            method, url, headers=sent, content=body, extensions={"timeout": self.timeouts}
+        )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
         with _translated("cannot be reached", "upstream_unreachable"):
             return Answer(await self.transport.handle_async_request(request))
@@ -126,10 +144,14 @@ class Upstreams:
     def __init__(self, settings: Settings) -> None:
         timeouts = {"connect": settings.connect_timeout, "read": settings.upstream_timeout}
         if settings.demo:
-            self.all = [Upstream("http://demo.invalid/v1", None, ["*"], None, False, demo_transport(), timeouts)]
+            self.all = [
+                Upstream("http://demo.invalid/v1", None, ["*"], None, False, demo_transport(), timeouts)
+            ]
             return
         self.all = [
-            Upstream(extra.url, extra.api_key, extra.models, extra.api, False, _transport(extra.url), timeouts)
+            Upstream(
+                extra.url, extra.api_key, extra.models, extra.api, False, _transport(extra.url), timeouts
+            )
             for extra in settings.upstreams
         ]
         url, key = settings.upstream_url, settings.upstream_api_key
@@ -137,7 +159,9 @@ class Upstreams:
 
     def serving(self, model: str) -> Upstream:
         """The first whose patterns match. The default upstream comes last and matches all."""
-        return next(upstream for upstream in self.all if any(fnmatchcase(model, glob) for glob in upstream.models))
+        return next(
+            upstream for upstream in self.all if any(fnmatchcase(model, glob) for glob in upstream.models)
+        )
 
     async def close(self) -> None:
         for upstream in self.all:

@@ -29,7 +29,13 @@ async def _answer(call: httpx.Request) -> httpx.Response:
     path = call.url.path.removeprefix("/v1/")
     if path == "models":
         models = [
-            {"id": name, "object": "model", "created": 0, "owned_by": "cutline-demo", "context_length": window}
+            {
+                "id": name,
+                "object": "model",
+                "created": 0,
+                "owned_by": "cutline-demo",
+                "context_length": window,
+            }
             for name, window in _WINDOWS.items()
         ]
         return _json(200, {"object": "list", "data": models})

@@ -45,7 +45,13 @@ def _messages(key: str, model: str, text: str, prompt: int, completion: int) -> 
 
 def _responses(key: str, model: str, text: str, prompt: int, completion: int) -> Shaped:
     part = {"type": "output_text", "text": text, "annotations": []}
-    item = {"id": f"msg_{key}", "type": "message", "role": "assistant", "status": "completed", "content": [part]}
+    item = {
+        "id": f"msg_{key}",
+        "type": "message",
+        "role": "assistant",
+        "status": "completed",
+        "content": [part],
+    }
     head = {"id": f"resp_{key}", "object": "response", "created_at": int(time.time()), "model": model}
     usage = {"input_tokens": prompt, "output_tokens": completion, "total_tokens": prompt + completion}
     body = {**head, "status": "completed", "output": [item], "usage": usage}
@@ -54,7 +60,10 @@ def _responses(key: str, model: str, text: str, prompt: int, completion: int) ->
         {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}},
         {"type": "response.output_item.added", "output_index": 0, "item": {**item, "content": []}},
         {"type": "response.content_part.added", **place, "part": {**part, "text": ""}},
-        *({"type": "response.output_text.delta", **place, "delta": word, "logprobs": []} for word in _words(text)),
+        *(
+            {"type": "response.output_text.delta", **place, "delta": word, "logprobs": []}
+            for word in _words(text)
+        ),
         {"type": "response.output_text.done", **place, "text": text, "logprobs": []},
         {"type": "response.content_part.done", **place, "part": part},
         {"type": "response.output_item.done", "output_index": 0, "item": item},

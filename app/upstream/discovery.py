@@ -27,13 +27,17 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
     async def get(path: str, query: str = "", at_root: bool = True) -> Json:
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
-                answer = await upstream.call("GET", path, api=api, credential=credential, query=query, at_root=at_root)
+                answer = await upstream.call(
+                    "GET", path, api=api, credential=credential, query=query, at_root=at_root
+                )
                 body = await answer.read()
         except (UpstreamFailed, TimeoutError):
             return {}
         return jsontext.loads_object(body) if answer.ok else {}
 
-    listed = jsontext.objects_in((await get("models", "limit=1000" * (api == "messages"), at_root=False)).get("data"))
+    listed = jsontext.objects_in(
+        (await get("models", "limit=1000" * (api == "messages"), at_root=False)).get("data")
+    )
     # llama.cpp serves its one model under any name.
     only = [entry for entry in listed if len(listed) == 1 and entry.get("owned_by") == "llamacpp"]
     if window := _window_in(_named(listed, model) or only):
@@ -41,7 +45,9 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
     # Ollama's other routes give the size that a model was trained for, not the one it is loaded with.
     if window := _window_in(_named(jsontext.objects_in((await get("api/ps")).get("models")), model)):
         return window
-    if window := count_at(await get("props", f"model={quote(model)}"), "default_generation_settings", "n_ctx"):
+    if window := count_at(
+        await get("props", f"model={quote(model)}"), "default_generation_settings", "n_ctx"
+    ):
         return window
     for entry in jsontext.objects_in((await get("api/v1/models")).get("models")):  # LM Studio
         for instance in jsontext.objects_in(entry.get("loaded_instances")):
@@ -50,9 +56,13 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
     return None
 
 
+def load_table() -> None:
+    """The table is slow to load, so that is done after start-up and before a request needs it."""
+    tabled_window("")
+
+
 @lru_cache(maxsize=1024)
 def tabled_window(model: str) -> int | None:
-    # Imported here, since the table costs memory and start-up time that many deployments never need.
     from genai_prices import Usage, calc_price
 
     try:

@@ -7,7 +7,8 @@ from app import jsontext
 from app.dialects.content import strings_in
 
 _RATE_LIMIT = re.compile(
-    r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl|too many requests|credit|billing|please wait"
+    r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl|too many requests"
+    r"|credit|billing|please wait"
 )
 # An error about one parameter or one attachment, which no cut would cure.
 _OTHER_FAULT = re.compile(
@@ -16,7 +17,10 @@ _OTHER_FAULT = re.compile(
     r"|\bmax.(completion.|output.|new.)?tokens\W{1,4}(is too large|must be|\d+ >)|\bbytes\b|deadline"
 )
 _SUBJECT = r"(context|prompt|input|messages?|conversation|history|tokens?|sequence|window)"
-_EXCESS = r"(exceed|too.(long|large|big|many)|(long|larg|great|bigg|mor)er? than|overflow|(not|n't) fit|over the|beyond|surpass)"
+_EXCESS = (
+    r"(exceed|too.(long|large|big|many)|(long|larg|great|bigg|mor)er? than|overflow|(not|n't) fit"
+    r"|over the|beyond|surpass)"
+)
 _OVERFLOW = re.compile(
     rf"{_SUBJECT}\b.{{0,100}}{_EXCESS}|{_EXCESS}.{{0,100}}{_SUBJECT}"
     r"|maximum (context|prompt|input|sequence) (length|size|window)|context (length|window|size) of only"
@@ -31,7 +35,8 @@ _LIMITS = [
         rf"\bn.ctx\W+{_NUMBER}",
         rf"\d (?:tokens )?> {_NUMBER}",
         rf"\b{_NUMBER}(?:[ -]tokens?)? (?:maximum|context|limit|window)",
-        rf"(?:context|model|sequence|prompt|input).(?:length|size|window|limit|len)\W+(?:is |of |only |at )*{_NUMBER}",
+        rf"(?:context|model|sequence|prompt|input).(?:length|size|window|limit|len)"
+        rf"\W+(?:is |of |only |at )*{_NUMBER}",
         rf"\b(?:maximum|max|limit|allowed|at most|only|supports|up to|window)\b[^\d.,;]{{0,40}}{_NUMBER}",
         rf"<= {_NUMBER}",
     )
@@ -53,11 +58,20 @@ def error_text(body: bytes) -> str:
         return body[:4000].decode(errors="replace")
 
 
+def error_message(body: bytes) -> str:
+    """An error's sentence for people, without its codes where the shape is the usual one."""
+    message = jsontext.as_object(jsontext.loads_object(body).get("error")).get("message")
+    return message if isinstance(message, str) else error_text(body)
+
+
 def overflow_in(status: int, body: bytes) -> Overflow | None:
     if status in (401, 402, 403, 404, 408, 429, 503, 504):
         return None
-    # A failed Responses event repeats the whole request, whose words say nothing of the error.
-    failed = jsontext.as_object(jsontext.loads_object(body).get("response"))
+    # A failed response repeats the whole request, whose words say nothing of the error.
+    document = jsontext.loads_object(body)
+    failed = jsontext.as_object(
+        document if document.get("object") == "response" else document.get("response")
+    )
     text = error_text(jsontext.dumps(failed.get("error")) if failed else body)[:4000].lower()
     text = re.sub(r"(?<=\d),(?=\d{3})", "", text.replace("_", " "))
     if _RATE_LIMIT.search(text) or not _OVERFLOW.search(text):

@@ -1,0 +1,92 @@
+"""The parts of the OpenAPI file that FastAPI cannot derive from the routes."""
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from app.api.bodies import Body, ConversationImport
+from app.api.policies import PolicyPatch
+from app.jsontext import Json
+from app.names import LONGEST_NAME, NAME_PATTERN
+from app.views import ErrorEnvelope
+
+INTRODUCTION = (
+    "Cutline stands between an LLM client and an LLM API. It stores each conversation whole, sends the model "
+    "a context that fits, and shows where the cut fell. A key is needed only when `CUTLINE_ADMIN_KEY` is set."
+)
+
+ERRORS: dict[int | str, dict[str, Any]] = {
+    status: {"model": ErrorEnvelope, "description": description}
+    for status, description in {
+        400: "The body is not JSON.",
+        401: "The key is missing or wrong.",
+        403: "The key belongs to another scope.",
+        404: "There is no such conversation, message or key.",
+        409: "The conversation's state does not allow it; `code` says why.",
+        413: "The body is too large.",
+        422: "A value is wrong; `param` names it.",
+        503: "The database is unavailable.",
+    }.items()
+}
+
+_PROXIED = {
+    "chat/completions": ("create_chat_completion", "OpenAI's Chat Completions"),
+    "responses": ("create_response", "OpenAI's Responses"),
+    "messages": ("create_message", "Anthropic's Messages"),
+}
+_NAME = {"type": "string", "pattern": NAME_PATTERN, "maxLength": LONGEST_NAME}
+_HEADERS = {
+    "X-Workspace": (_NAME, "The key's workspace, else `default`, unless given."),
+    "X-Agent": (_NAME, "The key's agent, else `default`, unless given."),
+    "X-Conversation-Id": (_NAME, "Without one, the conversation is recognised by its history."),
+    "X-History": (
+        {"type": "string", "enum": ["full", "append"]},
+        "`append`: the request holds only new messages.",
+    ),
+}
+
+
+def complete(app: FastAPI) -> None:
+    derive = app.openapi
+
+    def described() -> Json:
+        document = derive()
+        components = document["components"]
+        schemas = components["schemas"]
+        schemas["ConversationImport"] = ConversationImport.model_json_schema()
+        # Generated clients send a field's default when it is left out, which would set a whole policy.
+        for name in (PolicyPatch.__name__, *(body.__name__ for body in Body.__subclasses__())):
+            for field in schemas[name]["properties"].values():
+                field.pop("default", None)
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}, {}]
+        document["paths"] |= {f"/v1/{path}": {"post": _proxied(*names)} for path, names in _PROXIED.items()}
+        return document
+
+    app.openapi = described  # type: ignore[method-assign]
+
+
+def _proxied(operation_id: str, api: str) -> Json:
+    anything = {"application/json": {"schema": {"type": "object", "additionalProperties": True}}}
+    return {
+        "tags": ["proxy"],
+        "operationId": operation_id,
+        "summary": operation_id.replace("_", " ").title(),
+        "description": f"{api}, with the context cut by policy. Bodies and errors are the upstream's own.",
+        "parameters": [
+            {"name": name, "in": "header", "schema": schema, "description": description}
+            for name, (schema, description) in _HEADERS.items()
+        ],
+        "requestBody": {"required": True, "content": anything},
+        "responses": {
+            "200": {
+                "description": "The upstream's reply; with `stream`, its events.",
+                "headers": {
+                    "X-Conversation-Id": {"schema": {"type": "string"}},
+                    "X-Context-Hidden-Turns": {"schema": {"type": "integer"}},
+                },
+                "content": anything,
+            },
+            "default": {"description": "An error, in this API's envelope.", "content": anything},
+        },
+    }

@@ -1,0 +1,59 @@
+"""Every error in its caller's envelope."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app import jsontext
+from app.dialects import DIALECTS
+from app.errors import CutlineError, Invalid
+from app.names import NAME_PATTERN, NAME_RULE
+
+_MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+)?/v1/messages(/|$)")
+
+
+def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | None = None) -> Response:
+    body = DIALECTS["messages" if _MESSAGES_PATH.match(path) else "chat"].error_body(error)
+    # The official SDKs would send a request again after a 409, which a moment's wait does not cure.
+    advice = {
+        401: {"www-authenticate": "Bearer"},
+        409: {"x-should-retry": "false"},
+        503: {"retry-after": "1"},
+    }
+    return Response(
+        jsontext.dumps(body), error.status, headers or advice.get(error.status), "application/json"
+    )
+
+
+def invalid(problems: Sequence[Any], skip: int = 0) -> Invalid:
+    """The first of pydantic's complaints. `skip` leaves out that many steps of its location."""
+    first = problems[0]
+    param = ".".join(map(str, first["loc"][skip:])) or "body"
+    if first.get("ctx", {}).get("pattern") == NAME_PATTERN:
+        return Invalid(param, NAME_RULE)
+    if first["type"] == "extra_forbidden":
+        return Invalid(param, "is not a known field")
+    if first["loc"][-1:] == ("field",):
+        return Invalid(param, f"{first['input']} is not a policy field")
+    return Invalid(
+        param, first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("Field ")
+    )
+
+
+async def _not_valid(request: Request, error: RequestValidationError) -> Response:
+    return error_response(request.scope["path"], invalid(error.errors(), skip=1))
+
+
+async def _no_such_route(request: Request, error: HTTPException) -> Response:
+    known = CutlineError(f"{error.detail}: {request.method} {request.scope['path']}")
+    known.status, known.type = error.status_code, "invalid_request_error"
+    known.code = str(error.detail).lower().replace(" ", "_")
+    return error_response(request.scope["path"], known, error.headers)
+
+
+handlers: dict[Any, Any] = {RequestValidationError: _not_valid, HTTPException: _no_such_route}

@@ -1,0 +1,94 @@
+"""The `cutline` command."""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+import tempfile
+from importlib.metadata import version
+
+import uvicorn
+
+from app import logs
+from app.api.origins import is_loopback
+from app.metrics import SHARED_FOLDER
+from app.settings import PREFIX, Settings, StartupError, load_settings
+from app.store.opening import migrate
+
+_FLAGS = {"upstream": "upstream_url"}
+# Longer than the idle time of common clients and load balancers, so that they close a connection first.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def main() -> None:
+    flags = vars(_parser().parse_args())
+    del flags["command"]
+    # Workers are new processes, which get their settings through the environment.
+    os.environ.update({PREFIX + _FLAGS.get(name, name).upper(): str(value) for name, value in flags.items()})
+    try:
+        settings = load_settings()
+        _check_address(settings)
+        asyncio.run(migrate(settings))
+    except StartupError as error:
+        sys.exit(f"cutline: {error}")
+    with contextlib.suppress(KeyboardInterrupt):
+        _serve(settings)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="cutline", description="A context-managing proxy for LLM APIs.")
+    parser.add_argument("--version", action="version", version=version("cutline"))
+    serve = parser.add_subparsers(dest="command", required=True).add_parser(
+        "serve",
+        help="run the proxy, the REST API and the console",
+        epilog="Other settings are CUTLINE_* variables, in the environment or in a .env file.",
+        argument_default=argparse.SUPPRESS,
+    )
+    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", help="default: 8700")
+    serve.add_argument("--upstream", metavar="URL", help="the LLM API's base URL (default: OpenAI's)")
+    serve.add_argument("--database-url", metavar="URL", help="default: a SQLite file in your data folder")
+    serve.add_argument("--workers", metavar="N", help="processes to run (default: 1)")
+    serve.add_argument(
+        "--demo", action="store_true", help="use a built-in stand-in model, with no key or network"
+    )
+    serve.add_argument("--no-auth", action="store_true", help="serve beyond loopback without an admin key")
+    return parser
+
+
+def _check_address(settings: Settings) -> None:
+    host, port = settings.host, settings.port
+    if not (settings.admin_key or settings.no_auth or is_loopback(host)):
+        raise StartupError(f"To listen on {host}, set CUTLINE_ADMIN_KEY, or pass --no-auth to let anyone in.")
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise StartupError(f"Cannot listen on {host} port {port}: {reason}") from None
+
+
+def _serve(settings: Settings) -> None:
+    logs.configure(settings.log_level)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    logs.log.info("serving", extra={"fields": {"url": f"http://{host}:{settings.port}"}})
+    with contextlib.ExitStack() as stack:
+        if settings.workers > 1:
+            os.environ[SHARED_FOLDER] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="cutline-metrics-")
+            )
+        uvicorn.run(
+            "app.main:from_environment",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=settings.shutdown_timeout,
+        )

@@ -1,0 +1,36 @@
+"""Logs: one JSON object to a line, on standard error."""
+
+import logging
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from app import jsontext
+
+log = logging.getLogger("cutline")
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "event": record.getMessage(),
+            "request_id": request_id.get(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            # An exception's own text may quote a message or a key, so only its type and place are logged.
+            frames = traceback.extract_tb(error.__traceback__)
+            line["error"] = type(error).__name__
+            line["stack"] = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]
+        return jsontext.dumps(line).decode()
+
+
+def configure(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    # Libraries stay at warnings, since their debug lines hold URLs, headers and query parameters.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    log.setLevel(level.upper())

@@ -1,0 +1,22 @@
+"""The names of workspaces and agents, and the ids of conversations."""
+
+import re
+
+from app.errors import Invalid
+
+DEFAULT = "default"
+LONGEST_NAME = 200
+NAME_PATTERN = r"^\.*[A-Za-z0-9_:@-][A-Za-z0-9._:@-]*$"
+NAME_RULE = f"must be 1 to {LONGEST_NAME} of A-Z a-z 0-9 . _ : @ -, and not only dots"
+
+_NAME = re.compile(NAME_PATTERN)
+
+
+def is_name(text: str) -> bool:
+    return len(text) <= LONGEST_NAME and bool(_NAME.fullmatch(text))
+
+
+def checked_name(text: str, param: str) -> str:
+    if not is_name(text):
+        raise Invalid(param, NAME_RULE)
+    return text

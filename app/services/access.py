@@ -1,0 +1,127 @@
+"""Who is calling, and what they may reach."""
+
+import hashlib
+import hmac
+import secrets
+import time
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+from app import views
+from app.errors import Forbidden, NotFound, Unauthorized
+from app.services.pages import Page, moment
+from app.store import conversations, keys, scopes
+from app.store.conversations import ConversationRecord
+from app.store.database import Connection, Database
+from app.store.keys import KeyRecord
+
+# A revoked key works for this long on the replicas that have just seen it.
+_REMEMBERED_SECONDS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The scope of a key. The admin has none, and nor has anyone while authentication is off."""
+
+    workspace: str | None = None
+    agent: str | None = None
+
+    def require_admin(self) -> None:
+        if self.workspace:
+            raise Forbidden("Only the admin key may do this.")
+
+    def require_workspace(self, workspace: str) -> None:
+        if self.workspace not in (None, workspace):
+            raise Forbidden("This key belongs to another workspace.")
+
+    def require_agent(self, agent: str) -> None:
+        if self.agent not in (None, agent):
+            raise Forbidden(f"This key reaches only what belongs to the agent {self.agent}.")
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationRef:
+    """A conversation as a caller names it."""
+
+    caller: Caller
+    workspace: str
+    id: str
+
+    def find(self, connection: Connection) -> ConversationRecord:
+        return self._checked(conversations.by_id(connection, self.workspace, self.id))
+
+    def lock(self, connection: Connection) -> ConversationRecord:
+        return self._checked(conversations.lock(connection, self.find(connection).pk))
+
+    def _checked(self, conversation: ConversationRecord | None) -> ConversationRecord:
+        if not conversation:
+            message = f"The workspace {self.workspace} has no conversation {self.id}."
+            raise NotFound(message, code="conversation_not_found")
+        self.caller.require_agent(conversation.agent)
+        return conversation
+
+
+class Keys:
+    def __init__(self, database: Database, admin_key: str | None) -> None:
+        self._database = database
+        self._admin_key = admin_key.encode() if admin_key else None
+        self._callers: TTLCache[str, Caller] = TTLCache(10_000, _REMEMBERED_SECONDS)
+
+    async def authenticate(self, offered: list[bytes]) -> Caller:
+        """Anthropic's clients may fill both headers, so either can hold the key."""
+        if not self._admin_key:
+            return Caller()
+        for key in offered:
+            if (
+                caller := Caller()
+                if hmac.compare_digest(key, self._admin_key)
+                else await self._holder(_digest(key))
+            ):
+                return caller
+        if offered:
+            raise Unauthorized("This is not a Cutline key, or it has been revoked.")
+        raise Unauthorized("Send a Cutline key, as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
+
+    async def _holder(self, digest: str) -> Caller | None:
+        caller = self._callers.get(digest)
+        if not caller:
+            record = await self._database.read(
+                lambda connection: keys.by_digest(connection, digest), brief=True
+            )
+            if record:
+                caller = self._callers[digest] = Caller(record.workspace, record.agent)
+        return caller
+
+    async def issue(self, workspace: str, agent: str | None) -> views.NewKey:
+        key = f"cutline-{secrets.token_urlsafe(32)}"
+        # The id starts with the time, so that a list in order of id is in order of age.
+        key_id = f"key_{time.time_ns() // 1000:x}{secrets.token_hex(4)}"
+        record = KeyRecord(key_id, _digest(key.encode()), workspace, key[-4:], agent, time.time())
+
+        def add(connection: Connection) -> None:
+            scopes.ensure(connection, workspace, agent or "")
+            keys.add(connection, record)
+
+        await self._database.write(add)
+        return views.NewKey(**vars(_view(record)), key=key)
+
+    async def page_of(self, workspace: str, page: Page) -> views.KeyList:
+        found = await self._database.read(
+            lambda connection: keys.in_workspace(connection, workspace, page.name(), page.limit + 1)
+        )
+        return views.KeyList(*page.cut([_view(record) for record in found], lambda key: key.id))
+
+    async def revoke(self, workspace: str, key_id: str) -> None:
+        if not await self._database.write(lambda connection: keys.remove(connection, workspace, key_id)):
+            raise NotFound(f"The workspace {workspace} has no key {key_id}.", code="key_not_found")
+        self._callers.clear()
+
+
+def _digest(key: bytes) -> str:
+    """A key is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(key).hexdigest()
+
+
+def _view(record: KeyRecord) -> views.Key:
+    return views.Key(record.id, record.workspace, record.agent, record.hint, moment(record.created_at))

@@ -1,0 +1,43 @@
+"""The two ends of a proxied request, with nothing of the web framework in them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from app.services.access import Caller
+from app.upstream.client import Headers
+
+
+@dataclass(slots=True)
+class Call:
+    caller: Caller
+    workspace: str
+    agent: str
+    conversation_id: str | None
+    id_is_foreign: bool
+    """The id came in a known client's own header, so it may span APIs."""
+    append: bool
+    headers: Headers
+    """Those that go upstream."""
+    credential: Headers
+    query: str
+    body: bytes
+
+
+class Client(Protocol):
+    headers: dict[bytes, bytes]
+    """Cutline's own reply headers. They go with an error too."""
+
+    async def start(self, status: int, headers: Headers) -> None: ...
+    async def write(self, data: bytes, *, last: bool = False) -> None: ...
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None: ...
+
+
+@dataclass(slots=True)
+class Rejection:
+    """An upstream's error, held back from the client in case a retry cures it."""
+
+    status: int
+    headers: Headers
+    body: bytes
+    error: bytes
+    """The part of the body that tells the error."""

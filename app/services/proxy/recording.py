@@ -1,0 +1,170 @@
+"""Storing a request with its reply. This is the exchange's one write."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from app import jsontext
+from app.core import usage
+from app.core.history import History
+from app.core.messages import Reading
+from app.core.state import Outcome
+from app.errors import Conflict
+from app.services import storing
+from app.services.branches import Branch, main_history
+from app.services.proxy import identity
+from app.services.proxy.incoming import Continuation, Incoming
+from app.services.proxy.preparing import Lessons, Prepared
+from app.store import conversations, exchanges, marks, messages, scopes
+from app.store.conversations import ConversationRecord
+from app.store.database import Connection
+from app.store.messages import Indexed, MainBranch
+
+
+@dataclass(slots=True)
+class Answered:
+    incoming: Incoming
+    prepared: Prepared
+    lessons: Lessons
+    outcome: Outcome
+    readings: list[Reading]
+    bodies: list[bytes]
+    response_id: str | None
+    indexed: list[Indexed]
+    """For the messages that seemed new when the request was read, the reply's included."""
+
+
+@dataclass(slots=True)
+class Recorded:
+    conversation: ConversationRecord
+    main: History | None
+    """The main branch, if the reply now ends it."""
+
+
+def record(connection: Connection, answered: Answered) -> Recorded | None:
+    """None if the conversation was deleted meanwhile: a late reply must not bring it back."""
+    incoming, place = answered.incoming, answered.prepared.place
+    call = incoming.call
+    if answered.prepared.scope_is_new:
+        scopes.ensure(connection, call.workspace, call.agent)
+    known = place.conversation
+    if not known:
+        if created := _begin(connection, answered, place.id, place.donor):
+            return created
+        known = conversations.by_id(connection, call.workspace, place.id)
+    conversation = known and conversations.lock(connection, known.pk)
+    if not conversation:
+        return None
+    identity.check_joinable(incoming, conversation)
+    if not call.conversation_id and known and conversation.head_id != known.head_id:
+        # With no id, the reply that landed first keeps the conversation, and this one starts another.
+        return _begin(connection, answered, identity.new_id(), conversation)
+    return _extend(connection, answered, conversation)
+
+
+def _begin(
+    connection: Connection, answered: Answered, conversation_id: str, donor: ConversationRecord | None
+) -> Recorded | None:
+    incoming, place, outcome = answered.incoming, answered.prepared.place, answered.outcome
+    dialect, history = incoming.request.dialect, place.history.extended(answered.readings, answered.bodies)
+    conversation = storing.create(
+        connection,
+        id=conversation_id,
+        **incoming.owner,
+        **storing.start_of(dialect, history),
+        **storing.end_of(history, answered.readings[-1]),
+        latest=jsontext.dumps(outcome),
+        totals=usage.added(b"{}", chat=[outcome.usage], summarizer=answered.lessons.summarizer_usage),
+    )
+    if not conversation:
+        return None
+    pk = conversation.pk
+    storing.add_messages(connection, dialect, pk, history, 0, answered.indexed)
+    if place.instructions:
+        conversations.set_instructions(connection, pk, place.instructions.encoded())
+    if donor or answered.lessons.summary:
+        branch = Branch(connection, history, donor, place.moves, answered.lessons.summary)
+        outcome = replace(outcome, compaction_id=_copy_marks(branch, pk).get(outcome.compaction_id))
+        conversations.change(connection, pk, latest=jsontext.dumps(outcome))
+    if donor:
+        exchanges.copy(connection, donor.pk, pk)
+    exchanges.add(
+        connection, pk, history.last.anchor, jsontext.dumps(outcome), answered.response_id, time.time()
+    )
+    return Recorded(conversation, history)
+
+
+def _copy_marks(branch: Branch, pk: int) -> dict[int | None, int | None]:
+    """Give a new conversation copies of what applies to it. Returns each new cut id by the old."""
+    connection = branch.connection
+    ids: dict[int | None, int | None] = {
+        cut.id: marks.add_cut(connection, pk, cut).id for cut in branch.cuts()
+    }
+    for summary in reversed(list(branch.summaries(branch.history.last.turn))):
+        marks.add_summary(
+            connection, pk, dataclasses.replace(summary, compaction_id=ids.get(summary.compaction_id))
+        )
+    for pin in branch.pins():
+        marks.add_pin(connection, pk, pin)
+    return ids
+
+
+def _extend(connection: Connection, answered: Answered, conversation: ConversationRecord) -> Recorded:
+    incoming, place = answered.incoming, answered.prepared.place
+    dialect, pk, now = incoming.request.dialect, conversation.pk, time.time()
+    asked = _asked(connection, answered, conversation)
+    history = asked.extended(answered.readings, answered.bodies)
+    shared = messages.shared_length(connection, pk, conversation.head, history)
+    side = not shared and not place.moves and identity.is_side_request(connection, conversation, asked)
+    outcome = jsontext.dumps(answered.outcome)
+    totals = usage.added(conversation.totals, chat=[answered.outcome.usage])
+
+    if not side and shared <= conversation.head_position:
+        messages.leave_main(connection, pk, shared)
+    storing.add_messages(connection, dialect, pk, history, shared, answered.indexed, on_main=not side)
+    if reworded := place.moves.get(conversation.head_id):
+        marks.move(connection, pk, place.moves)
+        exchanges.add(connection, pk, reworded, conversation.latest, None, conversation.updated_at)
+    exchanges.add(connection, pk, history.last.anchor, outcome, answered.response_id, now)
+    if side:
+        conversations.change(connection, pk, totals=totals, updated_at=now)
+        return Recorded(conversation, None)
+
+    if answered.outcome.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
+        conversations.set_instructions(connection, pk, place.instructions.encoded())
+    conversations.change(
+        connection,
+        pk,
+        **({} if shared else storing.start_of(dialect, history)),
+        **storing.end_of(history, answered.readings[-1]),
+        agent=incoming.call.agent,
+        user_digest=incoming.owner["user_digest"],
+        latest=outcome,
+        totals=totals,
+        updated_at=now,
+    )
+    return Recorded(conversation, history)
+
+
+def _asked(connection: Connection, answered: Answered, conversation: ConversationRecord) -> History:
+    """The request's history, on top of what is stored now."""
+    said, planned = answered.incoming.said, answered.prepared.place.history
+    if not isinstance(said, Continuation):
+        return said
+    if planned.base.id == conversation.head_id:
+        return History(planned.entries, planned.bodies, planned.base, MainBranch(connection, conversation.pk))
+    bodies = answered.incoming.request.bodies
+    if said.after:
+        return messages.history_through(connection, conversation.pk, said.after).extended(
+            said.readings, bodies
+        )
+    # Another append landed first. A whole turn can go after it, but nothing can go inside one.
+    main = main_history(connection, conversation)
+    if main.last.unfinished or not said.readings or said.readings[0].role != "user":
+        raise Conflict(
+            "Another request changed this conversation in the middle of a turn, so this reply was not stored.",
+            code="conversation_changed",
+        )
+    return main.extended(said.readings, bodies)

@@ -1,0 +1,65 @@
+"""What one process shares between its requests. None of it is needed to carry a conversation on."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from cachetools import TTLCache
+
+from app.logs import log
+from app.services.access import Keys
+from app.services.background import Background, report
+from app.services.summaries.summarizer import Summarizer
+from app.services.summaries.worker import SummaryWorker
+from app.services.windows import Windows
+from app.settings import Settings
+from app.store import conversations
+from app.store.opening import connect
+from app.upstream.client import Upstreams
+from app.upstream.discovery import load_table
+
+_RETENTION_BATCH = 20
+_QUIRK_SECONDS = 3600
+
+
+class Runtime:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = database = connect(settings)
+        self.upstreams = Upstreams(settings)
+        self._background = background = Background()
+        self.keys = Keys(database, settings.admin_key)
+        self.windows = Windows(database, self.upstreams, background)
+        self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
+        self.summaries = SummaryWorker(settings, database, self.windows, self.summarizer, background)
+        self.in_flight: dict[int, str] = {}
+        self.quirks: TTLCache[tuple[str, str], bool] = TTLCache(1024, _QUIRK_SECONDS)
+        """The errors, by model, that a change of Cutline's own has caused and that it now avoids."""
+
+    def start(self) -> None:
+        self._background.start(asyncio.to_thread(load_table))
+        self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
+        if days := self.settings.retention_days:
+            seconds = days * 24 * 3600
+            self._background.start(_every(min(max(seconds / 10, 0.2), 600), lambda: self._expire(seconds)))
+
+    async def close(self) -> None:
+        await self._background.close()
+        await self.upstreams.close()
+        await self.database.close()
+
+    async def _expire(self, idle_seconds: float) -> None:
+        since = time.time() - idle_seconds
+        while count := await self.database.write(
+            lambda connection: conversations.remove_idle(connection, since, _RETENTION_BATCH)
+        ):
+            log.info("idle conversations deleted", extra={"fields": {"count": count}})
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await chore()
+        except Exception as error:
+            report(error)
+        await asyncio.sleep(seconds)
