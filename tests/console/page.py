@@ -1,0 +1,81 @@
+"""The console as a person finds things in it: by role and name."""
+
+from playwright.sync_api import expect
+
+from tests.support.checks import ok
+
+
+class Console:
+    def __init__(self, page):
+        self.page = page
+        self.requests, self.faults, self.origins = [], [], ()
+        page.on("request", lambda request: self.requests.append(request))
+        page.on("pageerror", lambda error: self.faults.append(error.message))
+        page.on("console", self._note_blocked_content)
+
+        self.rows = page.get_by_role("navigation", name="Conversations").get_by_role("link")
+        self.transcript = page.get_by_role("region", name="Messages", exact=True)
+        self.messages = self.transcript.get_by_role("article")
+        self.divider = page.get_by_role("region", name="Context boundary")
+        self.usage = page.get_by_role("region", name="Context usage")
+        self.toast = page.get_by_role("status", name="Notifications")
+        self.dialog = page.get_by_role("dialog").last
+        self.box = page.get_by_role("textbox", name="Message", exact=True)
+
+    def _note_blocked_content(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+    def visit(self, server, route=""):
+        self.origins += (f"{server.url}/", f"blob:{server.url}/")
+        return self.page.goto(f"{server.url}/{route and '#' + route}")
+
+    def browse(self, chat):
+        self.visit(chat.server, f"/w/{chat.workspace}")
+
+    def open(self, chat):
+        self.visit(chat.server, f"/w/{chat.workspace}/c/{chat.id}")
+        expect(self.box).to_be_visible()
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    def press(self, name, within=None):
+        self.button(name, within).click()
+
+    def menu_item(self, name):
+        self.press("Conversation actions")
+        return self.page.get_by_role("menuitem", name=name)
+
+    def turn(self, number):
+        return self.transcript.locator(f"[data-turn='{number}']")
+
+    def message(self, text):
+        return self.messages.filter(has_text=text)
+
+    def expect_divider_above(self, turn):
+        expect(self.transcript.locator(".divider + .turn")).to_have_attribute("data-turn", str(turn))
+
+    def send(self, text):
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def setting(self, field):
+        return self.dialog.locator(f"[data-field={field}]")
+
+    def sign_in(self, key):
+        self.page.get_by_label("Key", exact=True).fill(key)
+        self.press("Sign in")
+
+
+def import_turns(chat, turns):
+    """Store a history at once. Turn N is `[qN] Question`, `Answer [aN]`."""
+    messages = [
+        message
+        for turn in range(1, turns + 1)
+        for message in (
+            {"role": "user", "content": f"[q{turn}] Question"},
+            {"role": "assistant", "content": f"Answer [a{turn}]"},
+        )
+    ]
+    ok(chat.rest("PUT", "", {"messages": messages}))

@@ -1,0 +1,74 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.checks import failure, ok
+from tests.support.server import Server
+
+ADMIN_KEY = "admin-key-for-the-console"
+
+
+@pytest.fixture(scope="module")
+def guarded(upstream, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("guarded"), upstream.url, admin_key=ADMIN_KEY) as server:
+        yield server
+
+
+def test_signing_in_needs_a_good_key_and_lasts_until_signing_out(console, page, converse, guarded):
+    chat = converse(server=guarded)
+    chat.say("Private matters")
+    console.browse(chat)
+    console.sign_in("wrong")
+    expect(page.get_by_role("alert")).to_have_text("That key was not accepted.")
+    console.sign_in(ADMIN_KEY)
+    expect(console.rows).to_contain_text("Private matters")
+    page.reload()
+    expect(console.rows).to_contain_text("Private matters")
+
+    console.press("Sign out")
+    expect(console.button("Sign in")).to_be_visible()
+    assert ADMIN_KEY not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    assert not [request.url for request in console.requests if ADMIN_KEY in request.url]
+
+
+def test_the_admin_creates_a_key_sees_it_once_and_revokes_it(console, page, guarded, workspace):
+    console.visit(guarded, f"/w/{workspace}")
+    console.sign_in(ADMIN_KEY)
+    console.press("Keys")
+    expect(console.dialog).to_contain_text("No keys yet")
+    console.dialog.get_by_label("Limit to one agent").fill("helper")
+    console.press("Create key")
+    key = console.dialog.get_by_role("figure", name="New key").locator("code").text_content()
+    with guarded.client(key) as client:
+        access = ok(client.get("/api/v1/access"))
+        assert (access["workspace"], access["agent"]) == (workspace, "helper")
+
+        console.press("Close")
+        console.press("Keys")
+        expect(console.dialog.get_by_role("row", name=key[-4:])).to_contain_text("Agent helper")
+        assert key not in page.content()
+
+        console.press(f"Revoke the key ending in {key[-4:]}")
+        console.press("Revoke")
+        expect(console.dialog).to_contain_text("No keys yet")
+        failure(client.get("/api/v1/access"), 401)
+
+
+def test_an_agents_key_is_offered_only_its_scope_until_it_is_revoked(console, page, converse, guarded):
+    chat = converse(server=guarded, agent="helper")
+    chat.say("Mine")
+    converse(server=guarded, id="other", agent="other").say("Theirs")
+    key = ok(guarded.http.post(f"{chat.workspace_path}/keys", json={"agent": "helper"}))
+    console.visit(guarded)
+    console.sign_in(key["key"])
+    console.rows.click()
+    console.send("Hello")
+    expect(console.turn(2)).to_be_visible()
+    expect(page.get_by_label("Workspace")).to_be_disabled()
+    expect(console.button("Keys")).to_have_count(0)
+    expect(console.button("Provider key")).to_have_count(0)
+    console.press("Settings")
+    expect(console.dialog.get_by_role("radiogroup").locator("label")).to_have_text(["Agent", "Conversation"])
+
+    ok(guarded.http.delete(f"{chat.workspace_path}/keys/{key['id']}"))
+    expect(page.get_by_text("Your key is no longer valid")).to_be_visible()
+    assert "Mine" not in page.content()

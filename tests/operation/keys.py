@@ -1,0 +1,15 @@
+"""Keys, for the tests that turn authentication on."""
+
+from tests.support.checks import ok
+
+ADMIN_KEY = "admin-key-of-the-tests"
+UPSTREAM_KEY = "upstream-key-of-the-tests"
+
+
+def issue_key(server, workspace, agent=None):
+    body = {"agent": agent} if agent else {}
+    return ok(server.http.post(f"/api/v1/workspaces/{workspace}/keys", json=body), 201)
+
+
+def bearer(issued):
+    return {"authorization": f"Bearer {issued['key']}"}

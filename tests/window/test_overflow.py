@@ -1,0 +1,182 @@
+"""An upstream's refusal of a long request is met with a harder cut. Its other errors are relayed."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.checks import ok
+from tests.support.marks import each_strategy, streamed_or_not
+from tests.support.replies import Error, Raw
+from tests.support.sse import event, read_events
+from tests.support.transcript import filler
+from tests.window.histories import QUESTION, WINDOW, outputs, preload, through
+from tests.window.refusals import NOT_OVERFLOWS, OTHER_OVERFLOWS, STATING_THE_LIMIT
+
+TOO_LONG = "Your input exceeds the context window of this model."
+
+
+def refusal(status, body):
+    body = body.replace("LIMIT", str(WINDOW)).replace("SIZE", "6400")
+    return Raw([body.encode()], status, "application/json")
+
+
+@pytest.fixture
+def long_chat(converse, upstream):
+    """A chat whose next request has about 6,400 tokens, to a model whose window nobody has named."""
+
+    def open_chat(api="chat", *, stream=False, **options):
+        chat = converse(api, model=upstream.model(**{"window": WINDOW} | options), stream=stream)
+        preload(chat, [QUESTION] * 30)
+        return chat
+
+    return open_chat
+
+
+def assert_recovered(chat):
+    last = chat.say()
+    assert 1 <= len(chat.model.requests) - 1 <= 3
+    assert last.sent.turns == through(31, last.hidden_turns + 1)
+    assert 0 < last.hidden_turns < 30
+
+
+def assert_relayed(chat, error):
+    chat.model.script(error)
+    response = chat.post()
+    assert (response.status_code, response.content) == (error.status, error.pieces[0])
+    assert len(chat.model.requests) == 1
+    assert chat.say().hidden_turns == 0
+    assert chat.usage()["context_window"] is None
+
+
+@streamed_or_not
+@each_strategy
+def test_an_overflow_is_retried_with_less_and_stored_once(long_chat, api, stream, strategy, summarizer):
+    chat = long_chat(api, stream=stream)
+    chat.policy(strategy=strategy, summarizer_model=summarizer.name)
+    first = chat.say()
+    assert first.hidden_turns > 0
+    assert (1 in first.sent.turns) == (strategy == "keep_opening")
+    assert chat.stored() == chat.transcript
+    assert chat.usage()["totals"]["requests"] == 1
+    chat.talk(8, QUESTION)
+    assert len(chat.model.refused) == 1
+
+
+@pytest.mark.parametrize("style", STATING_THE_LIMIT)
+def test_the_limit_that_an_error_states_becomes_the_window(long_chat, style):
+    chat = long_chat(overflow=refusal(*STATING_THE_LIMIT[style]))
+    assert_recovered(chat)
+    usage = chat.usage()
+    assert (usage["context_window"], usage["context_window_source"]) == (WINDOW, "overflow")
+
+
+@pytest.mark.parametrize("style", OTHER_OVERFLOWS)
+def test_an_overflow_is_known_by_its_kind_whatever_the_wording(long_chat, style):
+    chat = long_chat(overflow=refusal(*OTHER_OVERFLOWS[style]))
+    assert_recovered(chat)
+    assert chat.usage()["context_window"] in (None, WINDOW)
+
+
+@pytest.mark.parametrize("style", NOT_OVERFLOWS)
+def test_rate_limits_and_other_limits_are_relayed_and_teach_nothing(long_chat, style):
+    assert_relayed(long_chat(window=None), refusal(*NOT_OVERFLOWS[style]))
+
+
+def recorded_errors():
+    folder = os.environ.get("CUTLINE_TEST_DATA")
+    if not folder:
+        return [pytest.param(None, marks=pytest.mark.skip(reason="CUTLINE_TEST_DATA is not set"))]
+    lines = [line for path in Path(folder).glob("errors/*.jsonl") for line in path.read_bytes().splitlines()]
+    assert lines, f"{folder} holds no errors"
+    return [pytest.param(record, id=record["id"]) for record in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize("record", recorded_errors())
+def test_a_recorded_error_is_retried_only_if_it_is_an_overflow(long_chat, record):
+    chat = long_chat(record["api"].replace("native", "chat"), window=None)
+    error = Raw([record["body"].encode()], record["status"], "application/json")
+    if record["kind"] == "context_overflow":
+        chat.model.script(error)
+        assert_recovered(chat)
+    else:
+        assert_relayed(chat, error)
+
+
+def streamed_overflow(api):
+    error = {"code": "context_length_exceeded", "type": "invalid_request_error", "message": TOO_LONG}
+    if api == "chat":
+        return [b": PROCESSING\n\n", event({"error": error})]
+    if api == "messages":
+        return [event({"type": "ping"}, True), event({"type": "error", "error": error}, True)]
+    response = {"id": "resp_refused", "object": "response", "status": "in_progress", "output": []}
+    return [
+        event({"type": "response.created", "response": response}, True),
+        event({"type": "response.in_progress", "response": response}, True),
+        event({"type": "response.failed", "response": response | {"status": "failed", "error": error}}, True),
+    ]
+
+
+def test_an_overflow_inside_a_stream_is_retried_unseen(long_chat, api):
+    chat = long_chat(api, stream=True, overflow=Raw(streamed_overflow(api)))
+    last = chat.say()
+    assert chat.model.refused
+    assert chat.read(last.reply).text == "Answer [a31]"
+    assert "resp_refused" not in last.response.text
+    assert TOO_LONG not in last.response.text
+
+
+def test_an_overflow_after_output_is_relayed_and_not_retried(long_chat):
+    chat = long_chat(stream=True, window=None)
+    begun = event({"choices": [{"index": 0, "delta": {"role": "assistant", "content": "Well"}}]})
+    chat.model.script(Raw([begun, *streamed_overflow("chat")]))
+    first, *_, last = read_events(chat.post().content)
+    assert first["choices"][0]["delta"]["content"] == "Well"
+    assert last["error"]["message"] == TOO_LONG
+    assert len(chat.model.requests) == 1
+
+
+@streamed_or_not
+def test_retries_are_bounded_and_each_is_smaller(long_chat, api, stream):
+    chat = long_chat(api, stream=stream, window=None, default=Error(400, TOO_LONG))
+    assert ok(chat.post(), 400)["error"]["message"] == TOO_LONG
+    sizes = [request.tokens for request in chat.model.requests]
+    assert 2 <= len(sizes) <= 6
+    assert sizes == sorted(set(sizes), reverse=True)
+
+
+def test_when_nothing_more_can_go_the_error_is_relayed_and_the_chat_goes_on(converse, upstream, api):
+    chat = converse(api, model=upstream.model(window=WINDOW))
+    chat.talk(3)
+    error = ok(chat.post([chat.question(filler(2 * WINDOW))]), 400)["error"]
+    assert error["message"] == chat.model.refused[-1]
+    assert len(chat.model.refused) <= 2
+    assert chat.stored() == chat.transcript
+    assert chat.say().sent.turns == [1, 2, 3, 4]
+
+
+def test_an_error_without_figures_is_not_run_into_on_every_turn(long_chat):
+    chat = long_chat(overflow=Error(400, TOO_LONG))
+    chat.talk(40, QUESTION)
+    assert len(chat.model.refused) <= 3
+
+
+def test_a_history_many_times_the_window_recovers_without_figures(long_chat):
+    chat = long_chat(overflow=Error(400, TOO_LONG))
+    preload(chat, [QUESTION] * 400)
+    assert chat.say().sent.turns[-1] == 431
+
+
+def test_a_policy_that_names_too_large_a_window_costs_one_refusal(long_chat):
+    chat = long_chat()
+    chat.policy(context_window=100_000)
+    chat.talk(25, QUESTION)
+    assert len(chat.model.refused) == 1
+
+
+def test_an_overflow_within_one_turn_clears_its_outputs(converse, upstream, api):
+    chat = converse(api, model=upstream.model(window=WINDOW))
+    last = chat.say(calls=1, rounds=20, output=filler(400))
+    assert len(chat.model.refused) == 1
+    assert outputs(last.sent)[0] != outputs(last.sent)[-1] == filler(400)
