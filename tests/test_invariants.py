@@ -188,7 +188,9 @@ class Chat(RuleBasedStateMachine):
         assert not self.turns_of(tags_in(context.recalled)) & set(sent)
         if not self.standing and self.policy["strategy"] != "summarize":
             keep, step = self.policy["keep_turns"], self.policy["step_turns"]
-            boundary = 0 if keep is None else max(earlier - keep, 0) // step * step
+            boundary = (
+                0 if keep is None else self.opening + max(earlier - keep - self.opening, 0) // step * step
+            )
             assert sent == [t for t in self.turns if t > boundary or t <= self.opening or t in pinned]
 
     def gap(self, context):

@@ -37,8 +37,8 @@ class Fitter:
     def fit(self, shape: Shape) -> Shape:
         budget = self.budget
         whole = replace(shape, released=())
-        if shape.released and self.size(whole) <= budget.high:
-            return whole
+        if shape.released and self.size(self._least(whole)) <= budget.limit:
+            shape = whole
         size = self.size(shape)
         if size <= budget.high:
             return shape
@@ -61,7 +61,7 @@ class Fitter:
         """The request does not fit at all, so protections give way, the least harmful first."""
         layout, limit = self.layout, self.budget.limit
         may_clear = layout.policy.keep_tool_results is not None
-        least = replace(shape, cut=layout.current - 1, outputs=self._unseen)
+        least = self._least(shape)
         if self.size(least) > limit:
             shape = replace(shape, released=self._release(least))
         if may_clear:
@@ -72,6 +72,10 @@ class Fitter:
         if self.size(shape) > limit:
             shape = self._advance(shape, "arguments", len(layout.history))
         return self._drop_middles(shape) if self.size(shape) > limit else shape
+
+    def _least(self, shape: Shape) -> Shape:
+        """With everything gone that can go before an opening or a pinned turn does."""
+        return replace(shape, cut=self.layout.current - 1, outputs=self._unseen)
 
     @property
     def _unseen(self) -> int:

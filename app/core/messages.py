@@ -106,9 +106,10 @@ def same_turn(stored: Sequence[Reading], resent: Sequence[Reading]) -> bool:
     """Whether two turns differ only by reasoning, or by text that was added to the stored user message."""
 
     def done(turn: Sequence[Reading]) -> list[bytes]:
-        return [
-            each.meaning() for each in turn if each.role in ("assistant", "tool") and not each.only_reasoning
+        acts = [
+            each for each in turn if each.role == "tool" or (each.role == "assistant" and each.transcript)
         ]
+        return [each.meaning() for each in acts]
 
     def media(turn: Sequence[Reading]) -> list[str]:
         return [part.source for each in turn for part in each.parts if part.kind == "media"]

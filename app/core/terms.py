@@ -14,6 +14,7 @@ _UNSPACED = (
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _LONGEST_TERM = 48
+SYMBOL_MARK = "¤"
 
 _STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be been before being but by can could d did do does
@@ -37,7 +38,7 @@ _stemmers = _Stemmers()
 def index_terms(text: str) -> set[str]:
     """Every term that the text can be found by. A symbol is a term too, so `100%` differs from `100`."""
     words, runs, symbols = _split(text)
-    terms = {*_stems(list(set(words))), *[f"¤{ord(symbol):x}" for symbol in symbols]}
+    terms = {*_stems(list(set(words))), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
     for run in runs:
         terms.update(run, _pairs(run))
     return terms

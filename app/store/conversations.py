@@ -135,12 +135,16 @@ def newest(
     chosen = _SELECT.filter_by(workspace=workspace)
     if agent:
         chosen = chosen.filter_by(agent=agent)
-    if query:
-        found = select(messages.c.conversation).where(messages.c.on_main, search.matches(connection, query))
-        chosen = chosen.where(_c.pk.in_(found))
     if before:
         chosen = chosen.where(tuple_(_c.updated_at, _c.pk) < before)
-    return _all(connection, chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit), {})
+    chosen = chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit)
+    if not query:
+        return _all(connection, chosen, {})
+    for condition in search.conditions(connection, query):
+        holders = select(messages.c.conversation).where(messages.c.on_main, condition)
+        if found := _all(connection, chosen.where(_c.pk.in_(holders)), {}):
+            return found
+    return []
 
 
 _INSTRUCTIONS = select(instructions.c.body).filter_by(conversation=bindparam("conversation"))

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, bindparam, func, select, update
+from sqlalchemy import Connection, Executable, bindparam, func, select, true, update
 
 from app.core.history import START, Anchor, Entry, History
 from app.jsontext import Encoded
@@ -157,12 +157,13 @@ def page(
     limit: int,
 ) -> list[Node]:
     chosen = _NODE.filter_by(conversation=conversation).where(_m.on_main)
-    if query:
-        chosen = chosen.where(search.matches(connection, query, conversation))
     if start is not None:
         chosen = chosen.where(_m.position <= start if newest_first else _m.position >= start)
     chosen = chosen.order_by(_m.position.desc() if newest_first else _m.position).limit(limit)
-    return [_node(row) for row in connection.execute(chosen)]
+    for condition in search.conditions(connection, query, conversation) if query else [true()]:
+        if rows := connection.execute(chosen.where(condition)).all():
+            return [_node(row) for row in rows]
+    return []
 
 
 def everything(connection: Connection, conversation: int) -> list[Node]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, cast, column, false, select, table, text
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, cast, column, select, table, text
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from app.core.recall import Postings
-from app.core.terms import index_terms
+from app.core.terms import SYMBOL_MARK, index_terms
 from app.store.tables import messages
 
 # A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
@@ -30,14 +30,21 @@ def terms_of(transcript: str) -> str:
     return terms
 
 
-def matches(connection: Connection, query: str, conversation: int | None = None) -> ColumnElement[bool]:
-    """True of the messages that hold every term of the query. Nothing in a query is syntax."""
+def conditions(
+    connection: Connection, query: str, conversation: int | None = None
+) -> list[ColumnElement[bool]]:
+    """To try in turn: that a message holds the query's words and symbols, then just its words.
+
+    Nothing in a query is syntax.
+    """
+    dialect, scope = connection.dialect.name, [] if conversation is None else [_scope(conversation)]
     terms = sorted(index_terms(query), key=len, reverse=True)[:_MOST_QUERY_TERMS]
-    if not terms:
-        return false()
-    dialect = connection.dialect.name
-    scoped = terms if conversation is None else [_scope(conversation), *terms]
-    return _matching(dialect, bindparam("terms", _all_of(dialect, scoped)))
+    words = [term for term in terms if not term.startswith(SYMBOL_MARK)]
+    return [
+        _matching(dialect, bindparam("terms", _all_of(dialect, [*scope, *each])))
+        for each in ([terms] if words == terms else [terms, words])
+        if each
+    ]
 
 
 def postings(

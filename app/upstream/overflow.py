@@ -14,12 +14,12 @@ _RATE_LIMIT = re.compile(
 _OTHER_FAULT = re.compile(
     r"cannot be greater than max.model.len|string.above.max.length|array.above.max.length|request.too.large"
     r"|\b(image|file|audio|name|description|body|payload|url)\b[^.]{0,40}\b(exceeds?|too (large|long|big))"
-    r"|\bmax.(completion.|output.|new.)?tokens\W{1,4}(is too large|must be|\d+ >)|\bbytes\b|deadline"
+    r"|(?<!\+ `)\bmax.(completion.|output.|new.)?tokens\W{1,4}(is too large|must be|\d+ >)|\bbytes\b|deadline"
 )
 _SUBJECT = r"(context|prompt|input|messages?|conversation|history|tokens?|sequence|window)"
 _EXCESS = (
     r"(exceed|too.(long|large|big|many)|(long|larg|great|bigg|mor)er? than|overflow|(not|n't) fit"
-    r"|over the|beyond|surpass)"
+    r"|over the|beyond|surpass|but (at most|only) \d)"
 )
 _OVERFLOW = re.compile(
     rf"{_SUBJECT}\b.{{0,100}}{_EXCESS}|{_EXCESS}.{{0,100}}{_SUBJECT}"
@@ -36,7 +36,7 @@ _LIMITS = [
         rf"\d (?:tokens )?> {_NUMBER}",
         rf"\b{_NUMBER}(?:[ -]tokens?)? (?:maximum|context|limit|window)",
         rf"(?:context|model|sequence|prompt|input).(?:length|size|window|limit|len)"
-        rf"\W+(?:is |of |only |at )*{_NUMBER}",
+        rf"\W+(?:is |of |only |at )*{_NUMBER}(?! (?:tokens )?(?:is |was )?{_EXCESS})",
         rf"\b(?:maximum|max|limit|allowed|at most|only|supports|up to|window)\b[^\d.,;]{{0,40}}{_NUMBER}",
         rf"<= {_NUMBER}",
     )
@@ -72,11 +72,19 @@ def overflow_in(status: int, body: bytes) -> Overflow | None:
     failed = jsontext.as_object(
         document if document.get("object") == "response" else document.get("response")
     )
-    text = error_text(jsontext.dumps(failed.get("error")) if failed else body)[:4000].lower()
-    text = re.sub(r"(?<=\d),(?=\d{3})", "", text.replace("_", " "))
+    error = jsontext.dumps(failed.get("error")) if failed else body
+    text = _plain_words(error_text(error))
     if _RATE_LIMIT.search(text) or not _OVERFLOW.search(text):
         return None
     if _OTHER_FAULT.search(text) and not re.search(r"context (length|window|limit|size)", text):
         return None
-    limits = (int(match[1]) for pattern in _LIMITS for match in pattern.finditer(text))
+    # The limit may also be a field of its own, which only its key tells from the other figures.
+    texts = (text, _plain_words(error[:4000].decode(errors="replace")))
+    limits = (int(match[1]) for each in texts for pattern in _LIMITS for match in pattern.finditer(each))
     return Overflow(next((limit for limit in limits if limit >= _SMALLEST_WINDOW), None))
+
+
+def _plain_words(text: str) -> str:
+    """Codes in snake or camel case become words, and figures lose their separators."""
+    spaced = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", text[:4000])
+    return re.sub(r"(?<=\d),(?=\d{3})", "", spaced).lower()

@@ -118,8 +118,12 @@ class Report:
 
 @asynccontextmanager
 async def pydantic_ai(address, model, *, api):
-    """Its structured output is a tool call, so each exchange ends on a tool result."""
-    from pydantic_ai import Agent
+    """Its structured output is a tool call, so each exchange ends on a tool result.
+
+    In Messages it would put the next question beside that result, which starts no turn, so there the
+    output is asked for in the prompt.
+    """
+    from pydantic_ai import Agent, PromptedOutput
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -139,7 +143,8 @@ async def pydantic_ai(address, model, *, api):
         else:
             kind = OpenAIResponsesModel if api == "responses" else OpenAIChatModel
             llm = kind(model, provider=OpenAIProvider(openai_client=client))
-        agent = Agent(llm, instructions=INSTRUCTIONS, tools=[lookup], output_type=Report)
+        output = PromptedOutput(Report) if api == "messages" else Report
+        agent = Agent(llm, instructions=INSTRUCTIONS, tools=[lookup], output_type=output)
         yield ask
 
 

@@ -29,6 +29,8 @@ def act(request):
         return Say(calls=[Call(), Call(arguments={"query": "tide"})], reasoning="Look it up")
     if "final_result" in json.dumps(request.body["tools"]):
         return Say(calls=[Call("final_result", {"answer": answer})], reasoning="Now answer")
+    if "JSON" in " ".join(request.instructions):
+        answer = json.dumps({"answer": answer})
     return Say(answer, reasoning="Now answer")
 
 
@@ -63,7 +65,8 @@ async def test_a_streamed_chat_with_tools_goes_through_a_cut_a_compaction_and_an
     sent = chat.model.last
     assert chat.model.refused == []
     assert all(request.body["stream"] for request in chat.model.requests)
-    assert sent.instructions == [INSTRUCTIONS]
+    assert sent.instructions[0].startswith(INSTRUCTIONS)
     assert [part.text for part in sent.parts("result")][-2:] == [lookup("weather"), lookup("tide")]
     assert chat.usage()["prompt_tokens"] == sent.tokens
-    assert chat.get("/export")["branches"] == []
+    # pydantic-ai sends the reasoning items of a model that it does not know back as text.
+    assert bool(chat.get("/export")["branches"]) == (client == "pydantic-ai-responses")

@@ -86,7 +86,8 @@ def test_a_client_that_drops_reasoning_and_ids_stays_in_its_conversation(convers
     assert sent.turns == [2, 3, 4]
     assert [part.text for part in sent.parts("reasoning")] == ["Look it up"]
     assert chat.get()["turns"] == 4
-    assert chat.get("/export")["branches"] == []
+    # Nothing is lost: each reply also stays as the model gave it, with its reasoning.
+    assert [branch["messages"][0]["type"] for branch in chat.get("/export")["branches"]] == ["reasoning"] * 3
 
 
 def test_a_reply_cut_off_in_its_reasoning_does_not_spoil_the_next_request(converse):

@@ -30,7 +30,8 @@ def assert_names(chat, response, field, statuses=(422,)):
 
 
 def test_malformed_json_is_a_400(chat, api):
-    for content in [b"", b"{", b'{"model": "m",}', b'{"model": "\xff"}', b'{"a": 1} {"b": 2}', b'{"a": NaN}']:
+    latin_1 = chat.request().content.replace(b"Question", b"Caf\xe9")
+    for content in [b"", b"{", b'{"model": "m",}', latin_1, b'{"a": 1} {"b": 2}', b'{"a": NaN}']:
         proxy_failure(post_bytes(chat, content), 400, api)
 
 

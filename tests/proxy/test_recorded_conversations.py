@@ -38,5 +38,6 @@ def test_recorded_conversations_replay(converse, upstream, path, strategy):
         assert chat.stored() == [message for message in chat.transcript if message["role"] != "system"]
         turns = chat.get()["turns"]
         assert turns == sum(message["role"] == "user" for message in chat.transcript)
-        kept = 2 if strategy == "keep_opening" else 1
+        # A recording that ends on a call leaves its last turn current, which `keep_turns` does not count.
+        kept = 1 + (strategy == "keep_opening") + bool(chat.transcript[-1].get("tool_calls"))
         assert (chat.boundary() or {"hidden_turns": 0})["hidden_turns"] == max(0, turns - kept)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import anthropic
 import openai
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from tests.support.checks import failure
 from tests.support.recordings import recordings
@@ -38,7 +39,7 @@ def chat_essence(message):
 
 
 def chat_reply(stream):
-    state = openai.lib.streaming.chat.ChatCompletionStreamState()
+    state = ChatCompletionStreamState()
     for chunk in read_events(stream):
         for delta in (choice["delta"] for choice in chunk["choices"]):
             # The SDK cannot add thinking parts to a string.

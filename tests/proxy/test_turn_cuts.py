@@ -99,8 +99,7 @@ def test_each_request_carries_its_own_instructions_whole_and_once(converse, api,
 
     sent = chat.model.last
     assert (sent.body["system"] if api == "messages" else sent.messages[:2]) == chat.instructions
-    assert sent.turns[-6:] == [25, 26, 27, 28, 29, 30]
-    assert len(sent.turns) <= 7
+    assert sent.turns == ([1, *range(18, 31)] if strategy == "keep_opening" else [*range(25, 31)])
     assert chat.get("/export")["branches"] == []
 
 

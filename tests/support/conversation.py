@@ -160,7 +160,10 @@ class Conversation:
 
     def context(self):
         """What the next request would carry."""
-        return self.read(self.get("/context")["messages"])
+        context = self.get("/context")
+        instructions = {"messages": "system", "responses": "instructions"}.get(self.api, "")
+        body = {self.wire.FIELD: context["messages"], instructions: context["instructions"]}
+        return Transcript(self.wire.read(body))
 
     def boundary(self):
         return self.get("/context", include_messages=False)["boundary"]

@@ -17,6 +17,8 @@ from app.store import conversations, exchanges, messages
 from app.store.conversations import ConversationRecord
 from app.store.database import Connection
 
+_MOST_TWINS = 8
+
 InFlight = Mapping[int, str]
 """For the conversations that this process is answering with no id: the last message of the request."""
 
@@ -116,10 +118,15 @@ def _recognise(connection: Connection, incoming: Incoming, history: History, in_
         """Twins part when one is answered, so a busy one is taken only by a retry of the same request."""
         return in_flight.get(conversation.pk, history.last.id) == history.last.id
 
-    candidates = sorted(
-        filter(is_free, conversations.ending_at(connection, incoming.owner, anchor.id)),
-        key=lambda conversation: conversation.pk in in_flight,
-    )
+    def unlikeliness(conversation: ConversationRecord) -> tuple[bool, bool]:
+        """Twins' replies mean the same, but an item id or a signature may still tell them apart."""
+        head = messages.by_id(connection, conversation.pk, conversation.head_id)
+        differs = not head or jsontext.loads(head.body) != jsontext.loads(history.bodies[reply])
+        return differs, conversation.pk in in_flight
+
+    candidates = list(filter(is_free, conversations.ending_at(connection, incoming.owner, anchor.id)))
+    if len(candidates) > 1:
+        candidates = sorted(candidates[:_MOST_TWINS], key=unlikeliness)
     if not candidates:
         key = resume_key(history, reply, _read(dialect, history, reply, reply + 1)[0])
         for conversation in filter(is_free, conversations.resumed_by(connection, incoming.owner, key)):

@@ -164,7 +164,7 @@ def _asked(connection: Connection, answered: Answered, conversation: Conversatio
     main = main_history(connection, conversation)
     if main.last.unfinished or not said.readings or said.readings[0].role != "user":
         raise Conflict(
-            "Another request changed this conversation in the middle of a turn, so this reply was not stored.",
+            "Another request changed this conversation in mid-turn, so this reply was not stored.",
             code="conversation_changed",
         )
     return main.extended(said.readings, bodies)

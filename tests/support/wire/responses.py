@@ -51,7 +51,7 @@ def hides_history(body):
 
 
 def check(body, model):
-    if "include_usage" in (body.get("stream_options") or {}):
+    if "include_usage" in str(body.get("stream_options")):
         raise Refusal("Unknown parameter: 'stream_options.include_usage'")
     for entry in read(body):
         if entry.parts and entry.parts[-1].kind == "reasoning":
