@@ -8,8 +8,10 @@ import socket
 import sys
 import tempfile
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from app import logs
 from app.api.origins import is_loopback
@@ -20,11 +22,17 @@ from app.store.opening import migrate
 _FLAGS = {"upstream": "upstream_url"}
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
+# A worker that is only slow, on a busy machine, must not be killed with all its streams.
+_HUNG_WORKER_SECONDS = 60
 
 
 def main() -> None:
     flags = vars(_parser().parse_args())
     del flags["command"]
+    for name, value in flags.items():
+        # An unset shell variable would otherwise select the default upstream or database.
+        if not str(value).strip():
+            sys.exit(f"cutline: --{name.replace('_', '-')} is empty")
     # Workers are new processes, which get their settings through the environment.
     os.environ.update({PREFIX + _FLAGS.get(name, name).upper(): str(value) for name, value in flags.items()})
     try:
@@ -73,22 +81,33 @@ def _serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logs.log.info("serving", extra={"fields": {"url": f"http://{host}:{settings.port}"}})
-    with contextlib.ExitStack() as stack:
-        if settings.workers > 1:
-            os.environ[SHARED_FOLDER] = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="cutline-metrics-")
-            )
-        uvicorn.run(
-            "app.main:from_environment",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=settings.shutdown_timeout,
-        )
+    options: dict[str, Any] = {
+        "app": "app.main:from_environment",
+        "factory": True,
+        "host": settings.host,
+        "port": settings.port,
+        "workers": settings.workers,
+        "ws": "none",
+        "log_config": None,
+        "access_log": False,
+        "proxy_headers": False,
+        "server_header": False,
+        "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
+        "timeout_graceful_shutdown": settings.shutdown_timeout,
+        "timeout_worker_healthcheck": _HUNG_WORKER_SECONDS,
+    }
+    if settings.workers == 1:
+        uvicorn.run(**options)
+        return
+    config = uvicorn.Config(**options)
+    with tempfile.TemporaryDirectory(prefix="cutline-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        _Supervisor(config, [config.bind_socket()]).run()
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        """While any copy of the socket is open, new connections would hang until the workers have drained."""
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()

@@ -22,6 +22,14 @@ _token_counters = {
     use: [_tokens.labels(use, kind) for kind in ("prompt", "completion", "cached")]
     for use in ("chat", "summarizer")
 }
+# Prometheus sees no increase in a series that first appears at 1, so each starts at 0.
+for _counter, _labels in (
+    (cuts, ("automatic", "manual")),
+    (summaries, ("done", "failed")),
+    (overflows, ("retried", "relayed")),
+):
+    for _label in _labels:
+        _counter.labels(_label)
 
 
 def count_tokens(use: str, usage: Measured) -> None:

@@ -1,11 +1,13 @@
 """Settings, from flags, `CUTLINE_*` variables and a `.env` file, in that order."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
+from dotenv.variables import Variable, parse_variables
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Json, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -116,10 +118,19 @@ def _check_env_file() -> None:
     except (OSError, UnicodeError) as error:
         raise StartupError(f"{ENV_FILE} cannot be read as UTF-8 text: {error}") from None
     known = {PREFIX + name.upper() for name in Settings.model_fields}
+    defined = set(os.environ)
     for line in lines:
-        where = f"{ENV_FILE} line {line.original.line}"
+        text = line.original.string
+        blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+        where = f"{ENV_FILE} line {line.original.line + blank_lines}"
         name = (line.key or "").upper()
         if line.error or (name and line.value is None) or not name.isprintable():
             raise StartupError(f"{where}: expected NAME=value, in UTF-8")
         if PREFIX in name and name not in known:
             raise StartupError(f"{where}: {line.key!a} is not a setting")
+        parts = parse_variables(line.value or "") if name in known else ()
+        if any(
+            isinstance(part, Variable) and part.default is None and part.name not in defined for part in parts
+        ):
+            raise StartupError(f"{where}: {name} holds a ${{...}} that names no variable")
+        defined.add(line.key or "")

@@ -28,6 +28,7 @@ class _Console(StaticFiles):
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
+        scope["state"]["route"] = "/console"
         await super().__call__(scope, receive, send_with_headers)
 
 

@@ -24,15 +24,17 @@ ERRORS: dict[int | str, dict[str, Any]] = {
         404: "There is no such conversation, message or key.",
         409: "The conversation's state does not allow it; `code` says why.",
         413: "The body is too large.",
+        415: "The body is compressed.",
         422: "A value is wrong; `param` names it.",
         503: "The database is unavailable.",
     }.items()
 }
 
-_PROXIED = {
-    "chat/completions": ("create_chat_completion", "OpenAI's Chat Completions"),
-    "responses": ("create_response", "OpenAI's Responses"),
-    "messages": ("create_message", "Anthropic's Messages"),
+_HELLO = [{"role": "user", "content": "Hello"}]
+_PROXIED: dict[str, tuple[str, str, Json]] = {
+    "chat/completions": ("create_chat_completion", "OpenAI's Chat Completions", {"messages": _HELLO}),
+    "responses": ("create_response", "OpenAI's Responses", {"input": _HELLO}),
+    "messages": ("create_message", "Anthropic's Messages", {"messages": _HELLO, "max_tokens": 1024}),
 }
 _NAME = {"type": "string", "pattern": NAME_PATTERN, "maxLength": LONGEST_NAME}
 _HEADERS = {
@@ -53,7 +55,10 @@ def complete(app: FastAPI) -> None:
         document = derive()
         components = document["components"]
         schemas = components["schemas"]
-        schemas["ConversationImport"] = ConversationImport.model_json_schema()
+        schemas["ConversationImport"] = {
+            **ConversationImport.model_json_schema(),
+            "examples": [{"messages": _HELLO}],
+        }
         # Generated clients send a field's default when it is left out, which would set a whole policy.
         for name in (PolicyPatch.__name__, *(body.__name__ for body in Body.__subclasses__())):
             for field in schemas[name]["properties"].values():
@@ -66,8 +71,8 @@ def complete(app: FastAPI) -> None:
     app.openapi = described  # type: ignore[method-assign]
 
 
-def _proxied(operation_id: str, api: str) -> Json:
-    anything = {"application/json": {"schema": {"type": "object", "additionalProperties": True}}}
+def _proxied(operation_id: str, api: str, example: Json) -> Json:
+    an_object = {"schema": {"type": "object", "additionalProperties": True}}
     return {
         "tags": ["proxy"],
         "operationId": operation_id,
@@ -77,7 +82,10 @@ def _proxied(operation_id: str, api: str) -> Json:
             {"name": name, "in": "header", "schema": schema, "description": description}
             for name, (schema, description) in _HEADERS.items()
         ],
-        "requestBody": {"required": True, "content": anything},
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {**an_object, "example": {"model": "demo", **example}}},
+        },
         "responses": {
             "200": {
                 "description": "The upstream's reply; with `stream`, its events.",
@@ -85,8 +93,11 @@ def _proxied(operation_id: str, api: str) -> Json:
                     "X-Conversation-Id": {"schema": {"type": "string"}},
                     "X-Context-Hidden-Turns": {"schema": {"type": "integer"}},
                 },
-                "content": anything,
+                "content": {"application/json": an_object, "text/event-stream": {}},
             },
-            "default": {"description": "An error, in this API's envelope.", "content": anything},
+            "default": {
+                "description": "An error, in this API's envelope.",
+                "content": {"application/json": an_object},
+            },
         },
     }

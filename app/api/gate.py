@@ -91,7 +91,8 @@ def _unexpected(error: Exception, request_id: str) -> CutlineError:
 
 def _account(scope: Scope, status: int, seconds: float) -> None:
     """The route's template stands for the path, whose names and query are the caller's own text."""
-    route = getattr(scope.get("route"), "path", "other")
+    # FastAPI names only its own routes, so the plain ASGI ones name themselves.
+    route = scope["state"].get("route") or getattr(scope.get("route"), "path", "other")
     metrics.requests.labels(route, status).inc()
     # Probes and the console's polling would drown the rest.
     level = logging.DEBUG if scope["method"] == "GET" and status < 400 else logging.INFO

@@ -46,10 +46,12 @@ Handler = Callable[[Runtime, Call, _AsgiClient, Scope], Awaitable[None]]
 class _Endpoint:
     """Runs a handler for as long as the client stays, so that a client who leaves ends the upstream call."""
 
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, path: str, handler: Handler) -> None:
+        self._route = "/v1/" + path.replace(":path", "")
         self._handler = handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"]["route"] = self._route
         call, client = call_in(scope), _AsgiClient(send, scope["state"]["reply_headers"])
         stay = asyncio.timeout(None)
 
@@ -104,7 +106,7 @@ _HANDLERS: list[tuple[str, list[str], Handler]] = [
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]
 routes = [
-    Route(f"{base}/{path}", _Endpoint(handler), methods=methods)
+    Route(f"{base}/{path}", _Endpoint(path, handler), methods=methods)
     for base in ("/v1", "/w/{workspace}/a/{agent}/v1")
     for path, methods, handler in _HANDLERS
 ]
