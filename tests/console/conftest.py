@@ -21,6 +21,8 @@ def browser_context(browser):
     """Shared, as a new one is slow to make. Each test has a tab, and so a sign-in, of its own."""
     with browser.new_context(viewport={"width": 1200, "height": 800}, reduced_motion="reduce") as context:
         context.set_default_timeout(PATIENCE_MS)
+        # While one tab stays open, the next does not have to build a window.
+        context.new_page()
         yield context
 
 

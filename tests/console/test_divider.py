@@ -37,7 +37,7 @@ def test_the_exact_summary_is_behind_a_disclosure_and_can_be_corrected(console, 
     chat = converse()
     chat.summarize_with(summarizer, keep_turns=1)
     summarizer.script("The code is **41**.\n\n  Indented line")
-    chat.talk(2)
+    chat.talk(2, reply="A line\n" * 30)
     chat.settle()
     console.open(chat)
     summary = console.divider.locator("pre")
@@ -47,6 +47,7 @@ def test_the_exact_summary_is_behind_a_disclosure_and_can_be_corrected(console, 
 
     console.press("Correct summary")
     editor = console.divider.get_by_role("textbox", name="Summary")
+    expect(console.button("Save summary")).to_be_in_viewport()
     corrected = editor.input_value().replace("41", "42")
     editor.fill(corrected)
     console.press("Save summary")

@@ -32,9 +32,10 @@ def test_a_conversation_is_opened_and_cleared_with_the_keyboard_alone(console, p
     expect(console.turn(2)).to_be_visible()
 
     opener = console.button("Conversation actions")
-    for _ in range(5):
+    for name in ["Settings", "Switch between light and dark", "Search this conversation"]:
         page.keyboard.press("Tab")
-    expect(opener).to_be_focused()
+        expect(console.button(name)).to_be_focused()
+    page.keyboard.press("Tab")
     for key in ["Enter", "ArrowDown", "ArrowUp", "Enter", "1"]:
         page.keyboard.press(key)
     expect(console.dialog).to_contain_text("1 turn will")

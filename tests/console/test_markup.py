@@ -18,7 +18,7 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
     chat = converse(model=upstream.model(name=f"{MARKUP}{summarizer.name}"))
     chat.summarize_with(summarizer, keep_turns=1, recall_tokens=500)
     summarizer.default = MARKUP
-    reply = f"`{MARKUP}` **{MARKUP}** [link](javascript:ran=1)\n```{MARKUP}\n{MARKUP}\n```"
+    reply = f"# {MARKUP}\n- `{MARKUP}` **{MARKUP}** [link](javascript:ran=1)\n```{MARKUP}\n{MARKUP}\n```"
     chat.say(MARKUP, marked=False, calls=[Call(MARKUP, {"html": MARKUP})], output=MARKUP, reply=reply)
     chat.say()
     chat.settle()

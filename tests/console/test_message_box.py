@@ -5,13 +5,15 @@ from tests.support.environment import eventually
 from tests.support.replies import Error, Gate, Reset
 
 LONG_REPLY = "Opening " + "and so on " * 20 + "closing"
+# How many events of each API's stream carry the start of a reply, but not its end.
+PART_WAY = {"chat": 2, "messages": 4, "responses": 5}
 
 
 def test_a_message_joins_the_conversation_in_its_own_api(console, converse, api):
     chat = converse(api, agent="helper", instructions="Be brief")
     chat.say()
     console.open(chat)
-    chat.model.script(gate := Gate(LONG_REPLY, after=5))
+    chat.model.script(gate := Gate(LONG_REPLY, after=PART_WAY[api]))
     console.send("[q2] From the console")
     expect(console.messages.last).to_contain_text("Open")
     expect(console.messages.last).not_to_contain_text("closing")
@@ -70,7 +72,7 @@ def test_stop_ends_the_upstream_call(console, converse):
     chat = converse()
     chat.say()
     console.open(chat)
-    chat.model.script(Gate(LONG_REPLY, after=5))
+    chat.model.script(Gate(LONG_REPLY, after=PART_WAY["chat"]))
     console.send("Never mind")
     expect(console.messages.last).to_contain_text("Open")
     console.press("Stop")

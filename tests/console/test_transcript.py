@@ -94,11 +94,13 @@ def test_code_and_tool_calls_are_shown_for_what_they_are(console, converse, api)
     chat.say(
         calls=[Call("forecast", {"city": "Oslo"})],
         output="Sleet",
-        reply=f"Run `this`:\n```python\n{code}\n```",
+        reply=f"## Plan\n- Run `this`\n  - twice\n- Rest\n\n**Then** this:\n```python\n{code}\n```",
     )
     console.open(chat)
     block = console.transcript.get_by_role("figure", name="python")
     assert block.locator("code").text_content() == code
+    expect(console.messages.last.get_by_role("heading")).to_have_text("Plan")
+    expect(console.messages.last.get_by_role("listitem")).to_have_text(["Run this - twice", "Rest"])
 
     for title, content in [("Tool callforecast", "Oslo"), ("Tool result", "Sleet")]:
         part = console.transcript.get_by_role("group").filter(has_text=title)

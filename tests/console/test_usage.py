@@ -78,3 +78,7 @@ def test_the_chart_shows_each_turns_size_and_marks_the_cuts(console, page, conve
     first, second, *_ = [float(bar.get_attribute("height")) for bar in chart.locator(".chart-bar").all()]
     assert second == 4 * first
     expect(chart.locator(".chart-cut")).to_have_count(2)
+
+    chat.policy(keep_turns=None)
+    chat.compact()
+    expect(page.get_by_role("img", name="3 cuts").locator(".chart-cut.manual")).to_have_count(2)

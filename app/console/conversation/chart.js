@@ -4,7 +4,7 @@ import { count, number } from "../ui/format.js";
 const WIDTH = 216;
 const HEIGHT = 36;
 const MOST_TURNS = 54;
-const WIDEST_SLOT = 14;
+const WIDEST_SLOT = 24;
 const HEADROOM = 5;
 
 function cutBetween(before, exchange) {
@@ -26,6 +26,10 @@ function pointsByTurn(exchanges) {
   return [...points.values()].slice(-MOST_TURNS);
 }
 
+function cutMark(kind, x) {
+  return svg("path", { class: `chart-cut ${kind}`, d: `M${x - 2} 0h4l-2 3zM${x} 3V${HEIGHT}` });
+}
+
 function column({ turn, tokens, cut }, x, slot, peak) {
   const height = Math.max(1, (tokens / peak) * (HEIGHT - HEADROOM));
   const size = tokens === null ? "not measured" : count(tokens, "token");
@@ -40,22 +44,22 @@ function column({ turn, tokens, cut }, x, slot, peak) {
     svg("rect", { class: "chart-slot", x, width: slot, height: HEIGHT }),
     tokens !== null &&
       svg("rect", { class: "chart-bar", x: x + 1, y: HEIGHT - height, width: slot - 2, height, rx: 1 }),
-    cut && svg("path", { class: `chart-cut ${cut}`, d: `M${x - 2} 0h4l-2 3zM${x} 3V${HEIGHT}` }),
+    cut && cutMark(cut, x),
   );
 }
 
 export function contextChart() {
   const element = h("figure.chart", { hidden: true });
 
-  /** `exchanges` is oldest first. */
-  function update(exchanges) {
+  /** `exchanges` is oldest first. `isCompacted` means that a manual cut came after the last of them. */
+  function update(exchanges, isCompacted) {
     const points = pointsByTurn(exchanges);
     const peak = Math.max(0, ...points.map(({ tokens }) => tokens));
     element.hidden = peak === 0;
     if (element.hidden) return;
 
-    const slot = Math.min(WIDEST_SLOT, WIDTH / points.length);
-    const cuts = count(points.filter(({ cut }) => cut).length, "cut");
+    const slot = Math.min(WIDEST_SLOT, WIDTH / (points.length + isCompacted));
+    const cuts = count(points.filter(({ cut }) => cut).length + isCompacted, "cut");
     const span = `turns ${points[0].turn} to ${points.at(-1).turn}`;
     const description = `Measured context size, ${span}: peak ${count(peak, "token")}, ${cuts}`;
     setChildren(
@@ -69,6 +73,7 @@ export function contextChart() {
           "aria-label": description,
         },
         points.map((point, index) => column(point, index * slot, slot, peak)),
+        isCompacted && cutMark("manual", points.length * slot),
       ),
       h(
         "figcaption",

@@ -1,6 +1,5 @@
 import { button, form, submitButton } from "../ui/controls.js";
 import { h, setChildren } from "../ui/dom.js";
-import { count } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { notice, spinner } from "../ui/states.js";
 
@@ -33,7 +32,8 @@ function summaryPanel(correctSummary) {
     };
     const fields = [text, h("p.hint", null, "Later summaries build on your correction.")];
     setChildren(body, form(fields, [button("Cancel", stopEditing), submitButton("Save summary")], save));
-    text.focus();
+    text.focus({ preventScroll: true });
+    body.scrollIntoView({ block: "nearest" });
   }
 
   function update(next) {
@@ -46,20 +46,9 @@ function summaryPanel(correctSummary) {
   return { element, update };
 }
 
-function tally({ hidden_turns, shortened_messages, kept_turns }) {
-  return [
-    hidden_turns && `${count(hidden_turns, "turn")} not sent`,
-    kept_turns.length && `${count(kept_turns.length, "turn")} above still sent`,
-    shortened_messages && `${count(shortened_messages, "message")} shortened`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
-}
-
 /** One element for the life of the view, so that it can move without closing or losing an edit. */
 export function divider({ undo, correctSummary, showSettings }) {
   const label = h("span");
-  const counts = h("span");
   const status = h("div.divider-status");
   const summary = summaryPanel(correctSummary);
   const undoButton = button("Undo this compaction", () => undo(shown.compaction_id), {
@@ -70,7 +59,7 @@ export function divider({ undo, correctSummary, showSettings }) {
     "section.divider",
     { "aria-label": "Context boundary", tabindex: "-1" },
     h("p.divider-line", null, h("span.divider-label", null, icon("cut"), label)),
-    h("p.divider-detail", null, counts, undoButton),
+    undoButton,
     status,
     summary.element,
   );
@@ -81,7 +70,7 @@ export function divider({ undo, correctSummary, showSettings }) {
     failed: ({ error }) => notice(`The summary failed: ${error}`),
     no_summarizer: () =>
       notice(
-        "No summarizer model is set, so older turns are dropped.",
+        "Older turns are dropped until a summarizer model is chosen.",
         button("Open settings", showSettings, { kind: "link" }),
       ),
   };
@@ -90,7 +79,6 @@ export function divider({ undo, correctSummary, showSettings }) {
     if (JSON.stringify(boundary) === JSON.stringify(shown)) return;
     shown = boundary;
     label.textContent = boundary.label;
-    counts.textContent = tally(boundary);
     undoButton.hidden = !boundary.compaction_id;
     setChildren(status, statuses[boundary.summary_status]?.(boundary));
     summary.update(boundary.summary);

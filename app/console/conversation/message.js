@@ -50,7 +50,9 @@ function recalledList(recalled, goTo) {
     h(
       "blockquote",
       null,
-      button(`Turn ${number(turn)} · ${speaker}`, () => goTo(position), { kind: "link" }),
+      button(`Turn ${number(turn)} · ${SPEAKERS[speaker] ?? speaker}`, () => goTo(position), {
+        kind: "link",
+      }),
       plainText(text),
     );
   const heading = h("span.part-title", null, `Recalled ${count(recalled.length, "earlier message")}`);

@@ -142,6 +142,15 @@ export function transcript(path, signal, actions) {
   nearby.observe(earlier);
   nearby.observe(later);
 
+  // What the reader opens comes into view, and is not scrolled away by the next redraw.
+  const showOpened = ({ target }) => {
+    if (target.open) target.scrollIntoView({ block: "nearest" });
+    noteScroll();
+  };
+  list.addEventListener("click", ({ target }) => {
+    target.closest("summary")?.parentElement.addEventListener("toggle", showOpened, { once: true });
+  });
+
   // A streamed reply, or a growing message box, must not push the newest message out of sight.
   const resizes = new ResizeObserver(() => following && scrollToEnd());
   resizes.observe(pending);

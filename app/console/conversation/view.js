@@ -33,7 +33,7 @@ export function conversationView(page, id) {
   const box = composer(page, {
     target: () => ({ ...state.conversation, contextWindow: state.usage.context_window }),
     showPending: messages.showPending,
-    onReply: () => Promise.all([refresh(), page.onChange()]),
+    onReply: refresh,
   });
   const element = h("div.view", null, loadingState("Loading the conversation"));
   let state = null;
@@ -56,10 +56,12 @@ export function conversationView(page, id) {
       messages.update(next.conversation, next.context.boundary),
     ]);
     const isFirst = state === null;
+    // The list is polled less often, and should not disagree with the conversation beside it.
+    if (!isFirst && next.conversation.updated_at !== state.conversation.updated_at) page.onChange();
     state = next;
     header.update(state);
     usage.update(state.usage);
-    chart.update(exchanges.data.reverse());
+    chart.update(exchanges.data.reverse(), state.usage.state === "compacted");
     actions.update(state);
     if (!isFirst) return;
 

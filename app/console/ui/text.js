@@ -4,6 +4,7 @@ import { count } from "./format.js";
 
 const PREVIEW_CHARACTERS = 6000;
 const FENCE = /^ {0,3}(`{3,}|~{3,})([^`]*)$/;
+const HEADING_OR_LIST = /^(#{1,6} \S.*|[-*] \S.*(?:\n(?:[-*] | +)\S.*)*)/m;
 const INLINE = /(`[^`\n]+`|\*\*[^*\n]+\*\*)/;
 
 /** Draws the start of a long text, and the rest on request: a tool's output can run to megabytes. */
@@ -28,13 +29,25 @@ export function codeBlock(code, caption) {
   );
 }
 
-function paragraph(lines) {
-  const text = lines.join("\n").replace(/^\n+/, "").trimEnd();
-  const pieces = text.split(INLINE).map((piece, index) => {
+function inline(text) {
+  return text.split(INLINE).map((piece, index) => {
     if (index % 2 === 0) return piece;
     return piece[0] === "`" ? h("code", null, piece.slice(1, -1)) : h("strong", null, piece.slice(2, -2));
   });
-  return text && h("p", { dir: "auto" }, pieces);
+}
+
+function prose(lines) {
+  const block = (tag, text) => text && h(tag, { dir: "auto" }, inline(text));
+  return lines
+    .join("\n")
+    .split(HEADING_OR_LIST)
+    .map((piece, index) => {
+      const text = piece.replace(/^\n+/, "").trimEnd();
+      if (index % 2 === 0) return block("p", text);
+      if (text[0] === "#") return block("h3", text.replace(/^#+ /, ""));
+      const items = text.split(/^[-*] /m).map((item) => block("li", item.trimEnd()));
+      return h("ul", null, items);
+    });
 }
 
 function blocks(text) {
@@ -42,7 +55,7 @@ function blocks(text) {
   let lines = [];
   let open = null;
   const flush = () => {
-    nodes.push(open ? codeBlock(lines.join("\n"), open.language) : paragraph(lines));
+    nodes.push(open ? codeBlock(lines.join("\n"), open.language) : prose(lines));
     lines = [];
   };
   for (const line of text.split(/\r?\n/)) {
@@ -56,7 +69,7 @@ function blocks(text) {
   return nodes;
 }
 
-/** Fenced code, `code` and **bold** are set apart. All else, links and HTML included, is shown as typed. */
+/** Code, headings, bullets and **bold** are set apart. All else, links and HTML included, is shown as typed. */
 export function richText(text, { whole = false } = {}) {
   return whole ? h("div.prose", null, blocks(text)) : clipped(h("div.prose"), text, blocks);
 }
