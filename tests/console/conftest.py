@@ -6,6 +6,11 @@ from tests.console.page import Console
 from tests.support.environment import require
 
 PATIENCE_MS = 20_000
+# Waiting for the next poll would be most of a test's time. Toasts, which last longer, keep their lifetime.
+HURRY_POLLS = """{
+    const schedule = setTimeout;
+    window.setTimeout = (task, ms) => schedule(task, ms >= 1000 && ms <= 4000 ? ms / 4 : ms);
+}"""
 
 
 @pytest.fixture(scope="package")
@@ -21,6 +26,7 @@ def browser_context(browser):
     """Shared, as a new one is slow to make. Each test has a tab, and so a sign-in, of its own."""
     with browser.new_context(viewport={"width": 1200, "height": 800}, reduced_motion="reduce") as context:
         context.set_default_timeout(PATIENCE_MS)
+        context.add_init_script(HURRY_POLLS)
         # While one tab stays open, the next does not have to build a window.
         context.new_page()
         yield context

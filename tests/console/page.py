@@ -57,6 +57,7 @@ class Console:
         expect(self.transcript.locator(".divider + .turn")).to_have_attribute("data-turn", str(turn))
 
     def send(self, text):
+        expect(self.button("Send")).to_be_visible()
         self.box.fill(text)
         self.box.press("Enter")
 

@@ -69,13 +69,14 @@ def test_loading_and_failure_are_shown_and_the_view_recovers_by_itself(console, 
     chat.say()
     held = []
     usage = f"**{chat.path}/usage"
-    page.route(usage, lambda route: held.append(route))
+    unavailable = {"status": 503, "json": {"error": {"message": "The database is unavailable."}}}
+    page.route(usage, lambda route: route.fulfill(**unavailable) if held else held.append(route))
     console.visit(chat.server, f"/w/{chat.workspace}/c/{chat.id}")
     expect(page.get_by_text("Loading the conversation")).to_be_visible()
 
     # Playwright delivers routes only while one of its calls runs.
     eventually(lambda: page.title() and held)
-    held[0].fulfill(status=503, json={"error": {"message": "The database is unavailable."}})
+    held[0].fulfill(**unavailable)
     expect(page.get_by_role("alert")).to_contain_text("The database is unavailable.")
     page.unroute(usage)
     expect(console.message("[a1]")).to_be_visible()

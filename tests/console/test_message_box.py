@@ -114,7 +114,6 @@ def test_the_demo_is_a_whole_tour(console, page, start_server):
     for turn in (1, 2, 3):
         console.send(f"Message {turn}")
         expect(console.turn(turn)).to_be_visible()
-        expect(console.button("Send")).to_be_visible()
     expect(page.get_by_role("main")).to_contain_text("default · Responses · 3 turns")
     expect(console.rows).to_contain_text("Message 1")
     expect(console.usage).to_contain_text("of 4,096 tokens")

@@ -55,7 +55,8 @@ def test_the_main_dials_come_first_and_every_other_field_folds_away(console, con
         "How to send older messages",
     ]
     console.dialog.get_by_text("More settings").click()
-    assert {row.get_attribute("data-field") for row in visible.all()} == chat.get("/policy").keys()
+    fields = ok(chat.server.http.get("/openapi.json"))["components"]["schemas"]["PolicyPatch"]["properties"]
+    assert {row.get_attribute("data-field") for row in visible.all()} == fields.keys()
 
     console.dialog.get_by_role("switch").uncheck()
     enter(console, "compact_at", "57")

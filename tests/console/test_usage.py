@@ -20,7 +20,6 @@ def test_the_strip_fills_and_changes_colour(console, converse):
         chat.model.script(reply_measuring(tokens))
         console.send("More")
         expect(console.usage).to_contain_text(f"{words}{tokens} of 1,000 tokens")
-        expect(console.button("Send")).to_be_visible()
         fill = meter.locator("div")
         assert round(1000 * fill.bounding_box()["width"] / meter.bounding_box()["width"]) == tokens
         colours.add(fill.evaluate("element => getComputedStyle(element).backgroundColor"))
