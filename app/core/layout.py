@@ -69,6 +69,8 @@ class Layout:
 
     def kept(self, boundary: int, shape: Shape) -> list[int]:
         """The turns through `boundary` that are sent all the same."""
+        if not boundary:
+            return []
         turns = {*range(1, self.opening(boundary) + 1), *self.pinned, self.history.last.lasting_turn}
         return sorted(turn for turn in turns.difference(shape.released) if 0 < turn <= boundary)
 

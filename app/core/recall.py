@@ -7,6 +7,7 @@ and is charged for its length, since several short messages hold more than one l
 
 import heapq
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ FRAME_TOKENS = 50
 _LABEL_TOKENS = 8
 _MOST_TERMS = 32
 _NEIGHBOUR_SHARE = 0.4
+_WORD_END, _WORD_START = re.compile(r"\S*\s"), re.compile(r"\s\S*\Z")
 _K1, _B = 1.2, 0.75
 # Reading a whole log to score it would take longer than the rest of the request.
 _SCORED_CHARACTERS = 6000
@@ -130,7 +132,16 @@ def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tup
         return 0, 0
     starts = range(0, len(text), length // 2)
     score, start = max((_bm25(text[at : at + length], weights, 1), -at) for at in starts)
-    return (-start, min(length - start, len(text))) if score else (0, 0)
+    return _at_word_breaks(text, -start, min(length - start, len(text))) if score else (0, 0)
+
+
+def _at_word_breaks(text: str, start: int, stop: int) -> tuple[int, int]:
+    """Drop the part of a word at either end, if the text has spaces nearby."""
+    head, tail = (
+        _WORD_END.match(text, start, start + 20),
+        _WORD_START.search(text, max(stop - 20, start), stop),
+    )
+    return head.end() if head and start else start, tail.start() if tail and stop < len(text) else stop
 
 
 def quotation(quotes: Iterable[tuple[Entry, str]]) -> str:

@@ -1,10 +1,15 @@
 """Text as index terms. Both databases index these same terms, so they find the same messages."""
 
 import re
+import string
 import threading
 import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
 
 import Stemmer
+
+from app.jsontext import utf8
 
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = (
@@ -22,23 +27,16 @@ _STOP_WORDS = frozenset(
     of on or our re s she should so some t than that the their them then there these they this those to us ve
     was we were what when where which while who whom why will with would you your""".split()  # noqa: SIM905
 )
-_ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
-
-
-class _Stemmers(threading.local):
-    """A stemmer holds state, so each thread has its own."""
-
-    def __init__(self) -> None:
-        self.stem = Stemmer.Stemmer("english", 0).stemWords
-
-
-_stemmers = _Stemmers()
+_ASCII_WORDS = (string.ascii_letters + string.digits + " ").encode()
+_ASCII_BREAKS = bytes(byte if byte in _ASCII_WORDS or byte > 127 else ord(" ") for byte in range(256))
+# A stemmer holds state, so threads take turns.
+_stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
 
 
 def index_terms(text: str) -> set[str]:
     """Every term that the text can be found by. A symbol is a term too, so `100%` differs from `100`."""
     words, runs, symbols = _split(text)
-    terms = {*_stems(list(set(words))), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
+    terms = {*_stems(set(words)), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
     for run in runs:
         terms.update(run, _pairs(run))
     return terms
@@ -59,9 +57,13 @@ def _split(text: str) -> tuple[list[str], list[str], set[str]]:
         runs = _UNSPACED_RUN.findall(text)
         text = _UNSPACED_RUN.sub(" ", text)
     text = text.casefold()
-    symbols = {character for character in set(text) if not _in_words(character)}
-    breaks = _ASCII_BREAKS if text.isascii() else dict.fromkeys(map(ord, symbols), " ")
-    return text.translate(breaks).split(), runs, {symbol for symbol in symbols if not symbol.isspace()}
+    # Tables of bytes do in one pass what would otherwise take a step for each character.
+    unusual = utf8(text).translate(None, _ASCII_WORDS).decode(errors="surrogatepass")
+    symbols = {character for character in set(unusual) if not _in_words(character)}
+    if wide := sorted(symbol for symbol in symbols if not symbol.isascii()):
+        text = re.sub(f"[{''.join(wide)}]", " ", text)
+    words = text.encode().translate(_ASCII_BREAKS).decode().split()
+    return words, runs, {symbol for symbol in symbols if not symbol.isspace()}
 
 
 def _in_words(character: str) -> bool:
@@ -71,8 +73,16 @@ def _in_words(character: str) -> bool:
     )
 
 
-def _stems(words: list[str]) -> list[str]:
-    return [stem[:_LONGEST_TERM] for stem in _stemmers.stem(words)]
+def _stems(words: Collection[str]) -> list[str]:
+    if max(map(len, words), default=0) > _LONGEST_TERM:
+        words = [word[:_LONGEST_TERM] for word in words]
+    return list(map(_stem, words))
+
+
+@lru_cache(maxsize=32_768)
+def _stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
 
 
 def _pairs(run: str) -> list[str]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import xxhash
@@ -24,8 +25,10 @@ DEEPEST_NESTING = 128
 _LONGEST_MODEL = 500
 
 # A client resends its history with every request, so runs of messages are remembered by their bytes.
-_RUN = 8
-_runs: LRUCache[bytes, list[Entry]] = LRUCache(maxsize=16_000)
+_LONG_RUN, _SHORT_RUN = 32, 2
+_runs: LRUCache[tuple[bytes, int], list[Entry]] = LRUCache(
+    maxsize=100_000, getsizeof=lambda entries: len(entries) + 2
+)
 _runs_lock = threading.Lock()
 _SEED = secrets.randbits(64)
 
@@ -180,19 +183,25 @@ def read_history(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) 
     """Chain a whole history, reading only the messages that no recent request began with."""
     entries: list[Entry] = []
     prefix = xxhash.xxh3_128(dialect.api.encode(), seed=_SEED)
-    for start in range(0, len(bodies), _RUN):
-        run = bodies[start : start + _RUN]
-        prefix.update(b",".join(run))
-        key = prefix.digest()
+    for start, stop in _runs_of(len(bodies)):
+        run = bodies[start:stop]
+        for body in run:
+            prefix.update(body)
+        key = (prefix.digest(), start)
         with _runs_lock:
             known = _runs.get(key)
         if known is None:
             known = chain(entries[-1] if entries else START, read_messages(dialect, run, first_index + start))
-            if len(run) == _RUN:
-                with _runs_lock:
-                    _runs[key] = known
+            with _runs_lock:
+                _runs[key] = known
         entries += known
     return History(entries, bodies)
+
+
+def _runs_of(length: int) -> list[tuple[int, int]]:
+    """Long runs, then short ones at the end, where a history grows."""
+    whole = length - length % _LONG_RUN
+    return list(pairwise([*range(0, whole, _LONG_RUN), *range(whole, length, _SHORT_RUN), length]))
 
 
 def digest_of(value: Encoded, *, by_meaning: bool) -> str:

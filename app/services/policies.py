@@ -43,7 +43,7 @@ def show(connection: Connection, target: Target) -> Json:
     layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
     return {
         name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
-        for name, value in resolved(*encoded)
+        for name, value in resolved(*encoded).model_dump().items()
     }
 
 

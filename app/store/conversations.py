@@ -1,6 +1,6 @@
 """The conversation row: its scope, the head of its main branch, and what the next request starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete,
 from app.core.history import Anchor
 from app.store import search
 from app.store.database import upsert
+from app.store.statements import fetch, run
 from app.store.tables import conversations, instructions, messages
 from app.views import Api
 
@@ -63,38 +64,38 @@ _SHARING = (
 )
 
 
-def _all(connection: Connection, query: Executable, values: dict[str, Any]) -> list[ConversationRecord]:
-    return [ConversationRecord(*row) for row in connection.execute(query, values).all()]
+def _records(rows: Iterable[Sequence[Any]]) -> list[ConversationRecord]:
+    return [ConversationRecord(*row) for row in rows]
 
 
-def _first(connection: Connection, query: Executable, **values: Any) -> ConversationRecord | None:
-    return next(iter(_all(connection, query, values)), None)
+def _first(rows: Sequence[Sequence[Any]]) -> ConversationRecord | None:
+    return ConversationRecord(*rows[0]) if rows else None
 
 
 def by_id(connection: Connection, workspace: str, conversation_id: str) -> ConversationRecord | None:
-    return _first(connection, _BY_ID, workspace=workspace, id=conversation_id)
+    return _first(fetch(connection, _BY_ID, workspace=workspace, id=conversation_id))
 
 
 def by_pk(connection: Connection, pk: int) -> ConversationRecord | None:
-    return _first(connection, _BY_PK, pk=pk)
+    return _first(fetch(connection, _BY_PK, pk=pk))
 
 
 def lock(connection: Connection, pk: int) -> ConversationRecord | None:
     """Every write to a conversation starts here, so that they happen one after another."""
-    return _first(connection, _LOCK, pk=pk)
+    return _first(fetch(connection, _LOCK, pk=pk))
 
 
 def ending_at(connection: Connection, owner: dict[str, str], head_id: str) -> list[ConversationRecord]:
-    return _all(connection, _ENDING_AT, {**owner, "head_id": head_id})
+    return _records(fetch(connection, _ENDING_AT, **owner, head_id=head_id))
 
 
 def resumed_by(connection: Connection, owner: dict[str, str], resume_key: str) -> list[ConversationRecord]:
-    return _all(connection, _RESUMED_BY, {**owner, "resume_key": resume_key})
+    return _records(fetch(connection, _RESUMED_BY, **owner, resume_key=resume_key))
 
 
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
     """The owner's conversation that holds the deepest of the messages."""
-    return _first(connection, _SHARING, **owner, ids=ids)
+    return _first(connection.execute(_SHARING, {**owner, "ids": ids}).all())
 
 
 @cache
@@ -106,12 +107,13 @@ def _insert(dialect: str) -> Executable:
 def create(connection: Connection, record: ConversationRecord) -> bool:
     """Sets the record's `pk`. False if the id is taken."""
     values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
-    record.pk = connection.execute(_insert(connection.dialect.name), values).scalar() or 0
+    rows = fetch(connection, _insert(connection.dialect.name), **values)
+    record.pk = rows[0][0] if rows else 0
     return bool(record.pk)
 
 
 def change(connection: Connection, pk: int, **values: Any) -> None:
-    connection.execute(_UPDATE, {"conversation": pk, **values})
+    run(connection, _UPDATE, {"conversation": pk, **values})
 
 
 def remove(connection: Connection, pk: int) -> None:
@@ -139,10 +141,10 @@ def newest(
         chosen = chosen.where(tuple_(_c.updated_at, _c.pk) < before)
     chosen = chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit)
     if not query:
-        return _all(connection, chosen, {})
+        return _records(connection.execute(chosen))
     for condition in search.conditions(connection, query):
         holders = select(messages.c.conversation).where(messages.c.on_main, condition)
-        if found := _all(connection, chosen.where(_c.pk.in_(holders)), {}):
+        if found := _records(connection.execute(chosen.where(_c.pk.in_(holders)))):
             return found
     return []
 
@@ -151,7 +153,8 @@ _INSTRUCTIONS = select(instructions.c.body).filter_by(conversation=bindparam("co
 
 
 def instructions_of(connection: Connection, pk: int) -> bytes:
-    return connection.execute(_INSTRUCTIONS, {"conversation": pk}).scalar() or b"[null]"
+    rows = fetch(connection, _INSTRUCTIONS, conversation=pk)
+    return rows[0][0] if rows else b"[null]"
 
 
 @cache
@@ -164,4 +167,4 @@ def _set_instructions(dialect: str) -> Executable:
 
 
 def set_instructions(connection: Connection, pk: int, body: bytes) -> None:
-    connection.execute(_set_instructions(connection.dialect.name), {"conversation": pk, "body": body})
+    run(connection, _set_instructions(connection.dialect.name), {"conversation": pk, "body": body})

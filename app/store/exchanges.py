@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, insert, literal, select
 
 from app.core.history import Anchor, History
 from app.core.state import Outcome
+from app.store.statements import fetch, run
 from app.store.tables import conversations, exchanges, messages
 
 _e = exchanges.c
@@ -16,7 +17,7 @@ _OWN = _SELECT.filter_by(conversation=bindparam("conversation"))
 _BETWEEN = _OWN.where(_e.position >= bindparam("start"), _e.position < bindparam("stop"))
 _DEEPEST = _BETWEEN.order_by(_e.position.desc(), _e.pk.desc()).limit(bindparam("limit"))
 _AT = _OWN.where(_e.position.in_(bindparam("positions", expanding=True))).order_by(_e.pk)
-_INSERT = insert(exchanges)
+_INSERT = insert(exchanges).inline()
 _OUTCOME = msgspec.json.Decoder(Outcome)
 
 
@@ -50,8 +51,10 @@ def add(
     now: float,
 ) -> None:
     values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": outcome}
-    connection.execute(
-        _INSERT, {**values, "conversation": conversation, "response_id": response_id, "created_at": now}
+    run(
+        connection,
+        _INSERT,
+        {**values, "conversation": conversation, "response_id": response_id, "created_at": now},
     )
 
 
@@ -60,7 +63,7 @@ def within(
 ) -> list[ExchangeRecord]:
     """Those on any branch whose replies end in a range of positions: the deepest, then the newest, first."""
     values = {"conversation": conversation, "start": start, "stop": stop, "limit": limit}
-    return _records(connection.execute(_DEEPEST, values).all())
+    return _records(fetch(connection, _DEEPEST, **values))
 
 
 def at(connection: Connection, conversation: int, positions: Sequence[int]) -> list[ExchangeRecord]:

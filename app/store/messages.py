@@ -12,6 +12,7 @@ from app.core.history import START, Anchor, Entry, History
 from app.jsontext import Encoded
 from app.store import search
 from app.store.database import upsert
+from app.store.statements import fetch, run
 from app.store.tables import conversations, messages
 
 _m = messages.c
@@ -70,11 +71,12 @@ class MainBranch:
         return [Entry(*row[:-1]) for row in rows], [row[-1] for row in rows]
 
     def pick(self, positions: Collection[int]) -> list[tuple[Entry, Encoded]]:
-        rows = self._rows(_AMONG, positions=list(positions)[:10_000])
+        values = {"conversation": self._conversation, "positions": list(positions)[:10_000]}
+        rows = self._connection.execute(_AMONG, values).all()
         return [(Entry(*row[:-1]), row[-1]) for row in rows]
 
     def _rows(self, query: Executable, **values: Any) -> Sequence[Any]:
-        return self._connection.execute(query, {"conversation": self._conversation, **values}).all()
+        return fetch(self._connection, query, conversation=self._conversation, **values)
 
 
 def _node(row: Any) -> Node:
@@ -82,8 +84,8 @@ def _node(row: Any) -> Node:
 
 
 def by_id(connection: Connection, conversation: int, message_id: str) -> Node | None:
-    row = connection.execute(_BY_ID, {"conversation": conversation, "id": message_id}).first()
-    return _node(row) if row else None
+    rows = fetch(connection, _BY_ID, conversation=conversation, id=message_id)
+    return _node(rows[0]) if rows else None
 
 
 def history_through(connection: Connection, conversation: int, message_id: str) -> History:
@@ -140,7 +142,8 @@ def add(
         for parent, entry, body, (terms, item_id) in zip(parents, entries, bodies, indexed, strict=False)
     ]
     if rows:
-        connection.execute(_insert(connection.dialect.name, on_main), rows)
+        with search.indexing(connection):
+            run(connection, _insert(connection.dialect.name, on_main), *rows)
 
 
 def leave_main(connection: Connection, conversation: int, start: int) -> None:

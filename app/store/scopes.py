@@ -5,6 +5,7 @@ import time
 from sqlalchemy import Connection, Row, and_, bindparam, or_, select, update
 
 from app.store.database import upsert
+from app.store.statements import fetch
 from app.store.tables import scopes
 
 _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
@@ -18,7 +19,7 @@ _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
 
 def cascade(connection: Connection, workspace: str, agent: str) -> tuple[bytes, bytes, bytes]:
     """The global, workspace and agent policies, encoded; empty where the scope does not exist."""
-    rows = connection.execute(_CASCADE, {"workspace": workspace, "agent": agent}).all()
+    rows = fetch(connection, _CASCADE, workspace=workspace, agent=agent)
     found = {bool(its_workspace) + bool(its_agent): policy for its_workspace, its_agent, policy in rows}
     return found.get(0, b""), found.get(1, b""), found.get(2, b"")
 

@@ -1,21 +1,39 @@
 """Full-text search: FTS5 on SQLite, a GIN index on PostgreSQL, both over the core's terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, cast, column, select, table, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    cast,
+    column,
+    func,
+    insert,
+    select,
+    table,
+    text,
+)
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from app.core.recall import Postings
 from app.core.terms import SYMBOL_MARK, index_terms
+from app.store.statements import fetch, run
 from app.store.tables import messages
 
 # A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
 _MOST_TERM_BYTES = 600_000
 _MOST_QUERY_TERMS = 64
 _MOST_POSTINGS = 3000
-_fts = table("message_search", column("rowid"), column("message_search"))
+_fts = table("message_search", column("rowid"), column("terms"), column("message_search"))
+_NEWEST = select(func.max(messages.c.pk))
+_INDEX = insert(_fts).from_select(
+    ["rowid", "terms"], select(messages.c.pk, messages.c.terms).where(messages.c.pk > bindparam("newest"))
+)
 
 
 def document(conversation: int, terms: str) -> str:
@@ -28,6 +46,18 @@ def terms_of(transcript: str) -> str:
     if len(terms) > _MOST_TERM_BYTES // 4:
         return terms.encode()[:_MOST_TERM_BYTES].rpartition(b" ")[0].decode()
     return terms
+
+
+@contextmanager
+def indexing(connection: Connection) -> Iterator[None]:
+    """Index the messages that are added inside. PostgreSQL does that by itself."""
+    if connection.dialect.name != "sqlite":
+        yield
+        return
+    [(newest,)] = fetch(connection, _NEWEST)
+    yield
+    # One statement for them all: from a trigger, FTS5 would write a segment for each row, at thrice the cost.
+    run(connection, _INDEX, {"newest": newest or 0})
 
 
 def conditions(
@@ -59,7 +89,7 @@ def postings(
     found = {}
     for term in terms:
         values = {"terms": _all_of(dialect, [_scope(conversation), term]), "limit": limit}
-        rows = connection.execute(_postings(dialect), values).all()
+        rows = fetch(connection, _postings(dialect), **values)
         sizes = {position: tokens for position, tokens in rows if position < stop}
         # Rows come roughly oldest first, so how far a full page reaches shows how common the term is.
         reach = max(sizes, default=stop) + 1 if len(rows) == limit else stop

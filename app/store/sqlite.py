@@ -2,11 +2,12 @@
 
 import asyncio
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError
 
 from app.errors import DatabaseUnavailable
@@ -21,7 +22,6 @@ def _engine(path: Path) -> Engine:
         URL.create("sqlite", database=str(path)),
         connect_args={"isolation_level": None, "timeout": _BUSY_SECONDS},
         max_overflow=-1,
-        pool_use_lifo=True,
         hide_parameters=True,
     )
 
@@ -36,6 +36,7 @@ def _engine(path: Path) -> Engine:
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._engine = _engine(path)
+        self._connections: dict[int, Connection] = {}
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="sqlite-writer")
         self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
         self._writing: asyncio.Task[None] | None = None
@@ -57,6 +58,8 @@ class Sqlite(Database):
         if self._writing:
             await self._writing
         self._writer.shutdown()
+        for connection in self._connections.values():
+            connection.close()
         self._engine.dispose()
 
     async def _write_waiting(self) -> None:
@@ -89,8 +92,21 @@ class Sqlite(Database):
 
     def _transaction(self, begin: str, work: Work[T]) -> T:
         try:
-            with self._engine.begin() as connection:
-                connection.connection.cursor().execute(begin)
-                return work(connection)
+            connection = self._connection_of_this_thread()
+            driver = connection.connection
+            driver.cursor().execute(begin)
+            try:
+                result = work(connection)
+                driver.commit()
+            except BaseException:
+                driver.rollback()
+                raise
         except (OperationalError, sqlite3.OperationalError) as error:
             raise DatabaseUnavailable(UNAVAILABLE) from error
+        return result
+
+    def _connection_of_this_thread(self) -> Connection:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = self._engine.connect()
+        return self._connections[thread]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from app.store.database import upsert
+from app.store.statements import fetch
 from app.store.tables import windows
 
 # A server may have been given a larger window since; finding out again costs one retried request.
@@ -22,10 +23,10 @@ class Known(NamedTuple):
 
 
 def known(connection: Connection, upstream: str, model: str) -> Known:
-    row = connection.execute(_KNOWN, {"upstream": upstream, "model": model}).first()
-    if not row:
+    rows = fetch(connection, _KNOWN, upstream=upstream, model=model)
+    if not rows:
         return Known()
-    listed, learned, learned_at = row
+    listed, learned, learned_at = rows[0]
     return Known(listed, learned if learned and time.time() - learned_at < _LEARNED_SECONDS else None)
 
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -86,6 +87,9 @@ class Answer:
         await self._response.aclose()
 
 
+_parsed = lru_cache(maxsize=256)(httpx.URL)
+
+
 @dataclass(eq=False)
 class Upstream:
     url: str
@@ -133,7 +137,7 @@ class Upstream:
         if query := "&".join(filter(None, [self._query, query])):
             url = f"{url}?{query}"
         request = httpx.Request(
-            method, url, headers=sent, content=body, extensions={"timeout": self.timeouts}
+            method, _parsed(url), headers=sent, content=body, extensions={"timeout": self.timeouts}
         )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
         with _translated("cannot be reached", "upstream_unreachable"):

@@ -171,10 +171,6 @@ def _create_search() -> None:
         "(terms, content='messages', content_rowid='pk', detail=none, columnsize=0, tokenize='ascii')"
     )
     op.execute(
-        "CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN "
-        "INSERT INTO message_search (rowid, terms) VALUES (new.pk, new.terms); END"
-    )
-    op.execute(
         "CREATE TRIGGER message_removed AFTER DELETE ON messages BEGIN "
         "INSERT INTO message_search (message_search, rowid, terms) VALUES ('delete', old.pk, old.terms); END"
     )
