@@ -107,7 +107,7 @@ conversations = Table(
 
 instructions = Table("instructions", metadata, _owner(primary_key=True), *_required(LargeBinary, "body"))
 
-# SQLite indexes `terms` in the FTS5 table `message_search`, which `search` adds to and a trigger removes from.
+# SQLite indexes `terms` in the FTS5 table `message_search`, which a trigger clears of deleted rows.
 messages = Table(
     "messages",
     metadata,
