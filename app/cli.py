@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import os
 import socket
 import sys
@@ -17,7 +18,6 @@ from app import logs
 from app.api.origins import is_loopback
 from app.metrics import SHARED_FOLDER
 from app.settings import PREFIX, Settings, StartupError, load_settings
-from app.store.opening import migrate
 
 _FLAGS = {"upstream": "upstream_url"}
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
@@ -38,7 +38,7 @@ def main() -> None:
     try:
         settings = load_settings()
         _check_address(settings)
-        asyncio.run(migrate(settings))
+        _prepare(settings)
     except StartupError as error:
         sys.exit(f"cutline: {error}")
     with contextlib.suppress(KeyboardInterrupt):
@@ -75,6 +75,19 @@ def _check_address(settings: Settings) -> None:
     except (OSError, UnicodeError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise StartupError(f"Cannot listen on {host} port {port}: {reason}") from None
+
+
+def _prepare(settings: Settings) -> None:
+    """The slow imports wait until the settings are known to be good."""
+    # What they create lives as long as the process, so the collector is spared it, now and later.
+    gc.disable()
+    from app.store.opening import migrate
+
+    asyncio.run(migrate(settings))
+    if settings.workers == 1:
+        import app.main  # noqa: F401
+    gc.freeze()
+    gc.enable()
 
 
 def _serve(settings: Settings) -> None:
