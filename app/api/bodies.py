@@ -52,4 +52,4 @@ class UndoRequest(Body):
 
 
 class SummaryCorrection(Body):
-    text: Text
+    text: Text = Field(examples=["The user wants a refund for order 1042."])

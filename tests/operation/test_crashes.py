@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import asyncpg
 import httpx
 import pytest
 
@@ -105,7 +106,11 @@ def test_no_received_turn_is_lost_or_repeated(
 ):
     url = own_postgres.new_database() if own_postgres else new_database()
     # The keys show which replica called the upstream.
-    servers = [start_server(database_url=url, summary_lease=2, upstream_api_key=key) for key in "AB"]
+    servers = [
+        start_server(wait=False, database_url=url, summary_lease=2, upstream_api_key=key) for key in "AB"
+    ]
+    for server in servers:
+        server.wait_ready()
     model = upstream.model(default=lambda _: unique("Answer"))
     clients = [PersistentClient(servers, number, model, workspace) for number in range(CHATS)]
     clients[0].summarize_with(summarizer, keep_turns=1)
@@ -124,7 +129,9 @@ def test_no_received_turn_is_lost_or_repeated(
             for server in servers:
                 server.kill()
             for server in servers:
-                server.start()
+                server.spawn()
+            for server in servers:
+                server.wait_ready()
 
     for client in clients:
         client.check_history()
@@ -157,3 +164,15 @@ def test_while_the_database_is_down_requests_get_503_and_then_service_resumes(
     server.wait_ready()
     assert chat.say().sent.turns == [1, 2]
     failure(streamed.rest("GET"), 404)
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+async def test_a_database_that_hangs_fails_the_readiness_check(start_server):
+    server = start_server(database_timeout=4)
+    connection = await asyncpg.connect(server.settings["database_url"])
+    await connection.execute("BEGIN; LOCK TABLE scopes")
+
+    failure(server.http.get("/readyz"), 503, "database_unavailable")
+
+    await connection.close()
+    server.wait_ready()

@@ -1,5 +1,6 @@
 """Requests past a limit are refused early, and those at the limit are served."""
 
+import gzip
 import http.client
 import json
 from contextlib import closing
@@ -114,3 +115,9 @@ def test_deeper_nesting_is_refused(converse, depth):
 
     assert not chat.model.requests
     failure(chat.rest("GET"), 404)
+
+
+def test_a_compressed_body_is_refused(converse):
+    chat = converse()
+    body, headers = gzip.compress(chat.request().content), {"content-encoding": "gzip"}
+    failure(chat.server.http.post("/v1/chat/completions", content=body, headers=headers), 415)

@@ -15,8 +15,8 @@ def is_listening(server):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_an_open_stream_is_finished_and_stored(start_server, converse, workers):
-    server = start_server(workers=workers)
+def test_an_open_stream_is_finished_and_stored(start_server, sqlite_server, converse, workers):
+    server = start_server(workers=workers, database_url=sqlite_server.settings["database_url"])
     chat = converse(server=server, stream=True)
     chat.model.script(gate := Gate("The whole answer", after=2))
     response = chat.post(stream=True)
@@ -29,13 +29,14 @@ def test_an_open_stream_is_finished_and_stored(start_server, converse, workers):
     assert response.read().endswith(b"data: [DONE]\n\n")
     server.process.wait(30)
     assert "Traceback" not in server.logs
-    server.settings["workers"] = 1
-    server.start()
+    chat.server = sqlite_server
     assert chat.read(chat.stored()).texts("assistant") == ["The whole answer"]
 
 
-def test_a_stream_that_outlasts_the_timeout_is_broken_off_with_no_invented_ending(start_server, converse):
-    server = start_server(shutdown_timeout=1)
+def test_a_stream_that_outlasts_the_timeout_is_broken_off_with_no_invented_ending(
+    start_server, sqlite_server, converse
+):
+    server = start_server(shutdown_timeout=1, database_url=sqlite_server.settings["database_url"])
     chat = converse(server=server, stream=True)
     chat.model.script(gate := Gate(after=2))
     response = chat.post(stream=True)
@@ -45,7 +46,7 @@ def test_a_stream_that_outlasts_the_timeout_is_broken_off_with_no_invented_endin
 
     with pytest.raises(httpx.RemoteProtocolError):
         response.read()
-    server.start()
+    chat.server = sqlite_server
     assert chat.rest("GET").status_code == 404
 
 
