@@ -1,14 +1,11 @@
 """Health checks and metrics."""
 
-import asyncio
-
 from fastapi import Depends, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from app import metrics, views
 from app.api.parameters import Service, admin_only
 from app.api.routing import rest_router
-from app.errors import DatabaseUnavailable
 from app.store.opening import ping
 
 router = rest_router("operation")
@@ -23,11 +20,7 @@ async def check_health() -> views.Health:
 @router.get("/readyz", openapi_extra={"security": []})
 async def check_readiness(runtime: Service) -> views.Health:
     """The database answers."""
-    try:
-        async with asyncio.timeout(runtime.settings.database_timeout):
-            await runtime.database.read(ping, brief=True)
-    except TimeoutError:
-        raise DatabaseUnavailable("The database did not answer in time (CUTLINE_DATABASE_TIMEOUT).") from None
+    await runtime.database.read(ping, brief=True)
     return views.Health("ok")
 
 

@@ -168,7 +168,7 @@ def test_while_the_database_is_down_requests_get_503_and_then_service_resumes(
 
 @pytest.mark.parametrize("database", ["postgres"])
 async def test_a_database_that_hangs_fails_the_readiness_check(start_server):
-    server = start_server(database_timeout=4)
+    server = start_server(database_timeout=3)
     connection = await asyncpg.connect(server.settings["database_url"])
     await connection.execute("BEGIN; LOCK TABLE scopes")
 
