@@ -1,7 +1,7 @@
 """Work that outlives the request that started it."""
 
 import asyncio
-from collections.abc import Coroutine, Hashable
+from collections.abc import Coroutine
 from typing import Any
 
 from app.errors import DatabaseUnavailable
@@ -10,18 +10,13 @@ from app.logs import log
 
 class Background:
     def __init__(self) -> None:
-        self._tasks: dict[asyncio.Task[None], Hashable] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, work: Coroutine[Any, Any, None], owner: Hashable = None) -> asyncio.Task[None]:
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
-        self._tasks[task] = owner
+        self._tasks.add(task)
         task.add_done_callback(self._ended)
         return task
-
-    def cancel(self, owner: Hashable) -> None:
-        for task, its_owner in self._tasks.items():
-            if its_owner == owner:
-                task.cancel()
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -29,7 +24,7 @@ class Background:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        del self._tasks[task]
+        self._tasks.remove(task)
         if not task.cancelled() and (error := task.exception()):
             report(error)
 

@@ -38,22 +38,21 @@ async def compact(
     wait: bool,
     credential: Headers,
 ) -> views.Compaction:
-    def cut(connection: Connection) -> tuple[int, views.Compaction | None, Claim | None]:
+    def cut(connection: Connection) -> tuple[tuple[int, views.Compaction | None], Claim | None]:
         conversation = ref.lock(connection)
         pk, plan = conversation.pk, branches.standing(connection, runtime.windows, conversation).plan
         if plan.pending_cut or plan.situation.summarizing:
-            return pk, None, None
+            return (pk, None), None
         made = marks.add_cut(connection, pk, _propose(plan, keep_turns, focus))
-        return pk, _view(made, None, True), runtime.summaries.claim_due(connection, pk, credential)
+        return (pk, _view(made, None, True)), runtime.summaries.claim_due(connection, pk, credential)
 
     deadline = time.monotonic() + runtime.settings.compact_wait
     while True:
-        pk, compaction, claim = await runtime.database.write(cut)
+        pk, compaction = await runtime.summaries.write(cut, credential)
         if compaction:
             break
         if not await runtime.summaries.wait(pk, deadline):
             raise Conflict("A summary is still being written. Try again shortly.", code="summary_in_progress")
-    runtime.summaries.start(claim, credential)
     metrics.cuts.labels("manual").inc()
     while wait and compaction.status == "summarizing":
         await runtime.summaries.wait(pk, float("inf"))
@@ -94,7 +93,7 @@ def _propose(plan: Plan, keep_turns: int, focus: str | None) -> ManualCut:
 async def undo(
     runtime: Runtime, ref: ConversationRef, compaction_id: str | None, credential: Headers
 ) -> views.Compaction:
-    def withdraw(connection: Connection) -> tuple[int, ManualCut, Claim | None]:
+    def withdraw(connection: Connection) -> tuple[ManualCut, Claim | None]:
         conversation = ref.lock(connection)
         pk = conversation.pk
         cut = planner.undoable(branches.standing(connection, runtime.windows, conversation).plan)
@@ -108,18 +107,16 @@ async def undo(
         marks.set_status(connection, cut.id, "undone")
         marks.remove_summaries_of(connection, pk, cut.id)
         jobs.remove(connection, pk)
-        return pk, cut, runtime.summaries.claim_due(connection, pk, credential)
+        return cut, runtime.summaries.claim_due(connection, pk, credential)
 
-    pk, cut, claim = await runtime.database.write(withdraw)
-    runtime.summaries.cancel(pk)
-    runtime.summaries.start(claim, credential)
+    cut = await runtime.summaries.write(withdraw, credential)
     return _view(dataclasses.replace(cut, status="undone"), None, False)
 
 
 async def correct_summary(
     runtime: Runtime, ref: ConversationRef, text: str, credential: Headers
 ) -> views.Boundary:
-    def correct(connection: Connection) -> tuple[int, views.Boundary, Claim | None]:
+    def correct(connection: Connection) -> tuple[views.Boundary, Claim | None]:
         conversation = ref.lock(connection)
         pk, standing = conversation.pk, branches.standing(connection, runtime.windows, conversation)
         summary = standing.plan.summary
@@ -135,12 +132,9 @@ async def correct_summary(
             raise Invalid("text", "is too long for the model's window")
         if not summary or not (described := boundary.describe(plan, None)):
             raise Conflict("No summary is being sent for this conversation.", code="no_summary")
-        return pk, described, runtime.summaries.claim_due(connection, pk, credential)
+        return described, runtime.summaries.claim_due(connection, pk, credential)
 
-    pk, described, claim = await runtime.database.write(correct)
-    runtime.summaries.cancel(pk)
-    runtime.summaries.start(claim, credential)
-    return described
+    return await runtime.summaries.write(correct, credential)
 
 
 def all_of(connection: Connection, runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:

@@ -27,12 +27,7 @@ def conversations_in(
 
 
 async def delete(runtime: Runtime, ref: ConversationRef) -> None:
-    def remove(connection: Connection) -> int:
-        pk = ref.lock(connection).pk
-        conversations.remove(connection, pk)
-        return pk
-
-    runtime.summaries.cancel(await runtime.database.write(remove))
+    await runtime.database.write(lambda connection: conversations.remove(connection, ref.lock(connection).pk))
 
 
 def view(conversation: ConversationRecord) -> views.Conversation:

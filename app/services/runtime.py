@@ -33,8 +33,9 @@ class Runtime:
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, database, self.windows, self.summarizer, background)
         self.in_flight: dict[int, str] = {}
-        self.quirks: TTLCache[tuple[str, str], bool] = TTLCache(1024, _QUIRK_SECONDS)
-        """The errors, by model, that a change of Cutline's own has caused and that it now avoids."""
+        # The models that have refused a change of Cutline's own, which it then stops making.
+        self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
+        self.demanding_thinking: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
 
     def start(self) -> None:
         self._background.start(asyncio.to_thread(load_table))

@@ -62,9 +62,7 @@ async def import_conversation(
             connection, conversation.pk, credential, history
         )
 
-    view, claim = await runtime.database.write(store)
-    runtime.summaries.start(claim, credential)
-    return view
+    return await runtime.summaries.write(store, credential)
 
 
 def export(connection: Connection, runtime: Runtime, ref: ConversationRef) -> views.Export:

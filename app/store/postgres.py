@@ -43,10 +43,16 @@ class Postgres(Database):
     def __init__(self, url: str, pool_size: int, timeout: float) -> None:
         self._engine = _engine(url, pool_size, timeout)
         self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
+        self._brief_seconds = 2 * timeout
         self._running: set[asyncio.Task[object]] = set()
 
     async def read(self, work: Work[T], *, brief: bool = False) -> T:
-        return await self._shielded(self._snapshots, work)
+        # A server that hangs, unlike one that is down, would hold every request for minutes.
+        try:
+            async with asyncio.timeout(self._brief_seconds if brief else None):
+                return await self._shielded(self._snapshots, work)
+        except TimeoutError as error:
+            raise DatabaseUnavailable(UNAVAILABLE) from error
 
     async def write(self, work: Work[T]) -> T:
         return await self._shielded(self._engine, work)

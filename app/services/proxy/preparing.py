@@ -11,7 +11,6 @@ from app.core.plans import Plan, Refusal
 from app.core.policy import Policy
 from app.core.state import Outcome
 from app.core.tokens import Measured, estimate
-from app.dialects.base import Fields
 from app.dialects.context import render
 from app.dialects.parsing import digest_of
 from app.services import policies
@@ -28,6 +27,8 @@ from app.store.database import Connection
 class Lessons:
     """What earlier attempts at this request have brought."""
 
+    refuses_usage: bool
+    demands_thinking: bool
     refusal: Refusal | None = None
     summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
@@ -36,10 +37,12 @@ class Lessons:
 
 @dataclass(slots=True)
 class Prepared:
+    incoming: Incoming
+    lessons: Lessons
     place: Place
     """The stored part of its history can no longer be read."""
     policy: Policy
-    fields: Fields
+    body: bytes
     outcome: Outcome
     """Still without the reply's usage."""
     tokens: int
@@ -48,6 +51,7 @@ class Prepared:
     may_need_summary: bool
     worth_waiting: bool
     thinking_left_out: bool
+    usage_added: bool
 
 
 def plan_request(
@@ -79,7 +83,6 @@ def prepare(
     incoming: Incoming,
     place: Place,
     lessons: Lessons,
-    keep_thinking: bool,
 ) -> Prepared:
     request, instructions = incoming.request, place.instructions
     dialect = request.dialect
@@ -101,22 +104,26 @@ def prepare(
     # A client that resends its history answers for its own changes to the instructions and tools.
     signed_over = branch.signed_over(plan, outcome if isinstance(incoming.said, Continuation) else None)
     recalled = (place.history.turn_start(situation.current), quotation) if quotation else None
-    outgoing = render(dialect, plan, recalled, None if keep_thinking else signed_over)
+    outgoing = render(dialect, plan, recalled, None if lessons.demands_thinking else signed_over)
 
-    fields = dict(request.fields)
+    added = dialect.asking_for_usage(request.fields) if request.stream and not lessons.refuses_usage else {}
+    fields = {**request.fields, **added}
     if not (request.says_one_string and outgoing.bodies == request.bodies and not instructions.messages):
         fields[dialect.messages_field] = jsontext.join_array([*instructions.messages, *outgoing.bodies])
     if dialect.instructions_field and instructions.field is not None:
         fields[dialect.instructions_field] = instructions.field
     summarizes = situation.policy.effective_strategy == "summarize"
     return Prepared(
+        incoming=incoming,
+        lessons=lessons,
         place=place,
         policy=situation.policy,
-        fields=fields,
+        body=jsontext.join_object(fields),
         outcome=replace(outcome, shortened_messages=outgoing.shortened, prefix=outgoing.prefix),
         tokens=plan.tokens + (estimate(quotation) if quotation else 0),
         scope_is_new=scope_is_new,
         may_need_summary=summarizes or plan.lacks_summary or bool(plan.pending_cut or branch.job),
         worth_waiting=plan.worth_waiting and bool(situation.policy.summarizer_model),
         thinking_left_out=bool(outgoing.thinking_left_out),
+        usage_added=bool(added),
     )

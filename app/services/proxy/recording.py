@@ -3,31 +3,36 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from app import jsontext
+from app import jsontext, metrics
 from app.core import usage
 from app.core.history import History
 from app.core.messages import Reading
 from app.core.state import Outcome
+from app.dialects.base import Malformed, Reply
 from app.errors import Conflict
+from app.logs import log
 from app.services import storing
 from app.services.branches import Branch, main_history
 from app.services.proxy import identity
-from app.services.proxy.incoming import Continuation, Incoming
-from app.services.proxy.preparing import Lessons, Prepared
+from app.services.proxy.incoming import Continuation, offloaded
+from app.services.proxy.preparing import Prepared
+from app.services.runtime import Runtime
+from app.services.summaries.jobs import Claim
 from app.store import conversations, exchanges, marks, messages, scopes
 from app.store.conversations import ConversationRecord
 from app.store.database import Connection
 from app.store.messages import Indexed, MainBranch
 
+_MUCH_TO_INDEX = 50_000
+
 
 @dataclass(slots=True)
-class Answered:
-    incoming: Incoming
+class _Answered:
     prepared: Prepared
-    lessons: Lessons
     outcome: Outcome
     readings: list[Reading]
     bodies: list[bytes]
@@ -36,16 +41,63 @@ class Answered:
     """For the messages that seemed new when the request was read, the reply's included."""
 
 
-@dataclass(slots=True)
-class Recorded:
+class _Recorded(NamedTuple):
     conversation: ConversationRecord
     main: History | None
     """The main branch, if the reply now ends it."""
 
 
-def record(connection: Connection, answered: Answered) -> Recorded | None:
+async def store(runtime: Runtime, prepared: Prepared, reply: Reply) -> str:
+    """Gives the conversation's id. The client is told that the reply is whole only after this."""
+    credential, place = prepared.incoming.call.credential, prepared.place
+    answered = await _read_reply(prepared, reply)
+    if not answered:
+        log.warning("a reply that holds no readable message was relayed and not stored")
+        return place.id
+
+    def write(connection: Connection) -> tuple[str, Claim | None]:
+        recorded = _record(connection, answered)
+        if not recorded:
+            return place.id, None
+        conversation, main = recorded
+        if not main or not prepared.may_need_summary:
+            return conversation.id, None
+        return conversation.id, runtime.summaries.claim_due(connection, conversation.pk, credential, main)
+
+    conversation_id = await runtime.summaries.write(write, credential)
+    before, now = place.inherited, prepared.outcome
+    if now.hidden_turns > before.hidden_turns and now.compaction_id == before.compaction_id:
+        metrics.cuts.labels("automatic").inc()
+    metrics.count_tokens("chat", reply.usage)
+    return conversation_id
+
+
+async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
+    """All that can be done before the write, which others wait for."""
+    dialect, place, state = prepared.incoming.request.dialect, prepared.place, prepared.outcome.state
+    try:
+        readings = [dialect.read(message) for message in reply.messages]
+    except Malformed:
+        return None
+    if not readings:
+        return None
+    stored = place.shared if place.conversation else 0
+    new = place.history.bodies[max(stored - place.history.base.position - 1, 0) :]
+    indexed = await offloaded(sum(map(len, new)) > _MUCH_TO_INDEX, lambda: storing.index_bodies(dialect, new))
+    state = replace(state, calibration=state.calibration.corrected(prepared.tokens, reply.usage.prompt))
+    return _Answered(
+        prepared=prepared,
+        outcome=replace(prepared.outcome, state=state, usage=reply.usage),
+        readings=readings,
+        bodies=[jsontext.dumps(message) for message in reply.messages],
+        response_id=reply.id,
+        indexed=[*indexed, *storing.index(readings)],
+    )
+
+
+def _record(connection: Connection, answered: _Answered) -> _Recorded | None:
     """None if the conversation was deleted meanwhile: a late reply must not bring it back."""
-    incoming, place = answered.incoming, answered.prepared.place
+    incoming, place = answered.prepared.incoming, answered.prepared.place
     call = incoming.call
     if answered.prepared.scope_is_new:
         scopes.ensure(connection, call.workspace, call.agent)
@@ -55,19 +107,19 @@ def record(connection: Connection, answered: Answered) -> Recorded | None:
             return created
         known = conversations.by_id(connection, call.workspace, place.id)
     conversation = known and conversations.lock(connection, known.pk)
-    if not conversation:
+    if not known or not conversation:
         return None
     identity.check_joinable(incoming, conversation)
-    if not call.conversation_id and known and conversation.head_id != known.head_id:
+    if not call.conversation_id and conversation.head_id != known.head_id:
         # With no id, the reply that landed first keeps the conversation, and this one starts another.
         return _begin(connection, answered, identity.new_id(), conversation)
     return _extend(connection, answered, conversation)
 
 
 def _begin(
-    connection: Connection, answered: Answered, conversation_id: str, donor: ConversationRecord | None
-) -> Recorded | None:
-    incoming, place, outcome = answered.incoming, answered.prepared.place, answered.outcome
+    connection: Connection, answered: _Answered, conversation_id: str, donor: ConversationRecord | None
+) -> _Recorded | None:
+    incoming, place, outcome = answered.prepared.incoming, answered.prepared.place, answered.outcome
     dialect, history = incoming.request.dialect, place.history.extended(answered.readings, answered.bodies)
     conversation = storing.create(
         connection,
@@ -76,7 +128,9 @@ def _begin(
         **storing.start_of(dialect, history),
         **storing.end_of(history, answered.readings[-1]),
         latest=jsontext.dumps(outcome),
-        totals=usage.added(b"{}", chat=[outcome.usage], summarizer=answered.lessons.summarizer_usage),
+        totals=usage.added(
+            b"{}", chat=[outcome.usage], summarizer=answered.prepared.lessons.summarizer_usage
+        ),
     )
     if not conversation:
         return None
@@ -84,8 +138,8 @@ def _begin(
     storing.add_messages(connection, dialect, pk, history, 0, answered.indexed)
     if place.instructions:
         conversations.set_instructions(connection, pk, place.instructions.encoded())
-    if donor or answered.lessons.summary:
-        branch = Branch(connection, history, donor, place.moves, answered.lessons.summary)
+    if donor or answered.prepared.lessons.summary:
+        branch = Branch(connection, history, donor, place.moves, answered.prepared.lessons.summary)
         outcome = replace(outcome, compaction_id=_copy_marks(branch, pk).get(outcome.compaction_id))
         conversations.change(connection, pk, latest=jsontext.dumps(outcome))
     if donor:
@@ -93,7 +147,7 @@ def _begin(
     exchanges.add(
         connection, pk, history.last.anchor, jsontext.dumps(outcome), answered.response_id, time.time()
     )
-    return Recorded(conversation, history)
+    return _Recorded(conversation, history)
 
 
 def _copy_marks(branch: Branch, pk: int) -> dict[int | None, int | None]:
@@ -111,8 +165,8 @@ def _copy_marks(branch: Branch, pk: int) -> dict[int | None, int | None]:
     return ids
 
 
-def _extend(connection: Connection, answered: Answered, conversation: ConversationRecord) -> Recorded:
-    incoming, place = answered.incoming, answered.prepared.place
+def _extend(connection: Connection, answered: _Answered, conversation: ConversationRecord) -> _Recorded:
+    incoming, place = answered.prepared.incoming, answered.prepared.place
     dialect, pk, now = incoming.request.dialect, conversation.pk, time.time()
     asked = _asked(connection, answered, conversation)
     history = asked.extended(answered.readings, answered.bodies)
@@ -130,7 +184,7 @@ def _extend(connection: Connection, answered: Answered, conversation: Conversati
     exchanges.add(connection, pk, history.last.anchor, outcome, answered.response_id, now)
     if side:
         conversations.change(connection, pk, totals=totals, updated_at=now)
-        return Recorded(conversation, None)
+        return _Recorded(conversation, None)
 
     if answered.outcome.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
         conversations.set_instructions(connection, pk, place.instructions.encoded())
@@ -145,17 +199,17 @@ def _extend(connection: Connection, answered: Answered, conversation: Conversati
         totals=totals,
         updated_at=now,
     )
-    return Recorded(conversation, history)
+    return _Recorded(conversation, history)
 
 
-def _asked(connection: Connection, answered: Answered, conversation: ConversationRecord) -> History:
+def _asked(connection: Connection, answered: _Answered, conversation: ConversationRecord) -> History:
     """The request's history, on top of what is stored now."""
-    said, planned = answered.incoming.said, answered.prepared.place.history
+    said, planned = answered.prepared.incoming.said, answered.prepared.place.history
     if not isinstance(said, Continuation):
         return said
     if planned.base.id == conversation.head_id:
         return History(planned.entries, planned.bodies, planned.base, MainBranch(connection, conversation.pk))
-    bodies = answered.incoming.request.bodies
+    bodies = answered.prepared.incoming.request.bodies
     if said.after:
         return messages.history_through(connection, conversation.pk, said.after).extended(
             said.readings, bodies

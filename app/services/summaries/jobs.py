@@ -14,6 +14,7 @@ from app.core.tokens import estimate
 from app.jsontext import Encoded
 from app.settings import Settings
 from app.store import jobs, marks
+from app.store.conversations import ConversationRecord
 from app.store.database import Connection
 from app.store.jobs import Job
 from app.views import Api
@@ -83,22 +84,26 @@ def assignment_for(plan: Plan, api: Api) -> Assignment:
 
 
 def claim(
-    connection: Connection, settings: Settings, conversation: int, api: Api, plan: Plan, has_credential: bool
+    connection: Connection,
+    settings: Settings,
+    conversation: ConversationRecord,
+    plan: Plan,
+    has_credential: bool,
 ) -> Claim | None:
     """Take the lease on the summary that the plan lacks, unless it is being written or is backing off."""
-    last, now = jobs.of(connection, conversation), time.time()
+    last, now = jobs.of(connection, conversation.pk), time.time()
     if last and last.running:
         return None
     if not plan.pending_cut:
         if not plan.lacks_summary or not plan.situation.policy.summarizer_model:
             if last:
-                jobs.remove(connection, conversation)
+                jobs.remove(connection, conversation.pk)
             return None
         if last and last.due_at > now and not (last.needs_credential and has_credential):
             return None
-    assignment = assignment_for(plan, api)
+    assignment = assignment_for(plan, conversation.api)
     job = Job(
-        conversation=conversation,
+        conversation=conversation.pk,
         lease=uuid.uuid4().hex,
         turn=assignment.anchor.turn,
         failures=last.failures if last else 0,

@@ -18,11 +18,13 @@ from app.services.windows import Windows
 from app.settings import Settings
 from app.store import conversations
 from app.store import jobs as stored_jobs
-from app.store.database import Connection, Database
+from app.store.database import Connection, Database, T, Work
 from app.store.jobs import Job
 from app.upstream.client import Headers
 
 _POLL_SECONDS = 0.05
+# Renewing is also how a writer learns that its summary was cancelled.
+_RENEWAL_SECONDS = 0.5
 # Whoever failed a job holds the caller's credential, so it gets the first chance to try again.
 _GRACE_SECONDS = 1
 
@@ -45,24 +47,26 @@ class SummaryWorker:
     def claim_due(
         self, connection: Connection, pk: int, credential: Headers, history: History | None = None
     ) -> Claim | None:
-        """Claim what the main branch needs next. Pass the result to `start` once it is committed."""
+        """Claim what the main branch needs next. It is for work that `write` runs."""
         conversation = conversations.lock(connection, pk)
         if not conversation:
             return None
         plan = branches.standing(connection, self._windows, conversation, history, ahead=True).plan
-        return jobs.claim(connection, self._settings, pk, conversation.api, plan, bool(credential))
+        return jobs.claim(connection, self._settings, conversation, plan, bool(credential))
 
-    def start(self, claim: Claim | None, credential: Headers) -> None:
-        if claim:
-            self._background.start(self._work(claim, credential), owner=claim.job.conversation)
+    async def write(self, work: Work[tuple[T, Claim | None]], credential: Headers) -> T:
+        """Run a write that may claim a summary, and start that summary, even if the caller leaves."""
 
-    def cancel(self, pk: int) -> None:
-        """Close this replica's call at once. Another's ends when it next tries to renew its lease."""
-        self._background.cancel(pk)
+        async def commit_and_start() -> T:
+            result, claim = await self._database.write(work)
+            if claim:
+                self._background.start(self._work(claim, credential))
+            return result
+
+        return await asyncio.shield(commit_and_start())
 
     async def catch_up(self, pk: int, credential: Headers) -> None:
-        claim = await self._database.write(lambda connection: self.claim_due(connection, pk, credential))
-        self.start(claim, credential)
+        await self.write(lambda connection: (None, self.claim_due(connection, pk, credential)), credential)
 
     async def take_over(self) -> None:
         """Start the summaries whose writers have died."""
@@ -97,9 +101,7 @@ class SummaryWorker:
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
             return retry, self.claim_due(connection, pk, credential)
 
-        retry, following = await self._database.write(settle)
-        self.start(following, credential)
-        if retry and not following:
+        if retry := await self.write(settle, credential):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
             await self.catch_up(pk, credential)
 
@@ -110,7 +112,7 @@ class SummaryWorker:
         lease = self._settings.summary_lease
         writing = asyncio.create_task(self._summarizer.write(claim.assignment, credential, used))
         try:
-            while not (await asyncio.wait([writing], timeout=min(lease / 4, 1)))[0]:
+            while not (await asyncio.wait([writing], timeout=min(lease / 4, _RENEWAL_SECONDS)))[0]:
                 if not await self._renew(claim.job, time.time() + lease):
                     return None
             return writing.result()
