@@ -29,6 +29,10 @@ class NotFound(CutlineError):
     status, type, code = 404, "not_found_error", "not_found"
 
 
+class WrongMethod(CutlineError):
+    status, type, code = 405, "invalid_request_error", "method_not_allowed"
+
+
 class Conflict(CutlineError):
     status, type, code = 409, "invalid_request_error", "conflict"
 

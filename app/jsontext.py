@@ -6,10 +6,15 @@ documents go through the standard library.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import msgspec
+
+from app.errors import BadRequest, Invalid
+
+DEEPEST_NESTING = 128
 
 Json = dict[str, Any]
 Encoded = bytes | msgspec.Raw
@@ -24,6 +29,17 @@ def loads(data: Encoded) -> Any:
         return msgspec.json.decode(data)
     except ValueError:
         return json.loads(bytes(data), parse_constant=_refuse, parse_float=_finite)
+
+
+@contextmanager
+def reading_json() -> Iterator[None]:
+    """Around reading what a caller sent: its faults become errors that name the cause."""
+    try:
+        yield
+    except RecursionError:
+        raise Invalid("body", f"is nested more than {DEEPEST_NESTING} levels deep") from None
+    except ValueError as error:
+        raise BadRequest(f"The request body is not valid JSON: {error}", code="invalid_json") from None
 
 
 def dumps(value: Any) -> bytes:

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.routing import Router
+from starlette.types import ASGIApp
 
 from app import logs
 from app.api import (
@@ -23,20 +25,12 @@ from app.services.runtime import Runtime
 from app.settings import Settings, load_settings
 
 
-def create_app(settings: Settings) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
-        runtime = Runtime(settings)
-        runtime.start()
-        yield {"runtime": runtime}
-        await runtime.close()
-
+def rest_api() -> FastAPI:
     app = FastAPI(
         title="Cutline",
         version=version("cutline"),
         description=description.INTRODUCTION,
-        lifespan=lifespan,
-        routes=[*proxy.routes, *console.routes],
+        routes=[*console.routes],
         exception_handlers=errors.handlers,
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
@@ -44,12 +38,23 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for module in (scopes, policies, conversations, compactions, operation):
         app.include_router(module.router, responses=description.ERRORS)
-    app.add_middleware(Gate)
     description.complete(app)
     return app
 
 
-def from_environment() -> FastAPI:
+def create_app(settings: Settings) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[dict[str, Runtime]]:
+        runtime = Runtime(settings)
+        runtime.start()
+        yield {"runtime": runtime}
+        await runtime.close()
+
+    # The proxy's routes come before FastAPI, whose layers they would pay for and not use.
+    return Gate(Router(proxy.routes, default=rest_api(), redirect_slashes=False, lifespan=lifespan))
+
+
+def from_environment() -> ASGIApp:
     settings = load_settings()
     logs.configure(settings.log_level)
     return create_app(settings)

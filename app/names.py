@@ -1,8 +1,10 @@
 """The names of workspaces and agents, and the ids of conversations."""
 
+import hashlib
 import re
 
 from app.errors import Invalid
+from app.jsontext import utf8
 
 DEFAULT = "default"
 LONGEST_NAME = 200
@@ -20,3 +22,12 @@ def checked_name(text: str, param: str) -> str:
     if not is_name(text):
         raise Invalid(param, NAME_RULE)
     return text
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(utf8(text)).hexdigest()[:32]
+
+
+def foreign_id(text: str) -> str:
+    """Another program's id as one of ours. It never fails a request."""
+    return text if is_name(text) else digest(text)

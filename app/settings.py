@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
@@ -97,10 +97,10 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
 
-def load_settings(**flags: Any) -> Settings:
+def load_settings() -> Settings:
     _check_env_file()
     try:
-        return Settings(**flags)
+        return Settings()
     except ValidationError as error:
         first = error.errors()[0]
         name, *path = map(str, first["loc"])

@@ -6,6 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from app.core.cuts import CutStatus
+from app.core.messages import Kind, Role
+from app.core.policy import Strategy
+
 Api = Literal["chat", "responses", "messages"]
 Action = Literal["compact", "clear"]
 SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"]
@@ -103,7 +107,7 @@ class ConversationList:
 class MessagePart:
     """A piece of a message, the same in every API."""
 
-    kind: Literal["text", "media", "call", "result", "reasoning", "other"]
+    kind: Kind
     text: Annotated[str, Field(description="Text, a call's arguments, a tool's output, or a media type.")]
     name: Annotated[str | None, Field(description="The tool that a call names.")]
     call_id: str | None
@@ -128,7 +132,7 @@ class StoredMessage:
     in_context: bool
     pinned: Annotated[bool, Field(description="Whether a pin holds its turn.")]
     shortened: Annotated[bool, Field(description="Whether the model gets a shortened form.")]
-    role: Literal["user", "assistant", "tool", "system"]
+    role: Role
     message: Message
     parts: list[MessagePart]
     sent_parts: Annotated[list[MessagePart] | None, Field(description="The shortened form, if any.")]
@@ -154,7 +158,7 @@ class Boundary:
     kept_turns: Annotated[list[int], Field(description="Opening and pinned turns, sent from above it.")]
     hidden_turns: int
     shortened_messages: int
-    strategy: Literal["drop", "keep_opening", "summarize"]
+    strategy: Strategy
     reason: Literal["turns", "tokens", "manual"]
     label: Annotated[str, Field(description="The divider's sentence.")]
     summary: Annotated[str | None, Field(description="The summary, exactly as it is sent.")]
@@ -181,7 +185,7 @@ class Compaction:
     action: Action
     hidden_turns: Annotated[int, Field(description="All the turns that are hidden under this cut.")]
     newly_hidden_turns: Annotated[int, Field(description="Those of them that were sent before it.")]
-    status: Literal["summarizing", "done", "failed", "undone"] | None
+    status: CutStatus | None
     summary: str | None
     focus: str | None
     error: str | None

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from starlette.types import Scope
 
 from app.errors import Invalid
-from app.names import DEFAULT, checked_name
+from app.names import DEFAULT, checked_name, foreign_id
 from app.services.access import Caller
 from app.services.proxy.calls import Call
-from app.services.proxy.incoming import foreign_id
 from app.upstream.client import credential_in, forwardable
 
 # Where known clients name their conversations. Codex's subagents share `session-id`, so `thread-id` is first.

@@ -23,7 +23,7 @@ from app.api.parameters import (
 )
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
 from app.dialects.base import Fields, member
-from app.dialects.parsing import read_fields, reading_json
+from app.dialects.parsing import read_fields
 from app.names import DEFAULT
 from app.services import directory, transcripts, transfers
 
@@ -67,8 +67,7 @@ async def import_conversation(
 
 def _import_options(given: Fields) -> ConversationImport:
     """The messages stay as they were encoded, and are checked by their API's own rules."""
-    with reading_json():
-        options = {name: member(given, name) for name in given.keys() - _UNUSED_IN_IMPORT - {"messages"}}
+    options = {name: member(given, name) for name in given.keys() - _UNUSED_IN_IMPORT - {"messages"}}
     try:
         return ConversationImport.model_validate({**options, "messages": []})
     except ValidationError as error:

@@ -56,4 +56,13 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
     return error_response(request.scope["path"], known, error.headers)
 
 
-handlers: dict[Any, Any] = {RequestValidationError: _not_valid, HTTPException: _no_such_route}
+async def _for_the_gate(request: Request, error: Exception) -> Response:
+    """In place of Starlette's plain-text 500."""
+    raise error
+
+
+handlers: dict[Any, Any] = {
+    Exception: _for_the_gate,
+    RequestValidationError: _not_valid,
+    HTTPException: _no_such_route,
+}

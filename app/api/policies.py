@@ -11,9 +11,12 @@ from app.api.parameters import Conversation, Credential, PathName, Service, Who,
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
 from app.core.policy import Policy, Source
 from app.errors import Forbidden, Invalid
+from app.jsontext import Json
 from app.services import policies
 from app.services.access import ConversationRef
 from app.services.policies import ScopeRef, Target
+from app.services.runtime import Runtime
+from app.upstream.client import Headers
 
 router = rest_router("policy")
 
@@ -71,19 +74,25 @@ def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -
         fields = body.model_dump(exclude_unset=True)
         if fields.keys() >= {"compact_at", "compact_to"} and body.compact_to >= body.compact_at:
             raise Invalid("compact_to", "must be below compact_at")
-        shown = await runtime.database.write(
-            lambda connection: policies.set_fields(connection, target, fields)
-        )
-        if isinstance(target, ConversationRef):
-            await runtime.summaries.catch_up((await runtime.database.read(target.find)).pk, credential)
-        return shown
+        return await _change(runtime, target, lambda layer: layer | fields, credential)
 
     @router.delete(path + "/{field}", name=f"reset_{level}_policy_field", response_model=ResolvedPolicy)
-    async def reset(runtime: Service, target: Annotated[Target, Depends(find)], field: PolicyField) -> object:
+    async def reset(
+        runtime: Service, target: Annotated[Target, Depends(find)], field: PolicyField, credential: Credential
+    ) -> object:
         """Let one field be inherited again."""
-        return await runtime.database.write(
-            lambda connection: policies.reset_field(connection, target, field)
+        return await _change(
+            runtime, target, lambda layer: {name: layer[name] for name in layer if name != field}, credential
         )
+
+
+async def _change(
+    runtime: Runtime, target: Target, edit: Callable[[Json], Json], credential: Headers
+) -> Json:
+    shown = await runtime.database.write(lambda connection: policies.change(connection, target, edit))
+    if isinstance(target, ConversationRef):
+        await runtime.summaries.catch_up((await runtime.database.read(target.find)).pk, credential)
+    return shown
 
 
 _add_routes("global", "/api/v1/policy", _global)

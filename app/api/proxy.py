@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from app.api.calls import call_in
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect
-from app.errors import NotFound
+from app.errors import NotFound, WrongMethod
 from app.services.proxy import relay
 from app.services.proxy.calls import Call
 from app.services.proxy.exchange import exchange
@@ -46,12 +46,15 @@ Handler = Callable[[Runtime, Call, _AsgiClient, Scope], Awaitable[None]]
 class _Endpoint:
     """Runs a handler for as long as the client stays, so that a client who leaves ends the upstream call."""
 
-    def __init__(self, path: str, handler: Handler) -> None:
+    def __init__(self, path: str, methods: list[str], handler: Handler) -> None:
+        self._methods = methods
         self._route = "/v1/" + path.replace(":path", "")
         self._handler = handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["state"]["route"] = self._route
+        if scope["method"] not in self._methods:
+            raise WrongMethod(f"This route takes {' or '.join(self._methods)}.")
         call, client = call_in(scope), _AsgiClient(send, scope["state"]["reply_headers"])
         stay = asyncio.timeout(None)
 
@@ -106,7 +109,7 @@ _HANDLERS: list[tuple[str, list[str], Handler]] = [
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]
 routes = [
-    Route(f"{base}/{path}", _Endpoint(path, handler), methods=methods)
+    Route(f"{base}/{path}", _Endpoint(path, methods, handler))
     for base in ("/v1", "/w/{workspace}/a/{agent}/v1")
     for path, methods, handler in _HANDLERS
 ]

@@ -9,7 +9,6 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 
 from app import jsontext
-from app.dialects.parsing import reading_json
 
 WORKSPACE = "/api/v1/workspaces/{workspace}"
 CONVERSATION = WORKSPACE + "/conversations/{conversation_id}"
@@ -32,7 +31,7 @@ class _JsonRequest(Request):
         self._body = request.scope["state"].get("body", b"")
 
     def parse(self) -> None:
-        with reading_json():
+        with jsontext.reading_json():
             self._json = jsontext.loads(self._body) if self._body else None
 
 

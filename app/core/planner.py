@@ -1,6 +1,10 @@
 """The one function that decides what the model is sent.
 
 The proxy, `context`, dry runs, undo and the summary worker all call it, so they cannot disagree.
+
+A cut is the number of the last turn that it hides, and is reached in three steps. The `floor` is what
+`keep_turns` and manual cuts hide. `wanted` adds what the window forces. The `boundary` is what is hidden now,
+which is less while a summary is not ready and its turns still fit.
 """
 
 import dataclasses
@@ -46,7 +50,7 @@ class _Planner:
         self.cleared = cleared_turns(situation.cuts)
         self.by_turns = _cut_by_turns(policy, situation.current)
         self.floor = max([self.by_turns, *map(self.layout.turn_of, situation.cuts)])
-        self.standing = max(self.floor, situation.state.shape.cut)
+        self.inherited_cut = max(self.floor, situation.state.shape.cut)
         self.state = _carry_over(situation)
         self.budget = _budget(situation, self.state)
 
@@ -105,8 +109,8 @@ class _Planner:
 
     def _anticipating(self, budget: Budget) -> Budget:
         history = self.situation.history
-        recent = history.last.total_tokens - history.turn_end(self.standing).total_tokens
-        usual_turn = self.state.calibration.scale * recent / max(history.last.turn - self.standing, 1)
+        recent = history.last.total_tokens - history.turn_end(self.inherited_cut).total_tokens
+        usual_turn = self.state.calibration.scale * recent / max(history.last.turn - self.inherited_cut, 1)
         growth = min(1.5 * usual_turn, (budget.high - budget.low) / 2, budget.low / 4)
         return dataclasses.replace(budget, high=budget.high - growth, low=budget.low - growth)
 
@@ -118,7 +122,8 @@ class _Planner:
         return boundary >= self.cleared.stop and self._strategy_at(boundary) == "summarize"
 
     def _hidden_regardless(self, shape: Shape, wanted: int) -> int:
-        turns = [self.layout.turn_of(cut) for cut in self.situation.cuts if cut.status == "done"]
+        """A summarizing cut is not among these: it hides turns only as far as a summary stands for them."""
+        turns = [self.layout.turn_of(cut) for cut in self.situation.cuts if cut.strategy != "summarize"]
         if self.policy.effective_strategy != "summarize":
             turns += [self.by_turns, shape.cut]
         return max([min(shape.skipped, wanted), *turns])
@@ -126,7 +131,9 @@ class _Planner:
     def _summary_size(self, boundary: int) -> float:
         if not self.budget or not self._summarizes(boundary):
             return 0
-        known = boundary <= self.standing and self.situation.summary_within(self.standing, self.cleared)
+        known = boundary <= self.inherited_cut and self.situation.summary_within(
+            self.inherited_cut, self.cleared
+        )
         tokens = known.tokens * self.state.calibration.scale if known else self.budget.summary
         return tokens + _SUMMARY_FRAME_TOKENS
 

@@ -25,6 +25,7 @@ _WORD_END, _WORD_START = re.compile(r"\S*\s"), re.compile(r"\s\S*\Z")
 _K1, _B = 1.2, 0.75
 # Reading a whole log to score it would take longer than the rest of the request.
 _SCORED_CHARACTERS = 6000
+_SCORED_STRETCHES = 12
 
 
 class Candidate(NamedTuple):
@@ -130,7 +131,13 @@ def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tup
     length = characters_within(text, tokens * 0.9)
     if length < 40:
         return 0, 0
-    starts = range(0, len(text), length // 2)
+
+    # A stem is nearly always the start of its word, so a plain search finds the stretches worth scoring.
+    def promise(at: int) -> float:
+        stretch = text[at : at + length].casefold()
+        return sum([weight for term, weight in weights.items() if term[: max(len(term) - 1, 2)] in stretch])
+
+    starts = heapq.nlargest(_SCORED_STRETCHES, range(0, len(text), length // 2), key=promise)
     score, start = max((_bm25(text[at : at + length], weights, 1), -at) for at in starts)
     return _at_word_breaks(text, -start, min(length - start, len(text))) if score else (0, 0)
 

@@ -58,16 +58,16 @@ def report(plan: Plan, latest: Outcome, window_source: WindowSource | None, enco
         context_window=window,
         context_window_source=window_source,
         percent=percent,
-        level=None
-        if percent is None
-        else "critical"
-        if percent >= 90
-        else "warning"
-        if percent >= 70
-        else "ok",
+        level=None if percent is None else _level(percent),
         prompt_tokens=last.prompt,
         completion_tokens=last.completion,
         cached_tokens=last.cached,
         totals=totals.chat,
         summarizer_totals=totals.summarizer,
     )
+
+
+def _level(percent: float) -> Literal["ok", "warning", "critical"]:
+    if percent >= 90:
+        return "critical"
+    return "warning" if percent >= 70 else "ok"

@@ -68,6 +68,7 @@ class Dialect(ABC):
     instructions_field: str | None = None
     cap_fields: tuple[str, ...]
     signs_thinking = False
+    refuses_empty_replies = False
 
     @abstractmethod
     def read(self, message: Json) -> Reading:
@@ -134,4 +135,7 @@ class Dialect(ABC):
 
 
 def member(fields: Fields, name: str) -> Any:
-    return jsontext.loads(fields[name]) if name in fields else None
+    if name not in fields:
+        return None
+    with jsontext.reading_json():
+        return jsontext.loads(fields[name])

@@ -8,14 +8,7 @@ from app.dialects.chat_stream import ChatAssembler, chat_reply
 from app.errors import CutlineError
 from app.jsontext import Json
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
+_ROLES: dict[str, Role] = {**content.ROLES, "tool": "tool", "function": "tool"}
 # Where a call of each type keeps its arguments.
 _ARGUMENTS = {"function": "arguments", "custom": "input"}
 

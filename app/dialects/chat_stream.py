@@ -20,7 +20,10 @@ def chat_reply(message: Json, finish_reason: Any, usage: Any) -> Reply:
         count_at(usage, "prompt_cache_hit_tokens") if cached is None else cached,
     )
     cut_off = finish_reason in ("length", "content_filter", "model_length")
-    return Reply([{**message, "role": "assistant"}], measured, cut_off=cut_off)
+    # Upstreams refuse a null content that no call stands beside, when it is sent back.
+    blank = message.get("content") is None and not (message.get("tool_calls") or message.get("function_call"))
+    stored = {**message, "role": "assistant", **({"content": ""} if blank else {})}
+    return Reply([stored], measured, cut_off=cut_off)
 
 
 class ChatAssembler(Assembler):
@@ -30,7 +33,8 @@ class ChatAssembler(Assembler):
         self._text: list[str] = []
         self._calls: list[Json] = []
         self._call_at: dict[str, Json] = {}
-        self._finish_reason: Any = None
+        self._finished: dict[int, Any] = {}
+        """Each choice's `finish_reason`, so far."""
         self._usage: Any = None
 
     def feed(self, data: bytes) -> Event:
@@ -49,29 +53,26 @@ class ChatAssembler(Assembler):
         if not choices:
             if usage and self._usage_unasked:
                 return Event.UNASKED
-            return Event.CLOSING if self.whole else Event.OUTPUT
-        event = Event.OUTPUT
+            return Event.CLOSING if self.whole else Event.PREAMBLE
+        event = Event.PREAMBLE
         for choice in choices:
-            finish_reason = choice.get("finish_reason")
+            finish_reason, delta = choice.get("finish_reason"), jsontext.as_object(choice.get("delta"))
             if finish_reason == "error":
                 return Event.ERROR
-            if not choice.get("index"):
-                self._add(jsontext.as_object(choice.get("delta")))
+            index = count_at(choice, "index") or 0
+            self._finished[index] = self._finished.get(index) or finish_reason
+            if delta.get("content") or any(value for name, value in delta.items() if name != "role"):
+                event = Event.OUTPUT
+            if not index:
+                self._add(delta)
                 self._usage = choice.get("usage") or self._usage
-                if finish_reason:
-                    self._finish_reason, self.whole = finish_reason, True
-                if self.whole:
-                    event = Event.CLOSING
-            elif finish_reason and self.whole:
-                event = Event.CLOSING
-        return event
+        self.whole = all(self._finished.values())
+        return Event.CLOSING if self.whole else event
 
     def reply(self) -> Reply:
         self._flush_text()
         message = {**self._message, "tool_calls": self._calls} if self._calls else self._message
-        if message["content"] is None and not self._calls:
-            message["content"] = ""
-        return chat_reply(message, self._finish_reason, self._usage)
+        return chat_reply(message, self._finished.get(0), self._usage)
 
     def _add(self, delta: Json) -> None:
         for key, value in delta.items():

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from app import jsontext
-from app.core.messages import Part
+from app.core.messages import Part, Role
 from app.core.shortening import CLEARED_OUTPUT
 from app.dialects.base import Malformed, Rewrite
 from app.jsontext import Json
+
+ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 _MEDIA = {

@@ -10,12 +10,13 @@ from app.core import shortening
 from app.core.history import Entry
 from app.core.layout import Form, form_of
 from app.core.plans import Plan
-from app.core.tokens import estimate
+from app.core.tokens import MESSAGE_TOKENS, estimate
 from app.dialects.base import Dialect
 from app.jsontext import Encoded, Json
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation, which is no longer shown:"
 _ACKNOWLEDGEMENT = "Understood. I will continue from that summary."
+_NO_REPLY = "[no reply]"
 
 SignedOver = Callable[[Entry], str | None]
 """The prefix that a reply was made over; None for a reply that did not come through Cutline."""
@@ -61,12 +62,27 @@ def render(
             if form:
                 body = jsontext.dumps(shortened(dialect, jsontext.loads(body), form))
                 outgoing.shortened += 1
+            if (
+                dialect.refuses_empty_replies
+                and _is_empty_reply(dialect, entry, body)
+                and entry != history.last
+            ):
+                body = jsontext.dumps(dialect.say("assistant", _NO_REPLY))
             if quotation:
                 body = jsontext.dumps(dialect.with_preface(jsontext.loads(body), quotation))
             outgoing.bodies.append(signing.admit(entry, body, form or quotation) if signing else body)
     if signing:
         outgoing.prefix, outgoing.thinking_left_out = signing.prefix(), signing.left_out
     return outgoing
+
+
+def _is_empty_reply(dialect: Dialect, entry: Entry, body: Encoded) -> bool:
+    """Models give these, and would then refuse every later request that holds one."""
+    return (
+        entry.role == "assistant"
+        and entry.tokens == MESSAGE_TOKENS
+        and not dialect.read(jsontext.loads(body)).has("reasoning")
+    )
 
 
 def shortened(dialect: Dialect, message: Json, form: Form) -> Json:

@@ -19,6 +19,7 @@ class Messages(Dialect):
     instructions_field = "system"
     cap_fields = ("max_tokens",)
     signs_thinking = True
+    refuses_empty_replies = True
 
     def read(self, message: Json) -> Reading:
         role = message.get("role")

@@ -2,8 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -18,10 +17,9 @@ from app.core.messages import Reading
 from app.core.tokens import MESSAGE_TOKENS, estimate
 from app.dialects.base import Dialect, Fields, Malformed, member
 from app.dialects.content import count_at, strings_in
-from app.errors import BadRequest, Invalid
-from app.jsontext import Encoded
+from app.errors import Invalid
+from app.jsontext import DEEPEST_NESTING, Encoded, reading_json
 
-DEEPEST_NESTING = 128
 _LONGEST_MODEL = 500
 
 # A client resends its history with every request, so runs of messages are remembered by their bytes.
@@ -83,16 +81,6 @@ class ModelRequest:
         return read_messages(self.dialect, self.bodies, len(self.instructions.messages))
 
 
-@contextmanager
-def reading_json() -> Iterator[None]:
-    try:
-        yield
-    except RecursionError:
-        raise Invalid("body", f"is nested more than {DEEPEST_NESTING} levels deep") from None
-    except ValueError as error:
-        raise BadRequest(f"The request body is not valid JSON: {error}", code="invalid_json") from None
-
-
 def read_fields(body: bytes) -> Fields:
     with reading_json():
         fields = jsontext.split_object(body)
@@ -102,8 +90,7 @@ def read_fields(body: bytes) -> Fields:
 
 
 def read_model(fields: Fields) -> str:
-    with reading_json():
-        model = member(fields, "model")
+    model = member(fields, "model")
     if not isinstance(model, str) or not model.isprintable() or not 0 < len(model) <= _LONGEST_MODEL:
         raise Invalid("model", "must be a model's name")
     return model
@@ -206,7 +193,8 @@ def _runs_of(length: int) -> list[tuple[int, int]]:
 
 def digest_of(value: Encoded, *, by_meaning: bool) -> str:
     """`by_meaning` overlooks key order and cache marks, as a signature on thinking does."""
-    data = jsontext.dumps(strings_in(jsontext.loads(value))) if by_meaning else bytes(value)
+    with reading_json():
+        data = jsontext.dumps(strings_in(jsontext.loads(value))) if by_meaning else bytes(value)
     return xxhash.xxh3_64_hexdigest(data)
 
 

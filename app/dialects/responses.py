@@ -10,14 +10,14 @@ from app.dialects.base import Assembler, Dialect, Event, Fields, Malformed, Repl
 from app.errors import CutlineError, Invalid
 from app.jsontext import Encoded, Json
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-}
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
-_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_OUTPUTS = (
+    "function_call_output",
+    "custom_tool_call_output",
+    "local_shell_call_output",
+    "apply_patch_call_output",
+)
+_PRINTED = ("stdout", "stderr")
 _LONGEST_REFERENCE = 300
 
 
@@ -33,20 +33,24 @@ class Responses(Dialect):
         item_id, call_id = content.text_at(message, "id") or None, content.text_at(message, "call_id")
         role: Role = "assistant"
         if kind == "message":
-            if content.text_at(message, "role") not in _ROLES:
-                raise Malformed(".role", f"must be one of {', '.join(_ROLES)}")
-            role, parts = _ROLES[message["role"]], content.read_content(message)
+            if content.text_at(message, "role") not in content.ROLES:
+                raise Malformed(".role", f"must be one of {', '.join(content.ROLES)}")
+            role, parts = content.ROLES[message["role"]], content.read_content(message)
         elif kind in _ARGUMENTS:
             arguments = content.arguments_text(message.get(_ARGUMENTS[kind]))
             parts = [Part("call", arguments, content.text_at(message, "name"), call_id)]
         elif kind in _OUTPUTS:
             role, parts = "tool", [content.read_result(message, "output", call_id)]
+        elif kind == "shell_call_output":
+            streams = jsontext.objects_in(message.get("output"))
+            printed = "\n".join(str(each[name]) for each in streams for name in _PRINTED if each.get(name))
+            role, parts = "tool", [Part("result", printed, call_id=call_id)]
         elif kind == "reasoning":
             pieces = jsontext.objects_in(message.get("summary")) + jsontext.objects_in(message.get("content"))
             thought = "\n".join(str(piece.get("text", "")) for piece in pieces)
             parts = [Part("reasoning", thought, source=content.text_at(message, "encrypted_content"))]
         else:
-            # Built-in tools have outputs of their own shapes, which are kept paired and never rewritten.
+            # Other built-in tools have outputs of their own shapes, which stay paired and unchanged.
             parts = [content.opaque(message)]
             if kind.endswith(("_output", "_response")):
                 role = "tool"
@@ -55,6 +59,10 @@ class Responses(Dialect):
         return Reading(role, parts, lasting=kind == "compaction", item_id=item_id)
 
     def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+        if message.get("type") == "shell_call_output":
+            [result] = self.read(message).parts
+            last = jsontext.objects_in(message["output"])[-1]
+            return {**message, "output": [{**last, "stdout": rewrite(result.text), "stderr": ""}]}
         if message.get("type") in _OUTPUTS:
             return content.with_result(message, "output", rewrite)
         return {**message, "content": content.without_media(message.get("content"), self.text_part)}

@@ -73,11 +73,9 @@ class Keys:
         if not self._admin_key:
             return Caller()
         for key in offered:
-            if (
-                caller := Caller()
-                if hmac.compare_digest(key, self._admin_key)
-                else await self._holder(_digest(key))
-            ):
+            if hmac.compare_digest(key, self._admin_key):
+                return Caller()
+            if caller := await self._holder(_digest(key)):
                 return caller
         if offered:
             raise Unauthorized("This is not a Cutline key, or it has been revoked.")

@@ -1,11 +1,13 @@
-"""Work that outlives the request that started it."""
+"""Work that runs beside requests: in tasks that outlive them, or in threads."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from app.errors import DatabaseUnavailable
 from app.logs import log
+
+T = TypeVar("T")
 
 
 class Background:
@@ -34,3 +36,7 @@ def report(error: BaseException) -> None:
         log.warning("background work found the database unavailable")
     else:
         log.error("background work failed", exc_info=error)
+
+
+async def offloaded(large: bool, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if large else work()

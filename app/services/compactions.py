@@ -82,12 +82,17 @@ def _propose(plan: Plan, keep_turns: int, focus: str | None) -> ManualCut:
         error=None,
         created_at=time.time(),
     )
+    # Turns that wait for a summary which nobody is writing are still sent, so a cut can take them.
+    settled = situation.summarizing or plan.pending_cut
+    last_hidden, before = (
+        (plan.wanted, plan.eventually_hidden) if settled else (plan.boundary, plan.hidden_turns)
+    )
     hidden = 0
-    if through > plan.wanted:
+    if through > last_hidden:
         hidden = planner.plan(dataclasses.replace(situation, cuts=[*situation.cuts, cut])).eventually_hidden
-    if hidden <= plan.eventually_hidden:
+    if hidden <= before:
         raise Conflict("That would hide no turn that is not hidden already.", code="nothing_to_compact")
-    return dataclasses.replace(cut, hidden_turns=hidden, newly_hidden_turns=hidden - plan.eventually_hidden)
+    return dataclasses.replace(cut, hidden_turns=hidden, newly_hidden_turns=hidden - before)
 
 
 async def undo(

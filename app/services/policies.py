@@ -47,15 +47,9 @@ def show(connection: Connection, target: Target) -> Json:
     }
 
 
-def set_fields(connection: Connection, target: Target, fields: Json) -> Json:
-    return _edit(connection, target, lambda layer: layer | fields)
+def change(connection: Connection, target: Target, edit: Callable[[Json], Json]) -> Json:
+    """`edit` is given the fields that are set at the target's own level."""
 
-
-def reset_field(connection: Connection, target: Target, field: str) -> Json:
-    return _edit(connection, target, lambda layer: {name: layer[name] for name in layer if name != field})
-
-
-def _edit(connection: Connection, target: Target, edit: Callable[[Json], Json]) -> Json:
     def edited(layer: bytes) -> bytes:
         return jsontext.dumps(edit(jsontext.loads(layer)))
 

@@ -44,9 +44,7 @@ def end_of(history: History, last: Reading) -> dict[str, Any]:
 def create(connection: Connection, **columns: Any) -> ConversationRecord | None:
     """None if the id is taken."""
     now = time.time()
-    conversation = ConversationRecord(
-        pk=0, marked=False, policy=b"{}", created_at=now, updated_at=now, **columns
-    )
+    conversation = ConversationRecord(pk=0, marked=False, created_at=now, updated_at=now, **columns)
     return conversation if conversations.create(connection, conversation) else None
 
 

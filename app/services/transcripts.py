@@ -93,14 +93,13 @@ def _recalled(
         {passage.position for each in passages.values() for passage in each}
     )
     texts = {entry.id: (entry, read(jsontext.loads(body)).transcript) for entry, body in quoted}
+
+    def view(passage: Passage) -> views.Recalled:
+        entry, text = texts[passage.message_id]
+        return views.Recalled(
+            entry.id, entry.position, entry.turn, entry.role, text[passage.start : passage.stop]
+        )
+
     return {
-        reply: [
-            views.Recalled(
-                entry.id, entry.position, entry.turn, entry.role, text[passage.start : passage.stop]
-            )
-            for passage in each
-            if passage.message_id in texts
-            for entry, text in [texts[passage.message_id]]
-        ]
-        for reply, each in passages.items()
+        reply: [view(each) for each in found if each.message_id in texts] for reply, found in passages.items()
     }

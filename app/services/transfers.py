@@ -7,7 +7,7 @@ from app.core.history import History
 from app.core.state import Outcome
 from app.dialects import DIALECTS
 from app.dialects.base import Fields
-from app.dialects.parsing import Instructions, digest_of, read_conversation, read_messages, reading_json
+from app.dialects.parsing import Instructions, digest_of, read_conversation, read_messages
 from app.errors import Conflict, Invalid
 from app.services import branches, compactions, directory, storing
 from app.services.access import ConversationRef
@@ -25,7 +25,7 @@ async def import_conversation(
     dialect = DIALECTS[api]
 
     def read() -> tuple[Instructions, History, list[Indexed]]:
-        with reading_json():
+        with jsontext.reading_json():
             instructions, bodies = read_conversation(
                 dialect, fields, "messages", "instructions", runtime.settings.max_messages
             )
@@ -51,6 +51,7 @@ async def import_conversation(
             **storing.start_of(dialect, history),
             **storing.end_of(history, dialect.read(jsontext.loads(history.bodies[-1]))),
             latest=jsontext.dumps(Outcome(overhead=instructions.tokens(), instructions_digest=digest)),
+            policy=b"{}",
             totals=b"{}",
         )
         if not conversation:

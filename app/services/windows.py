@@ -63,9 +63,8 @@ class Windows:
             await asyncio.wait([enquiry])
         return (await self._database.read(lambda connection: self.of(connection, model), brief=True)).tokens
 
-    async def learn(self, model: str, tokens: int) -> None:
-        url = self._upstreams.serving(model).url
-        await self._database.write(lambda connection: windows.set_learned(connection, url, model, tokens))
+    def learn(self, connection: Connection, model: str, tokens: int) -> None:
+        windows.set_learned(connection, self._upstreams.serving(model).url, model, tokens)
 
     async def _ask(self, probe: _Probe, model: str, api: Api, credential: Headers) -> None:
         upstream = self._upstreams.serving(model)

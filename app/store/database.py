@@ -15,6 +15,16 @@ Work = Callable[[Connection], T]
 UNAVAILABLE = "The database is unavailable. Nothing was stored; try again shortly."
 
 
+class NotBrief(Exception):
+    """Raised by `take_time`, for the database to run the read again where it holds nobody up."""
+
+
+def take_time(connection: Connection) -> None:
+    """For a read that was promised to be brief, and finds that it has more to do."""
+    if connection.info.get("on_event_loop"):
+        raise NotBrief
+
+
 class Database(ABC):
     @abstractmethod
     async def read(self, work: Work[T], *, brief: bool = False) -> T:

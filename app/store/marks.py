@@ -39,7 +39,7 @@ def _anchor(row: Any) -> Anchor:
     return Anchor(row.message_id, row.position, row.turn)
 
 
-_CUT_COLUMNS = [field.name for field in dataclasses.fields(ManualCut)][2:]
+_CUT_COLUMNS = [field.name for field in dataclasses.fields(ManualCut) if field.name not in ("id", "anchor")]
 
 
 def cuts(connection: Connection, conversation: int, *, standing: bool) -> list[ManualCut]:

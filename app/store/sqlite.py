@@ -1,6 +1,7 @@
 """SQLite: readers side by side, and one writer that commits whatever is waiting in a single transaction."""
 
 import asyncio
+import contextlib
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError
 
 from app.errors import DatabaseUnavailable
-from app.store.database import UNAVAILABLE, Database, T, Work
+from app.store.database import UNAVAILABLE, Database, NotBrief, T, Work
 
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 _BUSY_SECONDS = 30
@@ -36,6 +37,7 @@ def _engine(path: Path) -> Engine:
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._engine = _engine(path)
+        self._loop_thread = threading.get_ident()
         self._connections: dict[int, Connection] = {}
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="sqlite-writer")
         self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
@@ -44,7 +46,8 @@ class Sqlite(Database):
     async def read(self, work: Work[T], *, brief: bool = False) -> T:
         # Readers never wait for the writer, so a brief read costs less than the hop to a thread would.
         if brief:
-            return self._transaction("BEGIN", work)
+            with contextlib.suppress(NotBrief):
+                return self._transaction("BEGIN", work)
         return await asyncio.to_thread(self._transaction, "BEGIN", work)
 
     async def write(self, work: Work[T]) -> T:
@@ -109,4 +112,5 @@ class Sqlite(Database):
         thread = threading.get_ident()
         if thread not in self._connections:
             self._connections[thread] = self._engine.connect()
+            self._connections[thread].info["on_event_loop"] = thread == self._loop_thread
         return self._connections[thread]

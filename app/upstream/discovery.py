@@ -36,7 +36,7 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
         return jsontext.loads_object(body) if answer.ok else {}
 
     listed = jsontext.objects_in(
-        (await get("models", "limit=1000" * (api == "messages"), at_root=False)).get("data")
+        (await get("models", "limit=1000" if api == "messages" else "", at_root=False)).get("data")
     )
     # llama.cpp serves its one model under any name.
     only = [entry for entry in listed if len(listed) == 1 and entry.get("owned_by") == "llamacpp"]

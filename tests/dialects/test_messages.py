@@ -198,3 +198,22 @@ def test_a_prefilled_reply_is_continued_and_the_next_turn_is_valid(converse):
     chat.transcript[-2:] = [{"role": "assistant", "content": "The answer is 42."}]
     assert chat.say().sent.texts() == ["[q2] Question", "The answer is 42.", "[q3] Question"]
     assert chat.stored() == chat.transcript
+
+
+def test_an_empty_reply_is_stored_as_it_is_and_spoils_no_later_request(converse):
+    chat = converse("messages", history="append")
+    chat.say(reply=Say(""))
+
+    assert chat.say().sent.turns == [1, 2]
+    assert chat.stored()[1]["content"] == []
+
+
+def test_going_on_with_a_compacted_turn_leaves_no_gap(converse, summarizer):
+    chat = converse("messages")
+    chat.summarize_with(summarizer)
+    chat.talk(5)
+    chat.compact()
+
+    sent = chat.send([]).sent
+
+    assert sent.summarized + sent.turns == [1, 2, 3, 4, 5]

@@ -5,8 +5,8 @@ import pytest
 from tests.support.checks import failure, ok
 from tests.support.environment import unique
 from tests.support.marks import on_both_databases, streamed_or_not
-from tests.support.replies import Call, Say
-from tests.support.sse import read_events
+from tests.support.replies import Call, Raw, Reset, Say
+from tests.support.sse import event, read_events
 
 
 def follow(chat, previous, messages=None):
@@ -148,3 +148,23 @@ def test_a_deleted_conversations_response_is_unknown(converse):
 def test_a_previous_response_id_that_is_no_string_is_refused(converse):
     chat = converse("responses", body={"previous_response_id": 7})
     assert failure(chat.post(), 422)["param"] == "previous_response_id"
+
+
+def test_a_new_developer_item_joins_a_chain_and_a_repeated_one_does_not(converse, upstream):
+    rule, note = ({"role": "developer", "content": text} for text in ("Be brief.", "It is raining."))
+    chat = converse("responses", model=upstream.model(template=False), id=None, instructions=[rule])
+    previous = follow(chat, None)
+    chat.instructions = [rule, note]
+
+    follow(chat, previous)
+
+    sent = chat.model.last.messages
+    assert (len(sent), sent[0], sent[3]) == (5, rule, note)
+
+
+@pytest.mark.parametrize("reply", [Reset(after=3), Raw([event({"type": "response.created"}, True)])])
+def test_a_stream_that_is_relayed_uncut_also_ends_in_an_error_event_if_it_breaks(converse, reply):
+    chat = converse("responses", stream=True, body={"conversation": "conv_1"})
+    chat.model.script(reply)
+
+    assert read_events(chat.post().content)[-1]["type"] == "error"

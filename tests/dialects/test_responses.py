@@ -165,3 +165,20 @@ def test_a_resumed_stream_is_relayed_as_it_arrives(server, upstream, monkeypatch
         assert next(lines) == "data: 1"
         gate.release()
         assert "data: 2" in list(lines)
+
+
+def test_old_shell_outputs_are_cleared_and_keep_their_shape(converse, upstream):
+    chat = converse("responses", model=upstream.model(template=False))
+    chat.policy(context_window=4000)
+    printed = {"stdout": filler(300), "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
+    items = [chat.question()]
+    for call_id in map(str, range(40)):
+        items.append({"type": "shell_call", "call_id": call_id, "action": {"commands": ["ls"]}})
+        items.append({"type": "shell_call_output", "call_id": call_id, "output": [printed]})
+
+    sent = chat.send(items).sent.messages
+
+    [cleared] = sent[2]["output"]
+    assert "cleared" in cleared["stdout"]
+    assert cleared["outcome"] == printed["outcome"]
+    assert (len(sent), sent[-1]) == (len(items), items[-1])

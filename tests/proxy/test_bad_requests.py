@@ -106,3 +106,18 @@ def test_the_longest_and_oddest_legal_names_work(converse):
 def test_an_unknown_route_or_method_is_an_error_in_the_envelope(server):
     failure(server.http.get("/api/v1/nothing"), 404)
     failure(server.http.put("/api/v1/policy"), 405)
+
+
+def test_an_append_with_nothing_new_is_refused(chat):
+    chat.history = "append"
+
+    assert_names(chat, chat.post([]), chat.wire.FIELD)
+
+
+def test_a_field_that_cannot_be_decoded_never_crashes(chat):
+    chat.model.default = Error(400)
+    start = chat.request().content[:-1] + b', "stream": true, '
+    deep = b'{"a":' * 600 + b"1" + b"}" * 600
+    for name in [b"stream_options", b"conversation", b"previous_response_id", b"thread", b"tools"]:
+        for value in [b"1e999", b"[%b]" % deep]:
+            assert post_bytes(chat, b'%b"%b": %b}' % (start, name, value)).status_code in (400, 422), name

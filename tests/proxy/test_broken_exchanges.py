@@ -102,3 +102,11 @@ def test_a_reply_is_stored_before_the_stream_tells_the_client_that_it_is_whole(c
     response.close()
 
     assert chat.read(chat.stored()).texts() == ["[q1] Question", "Answer [a1]"]
+
+
+def test_a_second_choice_that_breaks_off_breaks_the_stream(converse):
+    chat = converse(stream=True, body={"n": 2})
+    choices = [{"index": 1, "delta": {"content": "Half"}}, {"index": 0, "delta": {}, "finish_reason": "stop"}]
+    chat.model.script(Raw([event({"choices": [choice]}) for choice in choices]))
+
+    assert read_events(chat.post().content)[-1]["error"]["code"] == "upstream_interrupted"

@@ -171,3 +171,29 @@ def test_a_compacted_chat_is_recognised_after_a_restart(converse, start_server, 
         assert (chat.id, sent.summarized, sent.turns) == (id, [1, 2, 3], [4, 5, 6])
         assert sent.extends(earlier)
     assert len(summarizer.requests) == len(chats)
+
+
+def test_an_edit_is_not_taken_for_another_chat_whose_opener_holds_the_same_words(converse):
+    short, long = converse(id=None), converse(id=None)
+    short.say("hi", marked=False, reply="Hello")
+    short.say()
+    long.say("hi, my locker code is 4471", marked=False, reply="Hello")
+
+    short.rewind(1)
+    short.say("Edited")
+
+    assert short.id != long.id
+    assert long.stored() == long.transcript
+
+
+@pytest.mark.parametrize(("kept", "keep_turns"), [(3, 2), (1, None)])
+def test_an_edit_keeps_the_conversations_policy_but_a_shared_opener_does_not(converse, kept, keep_turns):
+    chat = converse(id=None)
+    chat.talk(4)
+    chat.rest("PATCH", "/policy", {"keep_turns": 2})
+
+    chat.rewind(kept)
+    sent = chat.say("Edited").sent
+
+    assert chat.get("/policy")["keep_turns"]["value"] == keep_turns
+    assert sent.turns == ([2, 3, 4] if keep_turns else [1, 2])

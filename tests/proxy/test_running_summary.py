@@ -147,6 +147,7 @@ def test_the_chat_goes_on_while_the_summarizer_fails_and_a_later_summary_covers_
 NOT_SUMMARIES = {
     "reasoning only": Say(reasoning="Rejected: let me think"),
     "inline reasoning only": Say("<think>Rejected: let me think</think>"),
+    "reasoning that the template opened": Say("Rejected: let me think</think>\n"),
     "cut off": Say("Rejected: the user asked about", cut_off=True),
     "tool call": Say("Rejected: let me look", [Call()]),
     "white space": Say(" \n\t "),
@@ -187,3 +188,39 @@ def test_a_failed_summary_is_not_retried_on_every_turn_and_a_silent_one_times_ou
 
     assert len(summarizer.requests) == 1
     assert sent.turns == list(range(1, 9))
+
+
+def test_a_refusal_is_no_summary(converse, summarizer):
+    chat = converse()
+    chat.summarize_with(summarizer)
+    chat.talk(2)
+    summarizer.script(Say(extra={"content": None, "refusal": "I cannot help with that."}))
+
+    compaction = chat.compact()
+
+    assert (compaction["status"], compaction["summary"]) == ("failed", None)
+
+
+def test_a_system_message_after_a_summarized_turn_reaches_the_next_summary(converse, upstream, summarizer):
+    chat = converse(model=upstream.model(template=False))
+    chat.summarize_with(summarizer)
+    chat.talk(2)
+    chat.compact()
+
+    sent = chat.ask(after=[{"role": "developer", "content": "Answer in French."}]).sent
+    chat.compact()
+
+    assert sent.summarized == [1, 2]
+    assert "Answer in French." in summarizer.last.text
+
+
+def test_resetting_a_field_of_the_conversations_policy_starts_the_summary_that_is_due(converse, summarizer):
+    chat = converse()
+    chat.say()
+    chat.rest("PATCH", "/policy", {"keep_turns": None})
+    chat.summarize_with(summarizer, keep_turns=1)
+    chat.talk(2)
+
+    chat.rest("DELETE", "/policy/keep_turns")
+
+    await_summary(chat, [1, 2])

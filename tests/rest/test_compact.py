@@ -241,3 +241,33 @@ def test_compactions_are_listed_newest_first(converse):
         (ids[1], "done", True),
         (ids[0], "done", False),
     ]
+
+
+def test_turns_that_a_failing_summarizer_leaves_in_the_context_can_be_compacted(converse, summarizer):
+    chat = converse()
+    chat.summarize_with(summarizer, keep_turns=0)
+    summarizer.default = Error(401)
+    chat.talk(3)
+    chat.settle()
+    summarizer.default = "A summary at last."
+
+    compaction = chat.compact()
+
+    assert (compaction["status"], compaction["newly_hidden_turns"]) == ("done", 3)
+
+
+def test_a_cut_whose_summary_is_cancelled_from_another_branch_does_not_stay_pending(converse, summarizer):
+    chat = converse()
+    chat.summarize_with(summarizer)
+    chat.talk(2)
+    chat.compact()
+    chat.talk(2)
+    summarizer.script(gate := Gate())
+    chat.compact(wait=False)
+    gate.wait()
+
+    chat.rewind(3)
+    chat.say("Edited")
+    chat.undo()
+
+    assert [row["status"] for row in chat.get("/compactions")["data"]] == ["failed", "undone"]

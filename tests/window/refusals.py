@@ -78,6 +78,11 @@ OTHER_OVERFLOWS = {
     "camel-case": (400, '{"errorCode": "ContextWindowOverflow", "errorMessage": "Cannot process request"}'),
     "does-not-fit": (400, openai("The prompt (SIZE tokens) does not fit in the context of this deployment")),
     "too-many": (413, openai("Too many input tokens: got SIZE, the model accepts up to LIMIT")),
+    "range": (400, openai("Range of input length should be [1, LIMIT]")),
+    "body-in-tokens": (413, openai("Request body too large for this model. Max size: LIMIT tokens.")),
+    "request-over": (400, openai("Your request exceeded model token limit: LIMIT")),
+    "with-a-link": (400, openai("See https://example.com/rate-limits", code="context_length_exceeded")),
+    "no-room": (400, openai("A prompt of SIZE tokens does not leave room in the LIMIT-token window")),
     "must-be": (422, openai("`inputs` tokens + `max_new_tokens` must be <= LIMIT. Given: SIZE and 256")),
 }
 
@@ -109,6 +114,11 @@ NOT_OVERFLOWS = {
     "output-cap": (400, anthropic("max_tokens: 9000 > 8192, the maximum allowed number of output tokens")),
     "long-name": (400, openai("Invalid 'tools[0].function.name': string too long. Maximum length is 64.")),
     "large-image": (400, anthropic("messages.0.content.1.image: image exceeds 5 MB maximum")),
+    "requested-cap": (400, openai("The maximum tokens you requested exceeds the model limit of LIMIT.")),
+    "many-images": (400, openai("Exceeded maximum number of images (500) allowed in the input.")),
+    "small-budget": (400, anthropic("budget_tokens: Input should be greater than or equal to 1024")),
+    "retries": (500, openai("Max retries exceeded with url: /v1/messages")),
+    "echo": (422, '{"detail": [{"msg": "Field required", "input": "My prompt exceeds 512 tokens"}]}'),
     "deadline": (500, openai("context deadline exceeded")),
     "expired-token": (401, openai("The access token has exceeded its maximum lifetime")),
 }

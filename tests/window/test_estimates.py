@@ -118,3 +118,16 @@ def test_a_stream_that_does_not_ask_for_usage_is_cut_in_time(converse, upstream,
     shown = chat.usage()
     assert shown["state"] == state
     assert shown["prompt_tokens"] == (last.sent.tokens if state == "measured" else None)
+
+
+def test_the_rounds_of_a_providers_own_tool_do_not_inflate_the_estimate(converse):
+    chat = converse("responses")
+    chat.model.template = False
+    chat.policy(context_window=32_000)
+    chat.talk(12, filler(400))
+    search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"type": "search"}}
+    answer = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Found"}]}
+
+    chat.say(reply=Say(body={"output": [search, answer]}, usage=Tokens(28_000, 10)))
+
+    assert chat.say().hidden_turns == 0

@@ -107,7 +107,11 @@ def test_a_recorded_error_is_retried_only_if_it_is_an_overflow(long_chat, record
 def streamed_overflow(api):
     error = {"code": "context_length_exceeded", "type": "invalid_request_error", "message": TOO_LONG}
     if api == "chat":
-        return [b": PROCESSING\n\n", event({"error": error})]
+        return [
+            b": PROCESSING\n\n",
+            event({"choices": [{"delta": {"role": "assistant"}}]}),
+            event({"error": error}),
+        ]
     if api == "messages":
         return [event({"type": "ping"}, True), event({"type": "error", "error": error}, True)]
     response = {"id": "resp_refused", "object": "response", "status": "in_progress", "output": []}
@@ -180,3 +184,25 @@ def test_an_overflow_within_one_turn_clears_its_outputs(converse, upstream, api)
     last = chat.say(calls=1, rounds=20, output=filler(400))
     assert len(chat.model.refused) == 1
     assert outputs(last.sent)[0] != outputs(last.sent)[-1] == filler(400)
+
+
+@pytest.mark.parametrize("cured", [True, False])
+def test_a_doubtful_limit_becomes_the_window_only_if_a_smaller_request_succeeds(long_chat, cured):
+    error = refusal(*OTHER_OVERFLOWS["range"])
+    chat = long_chat(overflow=error)
+    chat.model.script(*[] if cured else [error] * 4)
+    assert chat.post().status_code == (200 if cured else 400)
+
+    chat.model.queue.clear()
+    chat.transcript, chat.id = [], "another"
+    chat.say()
+    assert chat.usage()["context_window"] == (WINDOW if cured else None)
+
+
+def test_what_one_model_refused_does_not_bind_the_next(long_chat, upstream):
+    chat = long_chat(overflow=Error(400, TOO_LONG))
+    assert chat.say().hidden_turns > 0
+
+    chat.model = upstream.model()
+
+    assert chat.say().hidden_turns == 0

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import re
 import time
+from functools import partial
 
 from app import metrics
 from app.core.planner import OVERFLOW_RETRIES
 from app.core.plans import Refusal
 from app.services.proxy import identity, preparing
 from app.services.proxy.calls import Rejection
-from app.services.proxy.incoming import LARGE_BYTES, Incoming
+from app.services.proxy.incoming import Incoming
 from app.services.proxy.preparing import Lessons, Prepared
 from app.services.runtime import Runtime
 from app.services.summaries import jobs
@@ -34,9 +35,17 @@ class Attempts:
             demands_thinking=model in runtime.demanding_thinking,
         )
 
-    async def first(self) -> Prepared | None:
+    async def prepare(self) -> Prepared | None:
         """None if there is no turn to manage: the request holds instructions at most."""
-        return await self._prepare()
+        runtime, incoming = self._runtime, self._incoming
+
+        def prepare(connection: Connection) -> Prepared | None:
+            place = identity.locate(connection, incoming, runtime.in_flight)
+            if not place.history:
+                return None
+            return preparing.prepare(connection, runtime.windows, incoming, place, self._lessons)
+
+        return await runtime.database.read(prepare, brief=not incoming.call.is_large)
 
     async def with_summary(self, prepared: Prepared) -> Prepared:
         """Rather than let turns go unsummarized, wait a bounded time for their summary."""
@@ -49,7 +58,7 @@ class Attempts:
             else:
                 await self._summarize_here(deadline)
                 waiting = False
-            prepared = await self._prepare() or prepared
+            prepared = await self.prepare() or prepared
         return prepared
 
     async def after(self, rejection: Rejection, refused: Prepared) -> Prepared | None:
@@ -65,29 +74,21 @@ class Attempts:
             self._lessons.demands_thinking = self._runtime.demanding_thinking[self._model] = True
         else:
             return None
-        return await self._prepare()
-
-    async def _prepare(self) -> Prepared | None:
-        runtime, incoming = self._runtime, self._incoming
-
-        def prepare(connection: Connection) -> Prepared | None:
-            place = identity.locate(connection, incoming, runtime.in_flight)
-            if not place.history:
-                return None
-            return preparing.prepare(connection, runtime.windows, incoming, place, self._lessons)
-
-        return await runtime.database.read(prepare, brief=len(incoming.call.body) <= LARGE_BYTES)
+        return await self.prepare()
 
     async def _cut_harder(self, overflow: Overflow, refused: Prepared) -> Prepared | None:
-        if overflow.limit:
-            await self._runtime.windows.learn(self._model, overflow.limit)
+        if overflow.limit and overflow.certain:
+            learn = partial(self._runtime.windows.learn, model=self._model, tokens=overflow.limit)
+            await self._runtime.database.write(learn)
+        else:
+            self._lessons.unconfirmed_limit = overflow.limit
         if not refused.policy.auto_compact:
             return None
         last = self._lessons.refusal
         limit = overflow.limit or (last.stated_limit if last else None)
         for attempt in range(last.attempt + 1 if last else 0, OVERFLOW_RETRIES):
             self._lessons.refusal = Refusal(refused.tokens, limit, attempt)
-            retry = await self._prepare()
+            retry = await self.prepare()
             if retry and retry.tokens < refused.tokens:
                 return await self.with_summary(retry)
         return None

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from app.dialects.parsing import ModelRequest
+from app.names import digest
 from app.services.access import Caller
 from app.upstream.client import Headers
+
+_LARGE_BYTES = 4_000_000
 
 
 @dataclass(slots=True)
@@ -21,6 +25,17 @@ class Call:
     credential: Headers
     query: str
     body: bytes
+
+    @property
+    def is_large(self) -> bool:
+        """Work on it then runs in a thread, so that it does not hold up other requests."""
+        return len(self.body) > _LARGE_BYTES
+
+
+def owner_of(call: Call, request: ModelRequest) -> dict[str, str]:
+    """What a request with no id must share with the conversation that it continues."""
+    user = request.user and digest(request.user)
+    return {"workspace": call.workspace, "agent": call.agent, "api": request.dialect.api, "user_digest": user}
 
 
 class Client(Protocol):

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from app import jsontext, metrics
 from app.dialects.base import Dialect, Reply
+from app.dialects.parsing import ModelRequest
 from app.errors import Invalid
 from app.services.proxy import recording
 from app.services.proxy.attempts import Attempts
 from app.services.proxy.calls import Call, Client, Rejection
-from app.services.proxy.incoming import Incoming, read_call
+from app.services.proxy.incoming import parse, read_messages
 from app.services.proxy.preparing import Prepared
 from app.services.proxy.relay import relay
 from app.services.proxy.streaming import StreamRelay
@@ -19,16 +20,17 @@ from app.services.runtime import Runtime
 
 async def exchange(runtime: Runtime, dialect: Dialect, call: Call, client: Client) -> None:
     started = time.perf_counter()
-    incoming = await read_call(runtime.database, dialect, call, runtime.settings.max_messages)
-    if not isinstance(incoming, Incoming):
-        return await _unmanaged(runtime, dialect, incoming.model, call, client)
+    request = await parse(dialect, call, runtime.settings.max_messages)
+    incoming = await read_messages(runtime.database, call, request)
+    if not incoming:
+        return await _unmanaged(runtime, request, call, client)
 
     attempts = Attempts(runtime, incoming)
-    first = await attempts.first()
+    first = await attempts.prepare()
     if not first:
-        if not incoming.request.instructions:
+        if not request.instructions:
             raise Invalid(dialect.messages_field, "must hold at least one message")
-        return await _unmanaged(runtime, dialect, incoming.request.model, call, client)
+        return await _unmanaged(runtime, request, call, client)
 
     with _in_flight(runtime, first):
         _discover_window(runtime, first)
@@ -82,9 +84,12 @@ async def _send(
     return None
 
 
-async def _unmanaged(runtime: Runtime, dialect: Dialect, model: str, call: Call, client: Client) -> None:
+async def _unmanaged(runtime: Runtime, request: ModelRequest, call: Call, client: Client) -> None:
     client.headers[b"x-context-managed"] = b"false"
-    await relay(runtime.upstreams.serving(model), "POST", dialect.path, dialect.api, call, client)
+    dialect = request.dialect
+    await relay(
+        runtime.upstreams.serving(request.model), "POST", dialect.path, dialect.api, call, client, dialect
+    )
 
 
 @contextlib.contextmanager

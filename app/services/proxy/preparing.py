@@ -30,6 +30,8 @@ class Lessons:
     refuses_usage: bool
     demands_thinking: bool
     refusal: Refusal | None = None
+    unconfirmed_limit: int | None = None
+    """What a doubtful overflow error stated. It becomes the model's window if a smaller request succeeds."""
     summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
     summarizer_usage: list[Measured] = field(default_factory=list)
@@ -60,16 +62,19 @@ def plan_request(
     """Also tells whether the request's agent is new."""
     call, request = incoming.call, incoming.request
     layers = scopes.cascade(connection, call.workspace, call.agent)
-    policy = policies.resolved(*layers, place.conversation.policy if place.conversation else b"")
+    policy = policies.resolved(*layers, place.own_policy)
     if place.side:
         policy = policy.model_copy(update={"summarizer_model": None})
     branch = Branch(
         connection, place.history, place.conversation or place.donor, place.moves, lessons.summary
     )
+    state = place.inherited.state
+    if place.inherited.model != request.model:
+        state = replace(state, fingerprint="")
     basis = Outcome(
         overhead=place.instructions.tokens() + request.tool_tokens,
         reply_cap=request.reply_cap,
-        state=place.inherited.state,
+        state=state,
     )
     window = windows.of(connection, request.model, policy.context_window)
     situation = branch.situation(place.history.last.turn, policy, window, basis)

@@ -15,6 +15,7 @@ from app.core.tokens import estimate
 from app.dialects.base import Dialect
 from app.services.branches import Branch
 from app.store import search
+from app.store.database import take_time
 
 _MOST_QUESTION_MESSAGES = 8
 
@@ -23,6 +24,7 @@ def recall_for(branch: Branch, stored: int, dialect: Dialect, plan: Plan) -> tup
     """The passages and their quotation. The first `stored` messages of the history are in the index."""
     if not plan.situation.policy.recall_tokens or not plan.hidden_turns:
         return None, None
+    take_time(branch.connection)
     history, room = branch.history, _room(plan)
     start, stop = history.turn_start(plan.situation.current), history.turn_start(plan.boundary + 1)
     cleared, kept = cleared_turns(plan.situation.cuts), set(plan.kept)

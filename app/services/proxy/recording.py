@@ -16,9 +16,10 @@ from app.dialects.base import Malformed, Reply
 from app.errors import Conflict
 from app.logs import log
 from app.services import storing
+from app.services.background import offloaded
 from app.services.branches import Branch, main_history
 from app.services.proxy import identity
-from app.services.proxy.incoming import Continuation, offloaded
+from app.services.proxy.incoming import Continuation
 from app.services.proxy.preparing import Prepared
 from app.services.runtime import Runtime
 from app.services.summaries.jobs import Claim
@@ -56,6 +57,8 @@ async def store(runtime: Runtime, prepared: Prepared, reply: Reply) -> str:
         return place.id
 
     def write(connection: Connection) -> tuple[str, Claim | None]:
+        if limit := prepared.lessons.unconfirmed_limit:
+            runtime.windows.learn(connection, prepared.outcome.model, limit)
         recorded = _record(connection, answered)
         if not recorded:
             return place.id, None
@@ -84,7 +87,9 @@ async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
     stored = place.shared if place.conversation else 0
     new = place.history.bodies[max(stored - place.history.base.position - 1, 0) :]
     indexed = await offloaded(sum(map(len, new)) > _MUCH_TO_INDEX, lambda: storing.index_bodies(dialect, new))
-    state = replace(state, calibration=state.calibration.corrected(prepared.tokens, reply.usage.prompt))
+    # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
+    if not any(reading.has("other") for reading in readings):
+        state = replace(state, calibration=state.calibration.corrected(prepared.tokens, reply.usage.prompt))
     return _Answered(
         prepared=prepared,
         outcome=replace(prepared.outcome, state=state, usage=reply.usage),
@@ -127,6 +132,7 @@ def _begin(
         **incoming.owner,
         **storing.start_of(dialect, history),
         **storing.end_of(history, answered.readings[-1]),
+        policy=place.own_policy,
         latest=jsontext.dumps(outcome),
         totals=usage.added(
             b"{}", chat=[outcome.usage], summarizer=answered.prepared.lessons.summarizer_usage

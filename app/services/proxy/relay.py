@@ -3,10 +3,11 @@
 import asyncio
 
 from app import jsontext
-from app.dialects.base import member
-from app.dialects.parsing import read_fields, reading_json
+from app.dialects.base import Dialect, member
+from app.dialects.parsing import read_fields
 from app.errors import UpstreamFailed
 from app.services.proxy.calls import Call, Client
+from app.services.proxy.streaming import StreamRelay
 from app.upstream.client import Headers, Upstream, Upstreams
 from app.views import Api
 
@@ -15,14 +16,20 @@ _LISTING_SECONDS = 10
 
 def model_in(body: bytes) -> str:
     """Empty if the body names none, which leaves the choice to the default upstream."""
-    with reading_json():
-        model = member(read_fields(body), "model") if body else None
+    model = member(read_fields(body), "model") if body else None
     return model if isinstance(model, str) else ""
 
 
 async def relay(
-    upstream: Upstream, method: str, path: str, api: Api | None, call: Call, client: Client
+    upstream: Upstream,
+    method: str,
+    path: str,
+    api: Api | None,
+    call: Call,
+    client: Client,
+    dialect: Dialect | None = None,
 ) -> None:
+    """With the `dialect` of its reply, a stream that breaks off ends in that API's error event."""
     answer = await upstream.call(
         method,
         path,
@@ -35,6 +42,9 @@ async def relay(
     try:
         if not answer.is_stream:
             return await client.respond(answer.status, answer.headers, await answer.read())
+        if dialect and answer.ok:
+            refused = await StreamRelay(dialect, dialect.assembler(False), answer, client).run(store=None)
+            return await client.respond(refused.status, refused.headers, refused.body) if refused else None
         await client.start(answer.status, answer.headers)
         async for chunk in answer.chunks():
             await client.write(chunk)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
+from enum import Enum, auto
 
 from app.dialects.base import Assembler, Dialect, Event, Reply
 from app.errors import CutlineError, UpstreamFailed
@@ -11,9 +12,16 @@ from app.services.proxy.calls import Client, Rejection
 from app.upstream.client import Answer
 from app.upstream.sse import EventSplitter, data_of
 
-# Some upstreams open a stream and then refuse the request in it. While nothing is relayed, it can be retried.
-_PREAMBLE_SECONDS = 2
+_OPENING_SECONDS = 1
 _TAIL_SECONDS = 1
+
+
+class _Phase(Enum):
+    OPENING = auto()
+    """No output yet. Events are held, since some upstreams open a stream and then refuse the request."""
+    FLOWING = auto()
+    CLOSING = auto()
+    """Events that would tell the client that the reply is whole are held until it is stored."""
 
 
 class StreamRelay:
@@ -24,75 +32,81 @@ class StreamRelay:
         self._client = client
         self._chunks = answer.chunks()
         self._splitter = EventSplitter()
+        self._phase = _Phase.OPENING
         self._ready: list[bytes] = []
         self._held: list[bytes] = []
-        """A preamble, or events that would tell the client that the reply is whole."""
-        self._started = False
-        self._final = False
+        self._headers_sent = False
+        self._over = False
         self._error: bytes | None = None
 
-    async def run(self, store: Callable[[Reply], Awaitable[None]]) -> Rejection | None:
+    async def run(self, store: Callable[[Reply], Awaitable[None]] | None) -> Rejection | None:
         """Gives the upstream's error if it came before anything was relayed."""
         try:
             await self._relay()
-            if self._error is None:
+            if store and self._error is None:
                 await store(self._assembler.reply())
         except CutlineError as error:
-            if not (self._started or self._ready or self._held):
-                raise
-            preamble = [] if self._started or self._ready else self._held
-            self._ready += [*preamble, self._dialect.error_event(error)]
+            if self._phase is _Phase.OPENING:
+                if not self._held:
+                    raise
+                self._release()
+            self._ready.append(self._dialect.error_event(error))
             await self._flush(last=True)
             return None
-        if self._error is not None and not (self._started or self._ready):
+        if self._error is not None and self._phase is _Phase.OPENING:
             return Rejection(self._answer.status, self._answer.headers, b"".join(self._held), self._error)
-        self._ready += [*self._held, self._splitter.rest()]
+        self._release()
         await self._pass_on_the_rest()
         return None
 
     async def _relay(self) -> None:
-        deadline = time.monotonic() + _PREAMBLE_SECONDS
-        while not self._final and self._error is None:
+        deadline = time.monotonic() + _OPENING_SECONDS
+        while not self._over:
             if self._ready:
                 await self._flush()
-            chunk = await (anext(self._chunks, None) if self._started else self._first_chunks(deadline))
+            opening = self._phase is _Phase.OPENING
+            chunk = await (self._opening_chunk(deadline) if opening else anext(self._chunks, None))
             if chunk is None:
-                return self._at_the_end()
-            for event in self._splitter.feed(chunk):
-                self._take(event)
-        return None
+                self._end_of_input()
+            else:
+                for event in self._splitter.feed(chunk):
+                    self._take(event)
 
-    async def _first_chunks(self, deadline: float) -> bytes | None:
+    async def _opening_chunk(self, deadline: float) -> bytes | None:
         arriving = asyncio.ensure_future(anext(self._chunks, None))
         try:
             if not (await asyncio.wait([arriving], timeout=deadline - time.monotonic()))[0]:
-                self._ready, self._held = self._held, []
+                self._release()
                 await self._flush()
             return await arriving
         finally:
             arriving.cancel()
 
     def _take(self, event: bytes) -> None:
-        if self._final or self._error is not None:
-            return self._held.append(event)
-        data = data_of(event)
+        data = b"" if self._over else data_of(event)
         kind = self._assembler.feed(data) if data else Event.PREAMBLE
+        if kind is Event.UNASKED:
+            return
+        self._held.append(event)
         if kind is Event.OUTPUT or (
-            kind is Event.PREAMBLE and (self._started or self._ready) and not self._held
+            kind is Event.PREAMBLE and self._phase is _Phase.FLOWING and not self._over
         ):
-            self._ready += [*self._held, event]
-            self._held = []
-        elif kind is not Event.UNASKED:
-            self._held.append(event)
-            self._final = kind is Event.FINAL
-            self._error = data if kind is Event.ERROR else None
-        return None
+            self._release()
+        elif kind is Event.ERROR:
+            self._over, self._error = True, data
+        elif kind is not Event.PREAMBLE:
+            self._phase, self._over = _Phase.CLOSING, kind is Event.FINAL
 
-    def _at_the_end(self) -> None:
+    def _release(self) -> None:
+        self._ready += self._held
+        self._phase, self._held = _Phase.FLOWING, []
+
+    def _end_of_input(self) -> None:
         # A last event may lack its blank line. Half an event is never passed on.
-        rest, self._splitter = self._splitter.rest(), EventSplitter()
+        rest = self._splitter.rest()
         if not rest.strip() or data_of(rest).endswith((b"}", b"[DONE]")):
             self._take(rest)
+        self._over = True
         if not self._assembler.whole and self._error is None:
             raise UpstreamFailed(
                 "The upstream ended its stream before the reply.", code="upstream_interrupted"
@@ -100,6 +114,7 @@ class StreamRelay:
 
     async def _pass_on_the_rest(self) -> None:
         """Whatever follows the last event goes too, and reading it lets the connection be used again."""
+        self._ready.append(self._splitter.rest())
         await self._flush()
         with contextlib.suppress(TimeoutError, UpstreamFailed):
             async with asyncio.timeout(_TAIL_SECONDS):
@@ -108,8 +123,8 @@ class StreamRelay:
         await self._flush(last=True)
 
     async def _flush(self, last: bool = False) -> None:
-        if not self._started:
-            self._started = True
+        if not self._headers_sent:
+            self._headers_sent = True
             await self._client.start(self._answer.status, self._answer.headers)
         data, self._ready = b"".join(self._ready), []
         await self._client.write(data, last=last)

@@ -60,21 +60,18 @@ def assignment_for(plan: Plan, api: Api) -> Assignment:
     history, cleared = situation.history, cleared_turns(situation.cuts)
     through = cut.anchor.turn if cut else plan.wanted
     previous = situation.summary_within(through - 1, cleared)
-    first = previous.anchor.turn + 1 if previous else 1
-    # The turns on either side of those that were cleared.
-    ranges = [(first, min(cleared.start, through + 1)), (max(first, cleared.stop), through + 1)]
+    start, stop = previous.anchor.position + 1 if previous else 0, history.turn_start(through + 1)
+    # The messages on either side of the turns that were cleared.
+    ranges = [
+        (start, min(history.turn_start(cleared.start), stop)),
+        (max(start, history.turn_start(cleared.stop)), stop),
+    ]
     return Assignment(
         api=api,
         policy=situation.policy,
         tokens=plan.summary_tokens,
         previous=previous.text if previous else None,
-        messages=[
-            message
-            for start, stop in ranges
-            for message in zip(
-                *history.read(history.turn_start(start), history.turn_start(stop)), strict=True
-            )
-        ],
+        messages=[message for span in ranges for message in zip(*history.read(*span), strict=True)],
         focus=cut.focus if cut else None,
         anchor=history.turn_end(through).anchor,
         cleared=cleared,
@@ -94,6 +91,10 @@ def claim(
     last, now = jobs.of(connection, conversation.pk), time.time()
     if last and last.running:
         return None
+    # With no job running, a cut that still waits for its summary on another branch would wait for ever.
+    for cut in marks.cuts(connection, conversation.pk, standing=True) if conversation.marked else ():
+        if cut.status == "summarizing" and not any(cut.id == held.id for held in plan.situation.cuts):
+            marks.set_status(connection, cut.id, "failed", "The conversation left this cut's branch.")
     if not plan.pending_cut:
         if not plan.lacks_summary or not plan.situation.policy.summarizer_model:
             if last:

@@ -20,7 +20,7 @@ _SMALLEST_PART = 100
 _MOST_OVERFLOWS = 8
 _LONGEST_REASON = 500
 
-Passage = tuple[str, str]
+Labelled = tuple[str, str]
 """A message's label and its text."""
 
 
@@ -70,7 +70,6 @@ class Summarizer:
                 overflows += 1
                 if reply.limit and reply.limit < window:
                     window = reply.limit
-                    await self._windows.learn(model, window)
                 else:
                     window = int(0.6 * min(window, estimate(prompt) + most))
                 continue
@@ -109,7 +108,7 @@ class Summarizer:
         )
 
 
-def _passages(assignment: Assignment) -> deque[Passage]:
+def _passages(assignment: Assignment) -> deque[Labelled]:
     read = DIALECTS[assignment.api].read
     return deque(
         (f"[turn {entry.turn}, {entry.role}]", text)
@@ -118,9 +117,9 @@ def _passages(assignment: Assignment) -> deque[Passage]:
     )
 
 
-def _take(passages: deque[Passage], room: int) -> list[Passage]:
+def _take(passages: deque[Labelled], room: int) -> list[Labelled]:
     """Remove as many as fit. One that could never fit is split, at white space if it has any."""
-    part: list[Passage] = []
+    part: list[Labelled] = []
     while passages:
         label, text = passages[0]
         size = estimate(label) + estimate(text) + 2
@@ -139,7 +138,7 @@ def _take(passages: deque[Passage], room: int) -> list[Passage]:
     return part
 
 
-def _prompt(assignment: Assignment, tokens: int, previous: str | None, part: list[Passage]) -> str:
+def _prompt(assignment: Assignment, tokens: int, previous: str | None, part: list[Labelled]) -> str:
     transcript = "\n\n".join([f"{label}\n{text}" for label, text in part])
     sections = [
         assignment.policy.summary_prompt or SUMMARY_PROMPT,
@@ -156,9 +155,13 @@ def _summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str:
         readings = [dialect.read(message) for message in reply.messages]
     except Malformed:
         raise _Failed("The summarizer's reply is malformed.") from None
-    text = "\n".join([reading.text for reading in readings]).strip()
+    text = "\n".join([reading.text for reading in readings])
+    # Some templates open the reasoning in the prompt, so the reply holds only its end.
+    text = (text if "<think>" in text else text.split("</think>", 1)[-1]).strip()
     if any(reading.has("call") for reading in readings):
         raise _Failed("The summarizer called a tool.")
+    if any(_refuses(message) for message in reply.messages):
+        raise _Failed(f"The summarizer refused: {text[:_LONGEST_REASON]}")
     if reply.cut_off:
         raise _Failed("The summarizer's reply was cut off.")
     if not text:
@@ -168,3 +171,7 @@ def _summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str:
             f"The summary is too long: about {tokens} tokens, where {int(most_tokens)} are allowed."
         )
     return text
+
+
+def _refuses(message: jsontext.Json) -> bool:
+    return any(holder.get("refusal") for holder in (message, *jsontext.objects_in(message.get("content"))))
