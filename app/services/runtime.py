@@ -16,7 +16,6 @@ from app.settings import Settings
 from app.store import conversations
 from app.store.opening import connect
 from app.upstream.client import Upstreams
-from app.upstream.discovery import load_table
 
 _RETENTION_BATCH = 20
 _QUIRK_SECONDS = 3600
@@ -38,7 +37,6 @@ class Runtime:
         self.demanding_thinking: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
 
     def start(self) -> None:
-        self._background.start(asyncio.to_thread(load_table))
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
         if days := self.settings.retention_days:
             seconds = days * 24 * 3600

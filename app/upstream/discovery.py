@@ -56,13 +56,9 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
     return None
 
 
-def load_table() -> None:
-    """The table is slow to load, so that is done after start-up and before a request needs it."""
-    tabled_window("")
-
-
 @lru_cache(maxsize=1024)
 def tabled_window(model: str) -> int | None:
+    # Imported here, since a deployment that knows its windows never needs the table's memory.
     from genai_prices import Usage, calc_price
 
     try:
