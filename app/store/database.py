@@ -31,8 +31,11 @@ class Database(ABC):
         """Run on one snapshot. `brief` promises that the work is a few index look-ups."""
 
     @abstractmethod
-    async def write(self, work: Work[T]) -> T:
-        """Returns once the work is durable. Cancelling the caller does not interrupt it."""
+    async def write(self, work: Work[T], *, brief: bool = False) -> T:
+        """Returns once the work is durable. Cancelling the caller does not interrupt it.
+
+        `brief` promises that the work changes only a few rows.
+        """
 
     @abstractmethod
     async def close(self) -> None: ...

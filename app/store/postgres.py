@@ -54,7 +54,7 @@ class Postgres(Database):
         except TimeoutError as error:
             raise DatabaseUnavailable(UNAVAILABLE) from error
 
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], *, brief: bool = False) -> T:
         return await self._shielded(self._engine, work)
 
     async def close(self) -> None:

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import sqlite3
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError
@@ -34,83 +36,124 @@ def _engine(path: Path) -> Engine:
     return engine
 
 
+@contextlib.contextmanager
+def _outage_translated() -> Iterator[None]:
+    try:
+        yield
+    except (OperationalError, sqlite3.OperationalError) as error:
+        raise DatabaseUnavailable(UNAVAILABLE) from error
+
+
+class _Write(NamedTuple):
+    work: Work[Any]
+    brief: bool
+    done: asyncio.Future[Any]
+
+
+class _Writer:
+    """Waiting for the lock and for the disk happens in its thread, so the event loop never does either."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._connection: Connection | None = None
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite-writer")
+        self._waiting: list[_Write] = []
+        self._writing: asyncio.Task[None] | None = None
+
+    def submit(self, write: _Write) -> None:
+        self._waiting.append(write)
+        if not self._writing:
+            self._writing = asyncio.create_task(self._write_waiting())
+
+    async def close(self) -> None:
+        if self._writing:
+            await self._writing
+        self._thread.shutdown()
+        if self._connection:
+            self._connection.close()
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            await self._settle(batch)
+        self._writing = None
+
+    async def _settle(self, batch: list[_Write]) -> None:
+        try:
+            with _outage_translated():
+                results = await self._commit(batch)
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, DatabaseUnavailable):
+                # One piece of work failed and took the others with it: each now gets its own transaction.
+                for write in batch:
+                    await self._settle([write])
+                return
+            for write in batch:
+                if not write.done.cancelled():
+                    write.done.set_exception(error)
+            return
+        for write, result in zip(batch, results, strict=True):
+            if not write.done.cancelled():
+                write.done.set_result(result)
+
+    async def _commit(self, batch: list[_Write]) -> list[Any]:
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self._thread)
+        connection = await in_thread(self._begin)
+        try:
+            # In a thread, every statement would hand Python's lock to the busy loop and wait to get it back.
+            results = [
+                write.work(connection) if write.brief else await in_thread(write.work, connection)
+                for write in batch
+            ]
+            await in_thread(connection.connection.commit)
+        except Exception:
+            await in_thread(connection.connection.rollback)
+            raise
+        return results
+
+    def _begin(self) -> Connection:
+        self._connection = self._connection or self._engine.connect()
+        self._connection.connection.cursor().execute("BEGIN IMMEDIATE")
+        return self._connection
+
+
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._engine = _engine(path)
         self._loop_thread = threading.get_ident()
-        self._connections: dict[int, Connection] = {}
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="sqlite-writer")
-        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
-        self._writing: asyncio.Task[None] | None = None
+        self._readers: dict[int, Connection] = {}
+        self._writer = _Writer(self._engine)
 
     async def read(self, work: Work[T], *, brief: bool = False) -> T:
         # Readers never wait for the writer, so a brief read costs less than the hop to a thread would.
         if brief:
             with contextlib.suppress(NotBrief):
-                return self._transaction("BEGIN", work)
-        return await asyncio.to_thread(self._transaction, "BEGIN", work)
+                return self._on_snapshot(work)
+        return await asyncio.to_thread(self._on_snapshot, work)
 
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], *, brief: bool = False) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, done))
-        if not self._writing:
-            self._writing = asyncio.create_task(self._write_waiting())
+        self._writer.submit(_Write(work, brief, done))
         return await done
 
     async def close(self) -> None:
-        if self._writing:
-            await self._writing
-        self._writer.shutdown()
-        for connection in self._connections.values():
+        await self._writer.close()
+        for connection in self._readers.values():
             connection.close()
         self._engine.dispose()
 
-    async def _write_waiting(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            await self._commit(batch)
-        self._writing = None
-
-    async def _commit(self, batch: list[tuple[Work[Any], asyncio.Future[Any]]]) -> None:
-        try:
-            results = await asyncio.get_running_loop().run_in_executor(
-                self._writer,
-                self._transaction,
-                "BEGIN IMMEDIATE",
-                lambda connection: [work(connection) for work, _ in batch],
-            )
-        except Exception as error:
-            if len(batch) > 1 and not isinstance(error, DatabaseUnavailable):
-                # One piece of work failed and took the others with it: each now gets its own transaction.
-                for piece in batch:
-                    await self._commit([piece])
-                return
-            for _, done in batch:
-                if not done.cancelled():
-                    done.set_exception(error)
-            return
-        for (_, done), result in zip(batch, results, strict=True):
-            if not done.cancelled():
-                done.set_result(result)
-
-    def _transaction(self, begin: str, work: Work[T]) -> T:
-        try:
-            connection = self._connection_of_this_thread()
-            driver = connection.connection
-            driver.cursor().execute(begin)
+    def _on_snapshot(self, work: Work[T]) -> T:
+        with _outage_translated():
+            connection = self._reader_of_this_thread()
+            connection.connection.cursor().execute("BEGIN")
             try:
-                result = work(connection)
-                driver.commit()
-            except BaseException:
-                driver.rollback()
-                raise
-        except (OperationalError, sqlite3.OperationalError) as error:
-            raise DatabaseUnavailable(UNAVAILABLE) from error
-        return result
+                return work(connection)
+            finally:
+                connection.connection.rollback()
 
-    def _connection_of_this_thread(self) -> Connection:
+    def _reader_of_this_thread(self) -> Connection:
         thread = threading.get_ident()
-        if thread not in self._connections:
-            self._connections[thread] = self._engine.connect()
-            self._connections[thread].info["on_event_loop"] = thread == self._loop_thread
-        return self._connections[thread]
+        if thread not in self._readers:
+            self._readers[thread] = self._engine.connect()
+            self._readers[thread].info["on_event_loop"] = thread == self._loop_thread
+        return self._readers[thread]

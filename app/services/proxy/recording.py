@@ -29,6 +29,7 @@ from app.store.database import Connection
 from app.store.messages import Indexed, MainBranch
 
 _MUCH_TO_INDEX = 50_000
+_FEW_MESSAGES = 16
 
 
 @dataclass(slots=True)
@@ -40,6 +41,8 @@ class _Answered:
     response_id: str | None
     indexed: list[Indexed]
     """For the messages that seemed new when the request was read, the reply's included."""
+    size: int
+    """Of those messages, in bytes."""
 
 
 class _Recorded(NamedTuple):
@@ -67,7 +70,7 @@ async def store(runtime: Runtime, prepared: Prepared, reply: Reply) -> str:
             return conversation.id, None
         return conversation.id, runtime.summaries.claim_due(connection, conversation.pk, credential, main)
 
-    conversation_id = await runtime.summaries.write(write, credential)
+    conversation_id = await runtime.summaries.write(write, credential, brief=_is_brief(answered))
     before, now = place.inherited, prepared.outcome
     if now.hidden_turns > before.hidden_turns and now.compaction_id == before.compaction_id:
         metrics.cuts.labels("automatic").inc()
@@ -86,7 +89,11 @@ async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
         return None
     stored = place.shared if place.conversation else 0
     new = place.history.bodies[max(stored - place.history.base.position - 1, 0) :]
-    indexed = await offloaded(sum(map(len, new)) > _MUCH_TO_INDEX, lambda: storing.index_bodies(dialect, new))
+    bodies = [jsontext.dumps(message) for message in reply.messages]
+    size = sum(map(len, new)) + sum(map(len, bodies))
+    indexed = await offloaded(
+        size > _MUCH_TO_INDEX, lambda: [*storing.index_bodies(dialect, new), *storing.index(readings)]
+    )
     # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
     if not any(reading.has("other") for reading in readings):
         state = replace(state, calibration=state.calibration.corrected(prepared.tokens, reply.usage.prompt))
@@ -94,9 +101,21 @@ async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
         prepared=prepared,
         outcome=replace(prepared.outcome, state=state, usage=reply.usage),
         readings=readings,
-        bodies=[jsontext.dumps(message) for message in reply.messages],
+        bodies=bodies,
         response_id=reply.id,
-        indexed=[*indexed, *storing.index(readings)],
+        indexed=indexed,
+        size=size,
+    )
+
+
+def _is_brief(answered: _Answered) -> bool:
+    """Whether the write only adds a few small messages, with nothing to copy, unmark or summarize."""
+    place = answered.prepared.place
+    return (
+        len(answered.indexed) <= _FEW_MESSAGES
+        and answered.size <= _MUCH_TO_INDEX
+        and not (place.donor or answered.prepared.may_need_summary)
+        and (not place.conversation or place.shared > place.conversation.head_position)
     )
 
 

@@ -54,11 +54,13 @@ class SummaryWorker:
         plan = branches.standing(connection, self._windows, conversation, history, ahead=True).plan
         return jobs.claim(connection, self._settings, conversation, plan, bool(credential))
 
-    async def write(self, work: Work[tuple[T, Claim | None]], credential: Headers) -> T:
+    async def write(
+        self, work: Work[tuple[T, Claim | None]], credential: Headers, *, brief: bool = False
+    ) -> T:
         """Run a write that may claim a summary, and start that summary, even if the caller leaves."""
 
         async def commit_and_start() -> T:
-            result, claim = await self._database.write(work)
+            result, claim = await self._database.write(work, brief=brief)
             if claim:
                 self._background.start(self._work(claim, credential))
             return result

@@ -1,0 +1,57 @@
+"""On SQLite, writes that wait together share one transaction."""
+
+import asyncio
+import sqlite3
+
+import pytest
+from sqlalchemy import text
+
+from app.store.sqlite import Sqlite
+
+
+@pytest.fixture
+async def store(tmp_path):
+    store = Sqlite(tmp_path / "shared.db")
+    await store.write(lambda connection: connection.execute(text("CREATE TABLE notes (number INTEGER)")))
+    yield store
+    await store.close()
+
+
+def adding(number, fails=False):
+    def work(connection):
+        connection.execute(text("INSERT INTO notes VALUES (:number)"), {"number": number})
+        if fails:
+            raise ValueError(number)
+        return number
+
+    return work
+
+
+def numbers(connection):
+    return connection.scalars(text("SELECT number FROM notes ORDER BY rowid")).all()
+
+
+@pytest.mark.parametrize("brief", [True, False])
+async def test_a_write_that_fails_leaves_nothing_and_spares_the_others(store, brief):
+    first, second, third = await asyncio.gather(
+        store.write(adding(1), brief=True),
+        store.write(adding(2, fails=True), brief=brief),
+        store.write(adding(3)),
+        return_exceptions=True,
+    )
+
+    assert (first, type(second), third) == (1, ValueError, 3)
+    assert await store.read(numbers) == [1, 3]
+
+
+async def test_reads_go_on_while_a_brief_write_waits_for_another_process(store, tmp_path):
+    other = sqlite3.connect(tmp_path / "shared.db", isolation_level=None)
+    other.execute("BEGIN IMMEDIATE")
+    writing = asyncio.create_task(store.write(adding(1), brief=True))
+    await asyncio.sleep(0.05)
+
+    assert await store.read(numbers, brief=True) == []
+    assert not writing.done()
+    other.close()
+    assert await writing == 1
+    assert await store.read(numbers) == [1]
