@@ -20,6 +20,8 @@ def conversation_ids(chat):
         ("chat", "x-session-id"),
         ("chat", "x-session-affinity"),
         ("chat", "X-OpenWebUI-Chat-Id"),
+        ("chat", "x-litellm-session-id"),
+        ("chat", "Helicone-Session-Id"),
     ],
 )
 def test_a_clients_own_header_names_the_conversation(converse, api, header):
@@ -29,6 +31,13 @@ def test_a_clients_own_header_names_the_conversation(converse, api, header):
     chat.say("An edit")
     assert conversation_ids(chat) == [chat.id] == ["0b5e-41"]
     assert len(chat.get("/export")["branches"]) == 1
+
+
+@pytest.mark.parametrize("body", [{"litellm_session_id": "s-7"}, {"metadata": {"session_id": "s-7"}}])
+def test_a_session_id_in_the_body_names_the_conversation(converse, body):
+    chat = converse(id=None, body=body)
+    chat.talk(2)
+    assert conversation_ids(chat) == [chat.id] == ["s-7"]
 
 
 def test_cutlines_header_comes_before_a_clients_own(converse):

@@ -32,6 +32,13 @@ def test_the_built_in_defaults(server):
     assert policy == {name: field(value, "default", True) for name, value in DEFAULTS.items()}
 
 
+def test_a_policy_that_has_served_requests_shows_only_its_fields(converse):
+    chat = converse()
+    chat.talk(2)
+
+    assert set(chat.get("/policy")) == {*DEFAULTS, "summary_prompt"}
+
+
 @on_both_databases
 def test_each_layer_overrides_those_above_it_until_it_is_reset(converse, start_server):
     chat = converse(server=start_server(), agent="support")
