@@ -34,7 +34,7 @@ class Database(ABC):
     async def write(self, work: Work[T], *, brief: bool = False) -> T:
         """Returns once the work is durable. Cancelling the caller does not interrupt it.
 
-        `brief` promises that the work changes only a few rows.
+        `brief` promises that the work changes only a few rows, and neither deletes nor searches messages.
         """
 
     @abstractmethod

@@ -50,12 +50,19 @@ def terms_of(transcript: str) -> str:
 
 @contextmanager
 def indexing(connection: Connection) -> Iterator[None]:
-    """Index the messages that are added inside. PostgreSQL does that by itself."""
-    if connection.dialect.name != "sqlite":
+    """Index the messages that are added inside, when the outermost of these blocks ends.
+
+    Nothing inside may delete or search messages. PostgreSQL indexes by itself.
+    """
+    if connection.dialect.name != "sqlite" or connection.info.get("indexing"):
         yield
         return
     [(newest,)] = fetch(connection, _NEWEST)
-    yield
+    connection.info["indexing"] = True
+    try:
+        yield
+    finally:
+        del connection.info["indexing"]
     # One statement for them all: from a trigger, FTS5 would write a segment for each row, at thrice the cost.
     run(connection, _INDEX, {"newest": newest or 0})
 

@@ -14,6 +14,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import OperationalError
 
 from app.errors import DatabaseUnavailable
+from app.store import search
 from app.store.database import UNAVAILABLE, Database, NotBrief, T, Work
 
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
@@ -50,6 +51,13 @@ class _Write(NamedTuple):
     done: asyncio.Future[Any]
 
 
+def _run_together(works: list[Work[Any]], connection: Connection) -> list[Any]:
+    if not works:
+        return []
+    with search.indexing(connection):
+        return [work(connection) for work in works]
+
+
 class _Writer:
     """Waiting for the lock and for the disk happens in its thread, so the event loop never does either."""
 
@@ -74,7 +82,8 @@ class _Writer:
 
     async def _write_waiting(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting, []
+            # In the order that they run, which is that of the results.
+            batch, self._waiting = sorted(self._waiting, key=lambda write: not write.brief), []
             await self._settle(batch)
         self._writing = None
 
@@ -101,10 +110,8 @@ class _Writer:
         connection = await in_thread(self._begin)
         try:
             # In a thread, every statement would hand Python's lock to the busy loop and wait to get it back.
-            results = [
-                write.work(connection) if write.brief else await in_thread(write.work, connection)
-                for write in batch
-            ]
+            results = _run_together([write.work for write in batch if write.brief], connection)
+            results += [await in_thread(write.work, connection) for write in batch if not write.brief]
             await in_thread(connection.connection.commit)
         except Exception:
             await in_thread(connection.connection.rollback)

@@ -43,6 +43,7 @@ def test_every_turn_is_stored_whole_and_once(servers, converse, upstream, earlie
     stored = chats[0].read(chats[0].stored())
     assert sorted(stored.turns) == list(range(1, earlier_turns + WRITERS + 1))
     assert stored.texts() == [text for n in stored.turns for text in (f"[q{n}] Question", f"Answer [a{n}]")]
+    assert len(chats[0].get("/messages", q="question")["data"]) == len(stored.turns)
     assert chats[-1].say().sent.turns[:-1] == stored.turns
 
 

@@ -6,12 +6,15 @@ import sqlite3
 import pytest
 from sqlalchemy import text
 
-from app.store.sqlite import Sqlite
+from app.settings import Settings
+from app.store.opening import connect, migrate
 
 
 @pytest.fixture
 async def store(tmp_path):
-    store = Sqlite(tmp_path / "shared.db")
+    settings = Settings(database_url=f"sqlite:///{tmp_path}/shared.db", demo=True)
+    await migrate(settings)
+    store = connect(settings)
     await store.write(lambda connection: connection.execute(text("CREATE TABLE notes (number INTEGER)")))
     yield store
     await store.close()
@@ -42,6 +45,12 @@ async def test_a_write_that_fails_leaves_nothing_and_spares_the_others(store, br
 
     assert (first, type(second), third) == (1, ValueError, 3)
     assert await store.read(numbers) == [1, 3]
+
+
+async def test_each_write_gets_its_own_result(store):
+    writes = [store.write(adding(number), brief=number % 2 == 1) for number in range(4)]
+
+    assert await asyncio.gather(*writes) == [0, 1, 2, 3]
 
 
 async def test_reads_go_on_while_a_brief_write_waits_for_another_process(store, tmp_path):
