@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from app import jsontext
-from app.core.history import START, Entry, History, chain
+from app.core.history import START, Entry, chain
 from app.core.messages import Reading
 from app.core.tokens import MESSAGE_TOKENS, estimate
 from app.dialects.base import Dialect, Fields, Malformed, member
@@ -166,9 +166,9 @@ def read_messages(
     return readings
 
 
-def read_history(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) -> History:
-    """Chain a whole history, reading only the messages that no recent request began with."""
-    entries: list[Entry] = []
+def read_runs(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) -> Iterator[list[Entry]]:
+    """Chain a whole history, a run at a time, reading only the messages that no recent request began with."""
+    last = START
     prefix = xxhash.xxh3_128(dialect.api.encode(), seed=_SEED)
     for start, stop in _runs_of(len(bodies)):
         run = bodies[start:stop]
@@ -178,11 +178,11 @@ def read_history(dialect: Dialect, bodies: Sequence[Encoded], first_index: int) 
         with _runs_lock:
             known = _runs.get(key)
         if known is None:
-            known = chain(entries[-1] if entries else START, read_messages(dialect, run, first_index + start))
+            known = chain(last, read_messages(dialect, run, first_index + start))
             with _runs_lock:
                 _runs[key] = known
-        entries += known
-    return History(entries, bodies)
+        last = known[-1]
+        yield known
 
 
 def _runs_of(length: int) -> list[tuple[int, int]]:

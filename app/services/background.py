@@ -1,13 +1,17 @@
-"""Work that runs beside requests: in tasks that outlive them, or in threads."""
+"""Work that runs beside requests: in tasks that outlive them, in threads, or in slices."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable, Coroutine, Iterable, Sequence, Sized
 from typing import Any, TypeVar
 
 from app.errors import DatabaseUnavailable
 from app.logs import log
 
 T = TypeVar("T")
+
+_SLICE_SECONDS = 0.001
+_LARGE_MESSAGE_BYTES = 500_000
 
 
 class Background:
@@ -40,3 +44,20 @@ def report(error: BaseException) -> None:
 
 async def offloaded(large: bool, work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work) if large else work()
+
+
+async def paced(steps: Iterable[T], bodies: Sequence[Sized]) -> list[T]:
+    """Take the steps of some work on messages, and let other requests run between them.
+
+    A busy thread is worse for them: the loop would wait for Python's lock after every read, write and query.
+    So a thread is used only when one step alone would take long.
+    """
+    if max(map(len, bodies), default=0) > _LARGE_MESSAGE_BYTES:
+        return await asyncio.to_thread(list, steps)
+    results, pause_at = [], time.perf_counter() + _SLICE_SECONDS
+    for result in steps:
+        results.append(result)
+        if time.perf_counter() > pause_at:
+            await asyncio.sleep(0)
+            pause_at = time.perf_counter() + _SLICE_SECONDS
+    return results

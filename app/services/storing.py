@@ -1,7 +1,7 @@
 """Putting a history into a conversation, for the proxy and for imports."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from app import jsontext
@@ -17,12 +17,12 @@ from app.store.messages import Indexed
 _TITLE_CHARACTERS = 120
 
 
-def index(readings: Sequence[Reading]) -> list[Indexed]:
-    return [Indexed(search.terms_of(reading.transcript), reading.item_id) for reading in readings]
+def index(readings: Iterable[Reading]) -> Iterator[Indexed]:
+    return (Indexed(search.terms_of(reading.transcript), reading.item_id) for reading in readings)
 
 
-def index_bodies(dialect: Dialect, bodies: Sequence[Encoded]) -> list[Indexed]:
-    return [indexed for body in bodies for indexed in index([dialect.read(jsontext.loads(body))])]
+def index_bodies(dialect: Dialect, bodies: Sequence[Encoded]) -> Iterator[Indexed]:
+    return index(dialect.read(jsontext.loads(body)) for body in bodies)
 
 
 def start_of(dialect: Dialect, history: History) -> dict[str, Any]:

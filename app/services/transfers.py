@@ -4,6 +4,7 @@ import asyncio
 
 from app import jsontext, views
 from app.core.history import History
+from app.core.messages import Reading
 from app.core.state import Outcome
 from app.dialects import DIALECTS
 from app.dialects.base import Fields
@@ -11,11 +12,12 @@ from app.dialects.parsing import Instructions, digest_of, read_conversation, rea
 from app.errors import Conflict, Invalid
 from app.services import branches, compactions, directory, storing
 from app.services.access import ConversationRef
+from app.services.background import paced
 from app.services.runtime import Runtime
 from app.services.summaries.jobs import Claim
 from app.store import conversations, messages, scopes
 from app.store.database import Connection
-from app.store.messages import Indexed, Node
+from app.store.messages import Node
 from app.upstream.client import Headers
 
 
@@ -24,7 +26,7 @@ async def import_conversation(
 ) -> views.Conversation:
     dialect = DIALECTS[api]
 
-    def read() -> tuple[Instructions, History, list[Indexed]]:
+    def read() -> tuple[Instructions, History, list[Reading]]:
         with jsontext.reading_json():
             instructions, bodies = read_conversation(
                 dialect, fields, "messages", "instructions", runtime.settings.max_messages
@@ -34,9 +36,10 @@ async def import_conversation(
         if not bodies:
             raise Invalid("messages", "must hold at least one message besides the instructions")
         readings = read_messages(dialect, bodies, len(instructions.messages), "messages")
-        return instructions, History([], []).extended(readings, bodies), storing.index(readings)
+        return instructions, History([], []).extended(readings, bodies), readings
 
-    instructions, history, indexed = await asyncio.to_thread(read)
+    instructions, history, readings = await asyncio.to_thread(read)
+    indexed = await paced(storing.index(readings), history.bodies)
     digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
 
     def store(connection: Connection) -> tuple[views.Conversation, Claim | None]:
@@ -49,7 +52,7 @@ async def import_conversation(
             api=api,
             user_digest="",
             **storing.start_of(dialect, history),
-            **storing.end_of(history, dialect.read(jsontext.loads(history.bodies[-1]))),
+            **storing.end_of(history, readings[-1]),
             latest=jsontext.dumps(Outcome(overhead=instructions.tokens(), instructions_digest=digest)),
             policy=b"{}",
             totals=b"{}",

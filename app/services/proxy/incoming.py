@@ -3,15 +3,16 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from app.core.history import History
 from app.core.messages import Reading
 from app.dialects.base import Dialect
-from app.dialects.parsing import ModelRequest, read_fields, read_history, read_request
+from app.dialects.parsing import ModelRequest, read_fields, read_request, read_runs
 from app.errors import Invalid
 from app.names import foreign_id
-from app.services.background import offloaded
+from app.services.background import offloaded, paced
 from app.services.proxy import references
 from app.services.proxy.calls import Call, owner_of
 from app.store.database import Database
@@ -59,5 +60,6 @@ async def read_messages(database: Database, call: Call, request: ModelRequest) -
 
     if call.append or after:
         return Incoming(call, request, Continuation(await offloaded(call.is_large, request.readings), after))
-    chain = partial(read_history, request.dialect, request.bodies, len(request.instructions.messages))
-    return Incoming(call, request, await offloaded(call.is_large, chain))
+    runs = read_runs(request.dialect, request.bodies, len(request.instructions.messages))
+    entries = list(chain.from_iterable(await paced(runs, request.bodies)))
+    return Incoming(call, request, History(entries, request.bodies))

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from app.dialects.base import Malformed, Reply
 from app.errors import Conflict
 from app.logs import log
 from app.services import storing
-from app.services.background import offloaded
+from app.services.background import paced
 from app.services.branches import Branch, main_history
 from app.services.proxy import identity
 from app.services.proxy.incoming import Continuation
@@ -28,7 +29,7 @@ from app.store.conversations import ConversationRecord
 from app.store.database import Connection
 from app.store.messages import Indexed, MainBranch
 
-_MUCH_TO_INDEX = 50_000
+_FEW_BYTES = 50_000
 _FEW_MESSAGES = 16
 
 
@@ -90,10 +91,7 @@ async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
     stored = place.shared if place.conversation else 0
     new = place.history.bodies[max(stored - place.history.base.position - 1, 0) :]
     bodies = [jsontext.dumps(message) for message in reply.messages]
-    size = sum(map(len, new)) + sum(map(len, bodies))
-    indexed = await offloaded(
-        size > _MUCH_TO_INDEX, lambda: [*storing.index_bodies(dialect, new), *storing.index(readings)]
-    )
+    indexed = await paced(chain(storing.index_bodies(dialect, new), storing.index(readings)), [*new, *bodies])
     # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
     if not any(reading.has("other") for reading in readings):
         state = replace(state, calibration=state.calibration.corrected(prepared.tokens, reply.usage.prompt))
@@ -104,7 +102,7 @@ async def _read_reply(prepared: Prepared, reply: Reply) -> _Answered | None:
         bodies=bodies,
         response_id=reply.id,
         indexed=indexed,
-        size=size,
+        size=sum(map(len, [*new, *bodies])),
     )
 
 
@@ -113,7 +111,7 @@ def _is_brief(answered: _Answered) -> bool:
     place = answered.prepared.place
     return (
         len(answered.indexed) <= _FEW_MESSAGES
-        and answered.size <= _MUCH_TO_INDEX
+        and answered.size <= _FEW_BYTES
         and not (place.donor or answered.prepared.may_need_summary)
         and (not place.conversation or place.shared > place.conversation.head_position)
     )
