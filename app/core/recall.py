@@ -1,8 +1,8 @@
 """Choosing the hidden messages that bear on a question.
 
-The index says which messages hold each term. That ranks them roughly; the best are then read and scored
-with BM25. A message shares its neighbours' scores, since an answer seldom repeats its question's words,
-and is charged for its length, since several short messages hold more than one long one.
+The index says which messages hold each term, which is enough for BM25 with each term counted once, so only
+the best are read. A message shares its neighbours' scores, since an answer seldom repeats its question's
+words, and is charged for its length, since several short messages hold more than one long one.
 """
 
 import heapq
@@ -22,10 +22,10 @@ _LABEL_TOKENS = 8
 _MOST_TERMS = 32
 _NEIGHBOUR_SHARE = 0.4
 _WORD_END, _WORD_START = re.compile(r"\S*\s"), re.compile(r"\s\S*\Z")
-_K1, _B = 1.2, 0.75
-# Reading a whole log to score it would take longer than the rest of the request.
-_SCORED_CHARACTERS = 6000
-_SCORED_STRETCHES = 12
+# Repeats do not count in a long message's favour, so its length counts against it less than is usual.
+_K1, _B = 1.2, 0.3
+# Stemming a whole log would take longer than the rest of the request.
+_SCORED_STRETCHES = 6
 
 
 class Candidate(NamedTuple):
@@ -60,20 +60,25 @@ def choose(
         for term, found in postings.items()
         if found.total
     }
-    candidates = {
-        candidate.entry.position: candidate for candidate in read(_shortlist(postings, weights, room))
-    }
-    sizes = {position: estimate(candidate.text) + _LABEL_TOKENS for position, candidate in candidates.items()}
-    usual = sum(sizes.values()) / max(len(sizes), 1)
-    scores = {
-        position: _bm25(candidate.text[:_SCORED_CHARACTERS], weights, sizes[position] / usual)
-        for position, candidate in candidates.items()
-    }
-    for term, found in postings.items():
-        for position in found.sizes.keys() & scores.keys():
-            if len(candidates[position].text) > _SCORED_CHARACTERS:
-                scores[position] += weights[term] / 2
-    worth = _worth(scores, sizes)
+    matched: dict[int, float] = defaultdict(float)
+    sizes: dict[int, int] = {}
+    for term, weight in weights.items():
+        sizes.update(postings[term].sizes)
+        for position in postings[term].sizes:
+            matched[position] += weight
+    if not matched:
+        return ()
+    usual = sum(sizes.values()) / len(sizes)
+    scores = _damped(matched, sizes, usual)
+
+    candidates = {each.entry.position: each for each in read(_shortlist(scores, sizes, room))}
+    sampled = [term for term in weights if postings[term].total > len(postings[term].sizes)]
+    for position, (_, text) in candidates.items():
+        sizes[position] = estimate(text) + _LABEL_TOKENS
+        unseen = [term for term in sampled if position not in postings[term].sizes]
+        matched[position] += sum([weights[term] for term in _likely_in(text, unseen)])
+    scores |= _damped({position: matched[position] for position in candidates}, sizes, usual)
+    worth = _worth(candidates, scores, sizes)
 
     passages, left = [], room
     for position in sorted(worth, key=worth.__getitem__, reverse=True):
@@ -88,42 +93,42 @@ def choose(
     return tuple(sorted(passages, key=lambda passage: passage.position))
 
 
-def _shortlist(postings: Mapping[str, Postings], weights: Mapping[str, float], room: float) -> set[int]:
-    scores: dict[int, float] = defaultdict(float)
-    sizes: dict[int, int] = {}
-    for term, weight in weights.items():
-        sizes.update(postings[term].sizes)
-        for position in postings[term].sizes:
-            scores[position] += weight
-    worth = _worth(scores, sizes)
-    # The best match of all is read however long it is.
+def _damped(matched: Mapping[int, float], sizes: Mapping[int, int], usual: float) -> dict[int, float]:
+    flat, slope = 1 + _K1 * (1 - _B), _K1 * _B / usual
+    return {position: weight / (flat + slope * sizes[position]) for position, weight in matched.items()}
+
+
+def _shortlist(scores: Mapping[int, float], sizes: Mapping[int, int], room: float) -> set[int]:
+    worth = _worth(scores, scores, sizes)
+    # The best matches of all are read however long they are.
     chosen = set(heapq.nlargest(3, scores, key=scores.__getitem__))
-    left = 2 * room
+    left = 1.5 * room
     for position in sorted(worth, key=worth.__getitem__, reverse=True):
         if left <= 0:
             break
         chosen.add(position)
         left -= sizes[position] + _LABEL_TOKENS
-    return {position + step for position in chosen for step in (-1, 0, 1)}
-
-
-def _worth(scores: Mapping[int, float], sizes: Mapping[int, int]) -> dict[int, float]:
-    near = scores.get
-    return {
-        position: (score + _NEIGHBOUR_SHARE * (near(position - 1, 0) + near(position + 1, 0)))
-        / math.sqrt(sizes[position] + _LABEL_TOKENS)
-        for position, score in scores.items()
+    # A neighbour that matches nothing has not been ranked yet.
+    return chosen | {
+        position + step for position in chosen for step in (-1, 1) if position + step not in scores
     }
 
 
-def _bm25(text: str, weights: Mapping[str, float], relative_length: float) -> float:
-    counts = Counter(content_terms(text))
-    damping = _K1 * (1 - _B + _B * relative_length)
-    return sum(
-        weight * counts[term] * (_K1 + 1) / (counts[term] + damping)
-        for term, weight in weights.items()
-        if term in counts
-    )
+def _worth(
+    positions: Iterable[int], scores: Mapping[int, float], sizes: Mapping[int, int]
+) -> dict[int, float]:
+    near = scores.get
+    return {
+        position: (scores[position] + _NEIGHBOUR_SHARE * (near(position - 1, 0) + near(position + 1, 0)))
+        / math.sqrt(sizes[position] + _LABEL_TOKENS)
+        for position in positions
+    }
+
+
+def _likely_in(text: str, terms: Iterable[str]) -> list[str]:
+    """A stem is nearly always the start of its word, so a plain search can stand in for stemming a text."""
+    folded = text.casefold()
+    return [term for term in terms if term[: max(len(term) - 1, 4)] in folded]
 
 
 def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tuple[int, int]:
@@ -132,13 +137,15 @@ def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tup
     if length < 40:
         return 0, 0
 
-    # A stem is nearly always the start of its word, so a plain search finds the stretches worth scoring.
     def promise(at: int) -> float:
-        stretch = text[at : at + length].casefold()
-        return sum([weight for term, weight in weights.items() if term[: max(len(term) - 1, 2)] in stretch])
+        return sum([weights[term] for term in _likely_in(text[at : at + length], weights)])
+
+    def merit(at: int) -> float:
+        counts = Counter(content_terms(text[at : at + length]))
+        return sum([weight * counts[term] / (counts[term] + _K1) for term, weight in weights.items()])
 
     starts = heapq.nlargest(_SCORED_STRETCHES, range(0, len(text), length // 2), key=promise)
-    score, start = max((_bm25(text[at : at + length], weights, 1), -at) for at in starts)
+    score, start = max((merit(at), -at) for at in starts)
     return _at_word_breaks(text, -start, min(length - start, len(text))) if score else (0, 0)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Select,
+    Executable,
+    Text,
     bindparam,
     cast,
     column,
@@ -20,6 +21,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import TSQUERY
 
+from app import jsontext
 from app.core.recall import Postings
 from app.core.terms import SYMBOL_MARK, index_terms
 from app.store.statements import fetch, run
@@ -85,35 +87,45 @@ def conditions(
 
 
 def postings(
-    connection: Connection, conversation: int, terms: Sequence[str], stop: int
+    connection: Connection, conversation: int, terms: Sequence[str], stop: int, cleared: range
 ) -> dict[str, Postings]:
-    """For each term, the messages before position `stop` that hold it."""
+    """For each term, the main branch's messages that hold it, before position `stop` and in no cleared turn."""
     dialect = connection.dialect.name
     if dialect == "postgresql":
         # Under a LIMIT, the planner would bet on finding enough rows early in a table scan.
         connection.execute(text("SET LOCAL enable_seqscan = off"))
     limit = max(_MOST_POSTINGS // len(terms), 150)
+    queries = {f"term_{at}": _all_of(dialect, [_scope(conversation), term]) for at, term in enumerate(terms)}
+    bounds = {"stop": stop, "cleared_start": cleared.start, "cleared_stop": cleared.stop, "limit": limit}
+    [lists] = fetch(connection, _postings(dialect, len(terms)), **queries, **bounds)
     found = {}
-    for term in terms:
-        values = {"terms": _all_of(dialect, [_scope(conversation), term]), "limit": limit}
-        rows = fetch(connection, _postings(dialect), **values)
-        sizes = {position: tokens for position, tokens in rows if position < stop}
+    for term, listed in zip(terms, lists, strict=True):
+        sizes = dict(jsontext.loads(f"[{listed or ''}]".encode()))
         # Rows come roughly oldest first, so how far a full page reaches shows how common the term is.
-        reach = max(sizes, default=stop) + 1 if len(rows) == limit else stop
+        reach = max(sizes) + 1 if len(sizes) == limit else stop
         found[term] = Postings(sizes, round(len(sizes) * stop / reach))
     return found
 
 
 @cache
-def _postings(dialect: str) -> Select[int, int]:
-    query = select(messages.c.position, messages.c.tokens).limit(bindparam("limit"))
-    if dialect == "postgresql":
-        return query.where(_matching(dialect, bindparam("terms")))
-    return (
-        query.select_from(_fts)
-        .join(messages, messages.c.pk == _fts.c.rowid)
-        .where(_fts_match(bindparam("terms")))
-    )
+def _postings(dialect: str, terms: int) -> Executable:
+    """One row, with a list of `[position,tokens]` for each term: thousands of rows cost more than the search."""
+    m = messages.c
+    pair = "[" + cast(m.position, Text) + "," + cast(m.tokens, Text) + "]"
+    outside = (m.turn < bindparam("cleared_start")) | (m.turn >= bindparam("cleared_stop"))
+    usable = select(pair.label("pair")).where(m.on_main, m.position < bindparam("stop"), outside)
+    usable = usable.limit(bindparam("limit"))
+
+    def listed(query: ColumnElement[Any]) -> ColumnElement[str]:
+        if dialect == "postgresql":
+            rows = usable.where(_matching(dialect, query)).subquery()
+        else:
+            rows = usable.join_from(_fts, messages, m.pk == _fts.c.rowid).where(_fts_match(query)).subquery()
+        return select(
+            (func.string_agg if dialect == "postgresql" else func.group_concat)(rows.c.pair, ",")
+        ).scalar_subquery()
+
+    return select(*[listed(bindparam(f"term_{at}")) for at in range(terms)])
 
 
 def _matching(dialect: str, terms: ColumnElement[Any]) -> ColumnElement[bool]:

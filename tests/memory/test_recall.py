@@ -251,3 +251,26 @@ def test_a_question_with_an_image_keeps_it_beside_the_quotation(forgetful, api):
     sent = chat.say(QUESTION, image="data:image/png;base64,AAAA").sent
     assert "4471" in sent.recalled
     assert sent.messages[-1]["content"][-1] == chat.transcript[-2]["content"][-1]
+
+
+@on_both_databases
+def test_a_match_on_another_branch_does_not_lend_its_place(forgetful):
+    chat = forgetful()
+    chat.say("Hello")
+    chat.say(FACT)
+    chat.rewind(1)
+    chat.say("Nice weather")
+    move_on(chat)
+    assert chat.say(QUESTION, marked=False).sent.recalled == ""
+
+
+@on_both_databases
+def test_matches_in_cleared_turns_do_not_crowd_out_later_ones(forgetful):
+    chat = forgetful(history="append")
+    said = ["The locker code", "Which locker code?"] * 200
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)]
+    ok(chat.rest("PUT", body={"messages": messages}), 201)
+    chat.compact()
+    chat.say(f"{FACT}. {filler(30)}")
+    move_on(chat)
+    assert "4471" in chat.say(QUESTION).sent.recalled

@@ -45,7 +45,7 @@ def recall_for(branch: Branch, stored: int, dialect: Dialect, plan: Plan) -> tup
         terms, stored = recall.question_terms(question), min(stored, stop)
         postings = {term: Postings({}, 0) for term in terms}
         if terms and stored and branch.source:
-            postings = search.postings(branch.connection, branch.source.pk, terms, stored)
+            postings = search.postings(branch.connection, branch.source.pk, terms, stored, cleared)
         for entry, text in read(range(stored, stop)):
             _add_unindexed(postings, entry, text)
         chosen = Recall(asked[-1][0].id, recall.choose(postings, stop, room - recall.FRAME_TOKENS, read))
