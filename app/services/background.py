@@ -11,6 +11,7 @@ from app.logs import log
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.001
+_TURNS_BETWEEN_SLICES = 8
 _LARGE_MESSAGE_BYTES = 500_000
 
 
@@ -58,6 +59,12 @@ async def paced(steps: Iterable[T], bodies: Sequence[Sized]) -> list[T]:
     for result in steps:
         results.append(result)
         if time.perf_counter() > pause_at:
-            await asyncio.sleep(0)
+            await _give_way()
             pause_at = time.perf_counter() + _SLICE_SECONDS
     return results
+
+
+async def _give_way() -> None:
+    """A request takes many turns of the loop, and should not wait for a slice between each two."""
+    for _ in range(_TURNS_BETWEEN_SLICES):
+        await asyncio.sleep(0)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from cachetools import TTLCache
 
 from app.logs import log
+from app.services import drafts
 from app.services.access import Keys
 from app.services.background import Background, report
 from app.services.summaries.summarizer import Summarizer
@@ -18,6 +19,7 @@ from app.store.opening import connect
 from app.upstream.client import Upstreams
 
 _RETENTION_BATCH = 20
+_SWEEP_SECONDS = 600
 _QUIRK_SECONDS = 3600
 
 
@@ -38,9 +40,12 @@ class Runtime:
 
     def start(self) -> None:
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
+        self._background.start(_every(_SWEEP_SECONDS, lambda: drafts.remove_abandoned(self.database)))
         if days := self.settings.retention_days:
             seconds = days * 24 * 3600
-            self._background.start(_every(min(max(seconds / 10, 0.2), 600), lambda: self._expire(seconds)))
+            self._background.start(
+                _every(min(max(seconds / 10, 0.2), _SWEEP_SECONDS), lambda: self._expire(seconds))
+            )
 
     async def close(self) -> None:
         await self._background.close()

@@ -9,6 +9,7 @@ from app.core.history import History, resume_key
 from app.core.messages import Reading
 from app.dialects.base import Dialect
 from app.jsontext import Encoded
+from app.services.drafts import Draft
 from app.store import conversations, messages, search
 from app.store.conversations import ConversationRecord
 from app.store.database import Connection
@@ -41,11 +42,24 @@ def end_of(history: History, last: Reading) -> dict[str, Any]:
     return {"head_id": head.id, "head_position": head.position, "turns": head.turn, "resume_key": key}
 
 
-def create(connection: Connection, **columns: Any) -> ConversationRecord | None:
-    """None if the id is taken."""
+def create(
+    connection: Connection,
+    dialect: Dialect,
+    history: History,
+    indexed: Sequence[Indexed],
+    draft: Draft | None,
+    **columns: Any,
+) -> ConversationRecord | None:
+    """A conversation that holds the history, whose start may be in a draft. None if the id is taken."""
     now = time.time()
-    conversation = ConversationRecord(pk=0, marked=False, created_at=now, updated_at=now, **columns)
-    return conversation if conversations.create(connection, conversation) else None
+    conversation = ConversationRecord(
+        pk=0, marked=False, created_at=now, updated_at=now, **start_of(dialect, history), **columns
+    )
+    if not conversations.create(connection, conversation):
+        return None
+    stored = draft.length if draft and conversations.adopt_draft(connection, conversation, draft.pk) else 0
+    add_messages(connection, dialect, conversation.pk, history, stored, indexed)
+    return conversation
 
 
 def add_messages(
@@ -61,4 +75,4 @@ def add_messages(
     prepared_from = len(history) - len(indexed)
     missing = index_bodies(dialect, history.read(start, prepared_from)[1]) if start < prepared_from else []
     needed = [*missing, *indexed[max(start - prepared_from, 0) :]]
-    messages.add(connection, conversation, history, needed, on_main, time.time())
+    messages.add(connection, conversation, history, start, needed, on_main, time.time())

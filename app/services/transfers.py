@@ -1,6 +1,7 @@
 """Importing and exporting a conversation."""
 
 import asyncio
+from functools import partial
 
 from app import jsontext, views
 from app.core.history import History
@@ -13,6 +14,7 @@ from app.errors import Conflict, Invalid
 from app.services import branches, compactions, directory, storing
 from app.services.access import ConversationRef
 from app.services.background import paced
+from app.services.drafts import Draft, drafted
 from app.services.runtime import Runtime
 from app.services.summaries.jobs import Claim
 from app.store import conversations, messages, scopes
@@ -42,16 +44,19 @@ async def import_conversation(
     indexed = await paced(storing.index(readings), history.bodies)
     digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
 
-    def store(connection: Connection) -> tuple[views.Conversation, Claim | None]:
+    def store(draft: Draft | None, connection: Connection) -> tuple[views.Conversation, Claim | None]:
         scopes.ensure(connection, ref.workspace, agent)
         conversation = storing.create(
             connection,
+            dialect,
+            history,
+            indexed,
+            draft,
             workspace=ref.workspace,
             id=ref.id,
             agent=agent,
             api=api,
             user_digest="",
-            **storing.start_of(dialect, history),
             **storing.end_of(history, readings[-1]),
             latest=jsontext.dumps(Outcome(overhead=instructions.tokens(), instructions_digest=digest)),
             policy=b"{}",
@@ -60,13 +65,13 @@ async def import_conversation(
         if not conversation:
             problem = f"The conversation {ref.find(connection).id} exists. Delete it, or choose another id."
             raise Conflict(problem, code="conversation_exists")
-        storing.add_messages(connection, dialect, conversation.pk, history, 0, indexed)
         conversations.set_instructions(connection, conversation.pk, instructions.encoded())
         return directory.view(conversation), runtime.summaries.claim_due(
             connection, conversation.pk, credential, history
         )
 
-    return await runtime.summaries.write(store, credential)
+    async with drafted(runtime.database, history, indexed) as draft:
+        return await runtime.summaries.write(partial(store, draft), credential)
 
 
 def export(connection: Connection, runtime: Runtime, ref: ConversationRef) -> views.Export:

@@ -44,6 +44,7 @@ class ConversationRecord:
 
 
 _c = conversations.c
+_NO_WORKSPACE = ""
 _SELECT = select(*[_c[field.name] for field in fields(ConversationRecord)])
 _BY_ID = _SELECT.filter_by(workspace=bindparam("workspace"), id=bindparam("id"))
 _BY_PK = _SELECT.filter_by(pk=bindparam("pk"))
@@ -104,12 +105,41 @@ def _insert(dialect: str) -> Executable:
     return statement
 
 
+def _columns(record: ConversationRecord) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
+
+
 def create(connection: Connection, record: ConversationRecord) -> bool:
     """Sets the record's `pk`. False if the id is taken."""
-    values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
-    rows = fetch(connection, _insert(connection.dialect.name), **values)
+    rows = fetch(connection, _insert(connection.dialect.name), **_columns(record))
     record.pk = rows[0][0] if rows else 0
     return bool(record.pk)
+
+
+def create_draft(connection: Connection, draft_id: str, now: float) -> int:
+    blank = {column.name: column.type.python_type() for column in _c if column.name not in ("pk", "title")}
+    own = {"workspace": _NO_WORKSPACE, "id": draft_id, "title": "", "created_at": now, "updated_at": now}
+    [(pk,)] = fetch(connection, _insert(connection.dialect.name), **blank | own)
+    return int(pk)
+
+
+def adopt_draft(connection: Connection, record: ConversationRecord, draft: int) -> bool:
+    """Put a draft in the place of a row just created, which has won the id. False if the draft is gone."""
+    if not lock(connection, draft):
+        return False
+    remove(connection, record.pk)
+    change(connection, draft, **_columns(record))
+    record.pk = draft
+    return True
+
+
+def drafts(connection: Connection, before: float) -> list[int]:
+    chosen = select(_c.pk).filter_by(workspace=_NO_WORKSPACE).where(_c.updated_at < before)
+    return list(connection.scalars(chosen))
+
+
+def remove_draft(connection: Connection, pk: int) -> None:
+    connection.execute(delete(conversations).filter_by(pk=pk, workspace=_NO_WORKSPACE))
 
 
 def change(connection: Connection, pk: int, **values: Any) -> None:
@@ -121,7 +151,7 @@ def remove(connection: Connection, pk: int) -> None:
 
 
 def remove_idle(connection: Connection, since: float, limit: int) -> int:
-    idle: ColumnElement[bool] = _c.updated_at < since
+    idle: ColumnElement[bool] = (_c.updated_at < since) & (_c.workspace != _NO_WORKSPACE)
     chosen = select(_c.pk).where(idle).limit(limit).with_for_update(skip_locked=True)
     return connection.execute(delete(conversations).where(idle, _c.pk.in_(chosen))).rowcount
 

@@ -120,13 +120,13 @@ def add(
     connection: Connection,
     conversation: int,
     history: History,
+    start: int,
     indexed: Sequence[Indexed],
     on_main: bool,
     now: float,
 ) -> None:
-    """Store the history's last messages, one for each of `indexed`. Those already stored stay as they are."""
-    start = len(history) - len(indexed)
-    entries, bodies = history.read(start, len(history))
+    """Store a message from `start` on for each of `indexed`. Those already stored stay as they are."""
+    entries, bodies = history.read(start, start + len(indexed))
     parents = [history[start - 1], *entries]
     rows = [
         {

@@ -89,7 +89,7 @@ def conditions(
 def postings(
     connection: Connection, conversation: int, terms: Sequence[str], stop: int, cleared: range
 ) -> dict[str, Postings]:
-    """For each term, the main branch's messages that hold it, before position `stop` and in no cleared turn."""
+    """For each term, the main branch's messages that hold it, before `stop` and in no cleared turn."""
     dialect = connection.dialect.name
     if dialect == "postgresql":
         # Under a LIMIT, the planner would bet on finding enough rows early in a table scan.
@@ -109,7 +109,7 @@ def postings(
 
 @cache
 def _postings(dialect: str, terms: int) -> Executable:
-    """One row, with a list of `[position,tokens]` for each term: thousands of rows cost more than the search."""
+    """One row, listing `[position,tokens]` for each term: thousands of rows cost more than the search."""
     m = messages.c
     pair = "[" + cast(m.position, Text) + "," + cast(m.tokens, Text) + "]"
     outside = (m.turn < bindparam("cleared_start")) | (m.turn >= bindparam("cleared_stop"))

@@ -87,6 +87,7 @@ windows = Table(
     Column("learned_at", Double),
 )
 
+# A row with an empty workspace is a draft: a long history that is still being stored.
 conversations = Table(
     "conversations",
     metadata,

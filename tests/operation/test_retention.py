@@ -1,34 +1,12 @@
 """With a retention period, conversations that have been idle for longer are erased."""
 
-import asyncio
+from sqlalchemy import func, select
 
-from sqlalchemy import func, select, update
-
-from app.settings import Settings
 from app.store import tables
-from app.store.opening import connect
+from tests.operation.rows import DAY, execute, let_days_pass
 from tests.support.checks import ok
 from tests.support.environment import eventually
 from tests.support.marks import on_both_databases
-
-DAY = 24 * 3600
-
-
-def execute(server, work):
-    async def in_transaction():
-        database = connect(Settings.model_construct(database_url=server.settings["database_url"]))
-        try:
-            return await database.write(work)
-        finally:
-            await database.close()
-
-    return asyncio.run(in_transaction())
-
-
-def let_days_pass(server, days):
-    columns = tables.conversations.c
-    earlier = {column: column - days * DAY for column in (columns.created_at, columns.updated_at)}
-    execute(server, lambda connection: connection.execute(update(tables.conversations).values(earlier)))
 
 
 def owners_of_rows(server):

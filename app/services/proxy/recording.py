@@ -1,4 +1,4 @@
-"""Storing a request with its reply. This is the exchange's one write."""
+"""Storing a request with its reply. One write makes both visible."""
 
 import dataclasses
 import time
@@ -19,6 +19,7 @@ from app.logs import log
 from app.services import storing
 from app.services.background import paced
 from app.services.branches import Branch, main_history
+from app.services.drafts import Draft, drafted
 from app.services.proxy import identity
 from app.services.proxy.incoming import Continuation
 from app.services.proxy.preparing import Prepared
@@ -44,6 +45,7 @@ class _Answered:
     """For the messages that seemed new when the request was read, the reply's included."""
     size: int
     """Of those messages, in bytes."""
+    draft: Draft | None = None
 
 
 class _Recorded(NamedTuple):
@@ -71,7 +73,9 @@ async def store(runtime: Runtime, prepared: Prepared, reply: Reply) -> str:
             return conversation.id, None
         return conversation.id, runtime.summaries.claim_due(connection, conversation.pk, credential, main)
 
-    conversation_id = await runtime.summaries.write(write, credential, brief=_is_brief(answered))
+    unstored = History([], []) if place.conversation else place.history
+    async with drafted(runtime.database, unstored, answered.indexed) as answered.draft:
+        conversation_id = await runtime.summaries.write(write, credential, brief=_is_brief(answered))
     before, now = place.inherited, prepared.outcome
     if now.hidden_turns > before.hidden_turns and now.compaction_id == before.compaction_id:
         metrics.cuts.labels("automatic").inc()
@@ -145,9 +149,12 @@ def _begin(
     dialect, history = incoming.request.dialect, place.history.extended(answered.readings, answered.bodies)
     conversation = storing.create(
         connection,
+        dialect,
+        history,
+        answered.indexed,
+        answered.draft,
         id=conversation_id,
         **incoming.owner,
-        **storing.start_of(dialect, history),
         **storing.end_of(history, answered.readings[-1]),
         policy=place.own_policy,
         latest=jsontext.dumps(outcome),
@@ -158,7 +165,6 @@ def _begin(
     if not conversation:
         return None
     pk = conversation.pk
-    storing.add_messages(connection, dialect, pk, history, 0, answered.indexed)
     if place.instructions:
         conversations.set_instructions(connection, pk, place.instructions.encoded())
     if donor or answered.prepared.lessons.summary:

@@ -1,0 +1,28 @@
+"""Reaching into a server's database."""
+
+import asyncio
+
+from sqlalchemy import update
+
+from app.settings import Settings
+from app.store import tables
+from app.store.opening import connect
+
+DAY = 24 * 3600
+
+
+def execute(server, work):
+    async def in_transaction():
+        database = connect(Settings.model_construct(database_url=server.settings["database_url"]))
+        try:
+            return await database.write(work)
+        finally:
+            await database.close()
+
+    return asyncio.run(in_transaction())
+
+
+def let_days_pass(server, days):
+    columns = tables.conversations.c
+    earlier = {column: column - days * DAY for column in (columns.created_at, columns.updated_at)}
+    execute(server, lambda connection: connection.execute(update(tables.conversations).values(earlier)))
