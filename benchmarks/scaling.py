@@ -26,11 +26,16 @@ async def cpu_ms(cutline: Cutline, call: Callable[[], Awaitable[object]], times:
 
 
 def database_bytes(cutline: Cutline) -> int:
-    """Pages in use, which leaves out the write-ahead log's copies."""
+    """Pages in use in a copy whose search index is merged, since merges free pages at times of their own."""
     uri = (cutline.server.folder / SQLITE_FILE).as_uri()
-    with closing(sqlite3.connect(f"{uri}?mode=ro", uri=True)) as database:
+    with (
+        closing(sqlite3.connect(f"{uri}?mode=ro", uri=True)) as database,
+        closing(sqlite3.connect(":memory:")) as copy,
+    ):
+        database.backup(copy)
+        copy.execute("INSERT INTO message_search (message_search) VALUES ('optimize')")
         pages, free, size = (
-            int(database.execute(f"PRAGMA {name}").fetchone()[0])
+            int(copy.execute(f"PRAGMA {name}").fetchone()[0])
             for name in ("page_count", "freelist_count", "page_size")
         )
     return (pages - free) * size
