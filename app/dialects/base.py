@@ -74,6 +74,10 @@ class Dialect(ABC):
     def read(self, message: Json) -> Reading:
         """Raises Malformed."""
 
+    def read_encoded(self, body: Encoded) -> Reading:
+        """For a message that has been accepted already."""
+        return self.read(jsontext.loads(body))
+
     @abstractmethod
     def with_results(self, message: Json, rewrite: Rewrite) -> Json:
         """The message with each tool output, media included, replaced by a rewriting of its text."""

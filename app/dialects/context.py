@@ -81,7 +81,7 @@ def _is_empty_reply(dialect: Dialect, entry: Entry, body: Encoded) -> bool:
     return (
         entry.role == "assistant"
         and entry.tokens == MESSAGE_TOKENS
-        and not dialect.read(jsontext.loads(body)).has("reasoning")
+        and not dialect.read_encoded(body).has("reasoning")
     )
 
 

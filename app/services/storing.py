@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from app import jsontext
 from app.core.history import History, resume_key
 from app.core.messages import Reading
 from app.dialects.base import Dialect
@@ -23,14 +22,14 @@ def index(readings: Iterable[Reading]) -> Iterator[Indexed]:
 
 
 def index_bodies(dialect: Dialect, bodies: Sequence[Encoded]) -> Iterator[Indexed]:
-    return index(dialect.read(jsontext.loads(body)) for body in bodies)
+    return index(dialect.read_encoded(body) for body in bodies)
 
 
 def start_of(dialect: Dialect, history: History) -> dict[str, Any]:
     """The conversation's columns that follow from how its main branch starts."""
     first_turn = zip(*history.read(0, history.turn_start(2)), strict=True)
     question = next((body for entry, body in first_turn if entry.role == "user"), None)
-    text = dialect.read(jsontext.loads(question)).transcript if question else ""
+    text = dialect.read_encoded(question).transcript if question else ""
     title = " ".join(text[: 4 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
     return {"root_id": history[0].id, "title": title}
 

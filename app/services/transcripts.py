@@ -88,11 +88,11 @@ def _recalled(
     for exchange in exchanges.at(connection, standing.conversation.pk, replies):
         recall = exchange.outcome.state.recall
         passages[exchange.anchor.id] = recall.passages if recall else ()
-    read = DIALECTS[standing.conversation.api].read
+    read = DIALECTS[standing.conversation.api].read_encoded
     quoted = standing.branch.history.pick(
         {passage.position for each in passages.values() for passage in each}
     )
-    texts = {entry.id: (entry, read(jsontext.loads(body)).transcript) for entry, body in quoted}
+    texts = {entry.id: (entry, read(body).transcript) for entry, body in quoted}
 
     def view(passage: Passage) -> views.Recalled:
         entry, text = texts[passage.message_id]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import takewhile
 
-from app import jsontext
 from app.core import recall
 from app.core.cuts import cleared_turns
 from app.core.history import Entry
@@ -34,14 +33,14 @@ def recall_for(branch: Branch, stored: int, dialect: Dialect, plan: Plan) -> tup
         wanted = {position for position in positions if 0 <= position < stop}
         for entry, body in history.pick(wanted - texts.keys()):
             if entry.turn not in cleared and entry.turn not in kept:
-                texts[entry.position] = Candidate(entry, dialect.read(jsontext.loads(body)).transcript)
+                texts[entry.position] = Candidate(entry, dialect.read_encoded(body).transcript)
         return [texts[position] for position in sorted(wanted & texts.keys()) if texts[position].text]
 
     opening = zip(*history.read(start, min(start + _MOST_QUESTION_MESSAGES, len(history))), strict=True)
     asked = list(takewhile(lambda message: message[0].role == "user", opening))
     chosen = plan.state.recall
     if not chosen or chosen.question_id != asked[-1][0].id:
-        question = "\n".join([dialect.read(jsontext.loads(body)).text for _, body in asked])
+        question = "\n".join([dialect.read_encoded(body).text for _, body in asked])
         terms, stored = recall.question_terms(question), min(stored, stop)
         postings = {term: Postings({}, 0) for term in terms}
         if terms and stored and branch.source:

@@ -103,4 +103,4 @@ def _resume_key(dialect: Dialect, history: History, reply: int) -> str:
 
 
 def _read(dialect: Dialect, history: History, start: int, stop: int) -> list[Reading]:
-    return [dialect.read(jsontext.loads(body)) for body in history.read(start, stop)[1]]
+    return [dialect.read_encoded(body) for body in history.read(start, stop)[1]]

@@ -109,11 +109,11 @@ class Summarizer:
 
 
 def _passages(assignment: Assignment) -> deque[Labelled]:
-    read = DIALECTS[assignment.api].read
+    read = DIALECTS[assignment.api].read_encoded
     return deque(
         (f"[turn {entry.turn}, {entry.role}]", text)
         for entry, body in assignment.messages
-        if (text := read(jsontext.loads(body)).transcript)
+        if (text := read(body).transcript)
     )
 
 
