@@ -56,7 +56,7 @@ async def compact(
     metrics.cuts.labels("manual").inc()
     while wait and compaction.status == "summarizing":
         await runtime.summaries.wait(pk, float("inf"))
-        listed = await runtime.database.read(lambda connection: all_of(connection, runtime, ref))
+        listed = await runtime.database.read(lambda connection: _listed(connection, runtime, ref))
         compaction = {row.id: row for row in listed}[compaction.id]
     return compaction
 
@@ -142,17 +142,12 @@ async def correct_summary(
     return await runtime.summaries.write(correct, credential)
 
 
-def all_of(connection: Connection, runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:
+def all_of(connection: Connection, standing: branches.Standing) -> list[views.Compaction]:
     """Newest first."""
-    conversation = ref.find(connection)
-    undoable = planner.undoable(branches.standing(connection, runtime.windows, conversation).plan)
+    pk, undoable = standing.conversation.pk, planner.undoable(standing.plan)
     return [
-        _view(
-            cut,
-            marks.summary_text_of(connection, conversation.pk, cut),
-            bool(undoable and undoable.id == cut.id),
-        )
-        for cut in reversed(marks.cuts(connection, conversation.pk, standing=False))
+        _view(cut, marks.summary_text_of(connection, pk, cut), bool(undoable and undoable.id == cut.id))
+        for cut in reversed(marks.cuts(connection, pk, standing=False))
     ]
 
 
@@ -160,8 +155,12 @@ def page_of(
     connection: Connection, runtime: Runtime, ref: ConversationRef, page: Page
 ) -> views.CompactionList:
     before = page.number()
-    rows = [row for row in all_of(connection, runtime, ref) if before is None or int(row.id or 0) < before]
+    rows = [row for row in _listed(connection, runtime, ref) if before is None or int(row.id or 0) < before]
     return views.CompactionList(*page.cut(rows, lambda row: row.id))
+
+
+def _listed(connection: Connection, runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:
+    return all_of(connection, branches.standing(connection, runtime.windows, ref.find(connection)))
 
 
 def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compaction:

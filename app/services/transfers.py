@@ -75,8 +75,8 @@ async def import_conversation(
 
 
 def export(connection: Connection, runtime: Runtime, ref: ConversationRef) -> views.Export:
-    conversation = ref.find(connection)
-    plan = branches.standing(connection, runtime.windows, conversation).plan
+    standing = branches.standing(connection, runtime.windows, ref.find(connection))
+    conversation, plan = standing.conversation, standing.plan
     instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
     nodes = messages.everything(connection, conversation.pk)
     main = [node for node in nodes if node.on_main]
@@ -90,7 +90,7 @@ def export(connection: Connection, runtime: Runtime, ref: ConversationRef) -> vi
         message_ids=[node.entry.id for node in main],
         branches=_branches([node for node in nodes if not node.on_main]),
         policy=jsontext.loads(conversation.policy),
-        compactions=compactions.all_of(connection, runtime, ref),
+        compactions=compactions.all_of(connection, standing),
         summary=plan.summary.text if plan.summary else None,
         pinned_turns=sorted(plan.situation.pinned),
     )
