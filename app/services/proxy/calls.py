@@ -6,7 +6,8 @@ from typing import Protocol
 from app.dialects.parsing import ModelRequest
 from app.names import digest
 from app.services.access import Caller
-from app.upstream.client import Headers
+from app.upstream.client import Answer, Headers, Upstream
+from app.views import Api
 
 _LARGE_BYTES = 4_000_000
 
@@ -30,6 +31,19 @@ class Call:
     def is_large(self) -> bool:
         """Work on it then runs in a thread, so that it does not hold up other requests."""
         return len(self.body) > _LARGE_BYTES
+
+    async def pass_on(
+        self, upstream: Upstream, method: str, path: str, api: Api | None, body: bytes
+    ) -> Answer:
+        return await upstream.call(
+            method,
+            path,
+            api=api,
+            credential=self.credential,
+            headers=self.headers,
+            query=self.query,
+            body=body,
+        )
 
 
 def owner_of(call: Call, request: ModelRequest) -> dict[str, str]:

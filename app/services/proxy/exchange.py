@@ -59,15 +59,8 @@ async def _send(
         client.headers[b"x-conversation-id"] = (await recording.store(runtime, prepared, reply)).encode()
         metrics.added_latency.observe(seconds_added + time.perf_counter() - started)
 
-    answer = await runtime.upstreams.serving(request.model).call(
-        "POST",
-        dialect.path,
-        api=dialect.api,
-        credential=call.credential,
-        headers=call.headers,
-        query=call.query,
-        body=prepared.body,
-    )
+    upstream = runtime.upstreams.serving(request.model)
+    answer = await call.pass_on(upstream, "POST", dialect.path, dialect.api, prepared.body)
     try:
         if answer.ok and (answer.is_stream or (request.stream and b"json" not in answer.content_type)):
             return await StreamRelay(dialect, dialect.assembler(prepared.usage_added), answer, client).run(

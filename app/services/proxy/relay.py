@@ -30,15 +30,7 @@ async def relay(
     dialect: Dialect | None = None,
 ) -> None:
     """With the `dialect` of its reply, a stream that breaks off ends in that API's error event."""
-    answer = await upstream.call(
-        method,
-        path,
-        api=api,
-        credential=call.credential,
-        headers=call.headers,
-        query=call.query,
-        body=call.body,
-    )
+    answer = await call.pass_on(upstream, method, path, api, call.body)
     try:
         if not answer.is_stream:
             return await client.respond(answer.status, answer.headers, await answer.read())
