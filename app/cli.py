@@ -24,8 +24,6 @@ _FLAGS = {"upstream": "upstream_url"}
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is only slow, on a busy machine, must not be killed with all its streams.
 _HUNG_WORKER_SECONDS = 60
-# At Python's 700, the collector keeps walking requests that are still in flight, and finds nothing to free.
-_OBJECTS_PER_COLLECTION = 10_000
 
 
 def main() -> None:
@@ -89,7 +87,6 @@ def _prepare(settings: Settings) -> None:
     if settings.workers == 1:
         import app.main  # noqa: F401
     gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.enable()
 
 

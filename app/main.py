@@ -1,5 +1,6 @@
 """Putting the application together."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -23,6 +24,9 @@ from app.api import (
 from app.api.gate import Gate
 from app.services.runtime import Runtime
 from app.settings import Settings, load_settings
+
+# At Python's 700, the collector keeps walking requests that are still in flight, and finds nothing to free.
+_OBJECTS_PER_COLLECTION = 10_000
 
 
 def rest_api() -> FastAPI:
@@ -57,4 +61,5 @@ def create_app(settings: Settings) -> ASGIApp:
 def from_environment() -> ASGIApp:
     settings = load_settings()
     logs.configure(settings.log_level)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     return create_app(settings)
