@@ -81,7 +81,7 @@ def _prepare(settings: Settings) -> None:
     """The slow imports wait until the settings are known to be good."""
     # What they create lives as long as the process, so the collector is spared it, now and later.
     gc.disable()
-    from app.store.opening import migrate
+    from app.store.db.opening import migrate
 
     asyncio.run(migrate(settings))
     if settings.workers == 1:

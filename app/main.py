@@ -10,18 +10,9 @@ from starlette.routing import Router
 from starlette.types import ASGIApp
 
 from app import logs
-from app.api import (
-    compactions,
-    console,
-    conversations,
-    description,
-    errors,
-    operation,
-    policies,
-    proxy,
-    scopes,
-)
+from app.api import description, errors
 from app.api.gate import Gate
+from app.api.routes import compactions, console, conversations, operation, policies, proxy, scopes
 from app.services.runtime import Runtime
 from app.settings import Settings, load_settings
 

@@ -4,7 +4,7 @@ import os
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
-from app.core.tokens import Measured
+from app.core.tokens import ReportedUsage
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -32,7 +32,7 @@ for _counter, _labels in (
         _counter.labels(_label)
 
 
-def count_tokens(use: str, usage: Measured) -> None:
+def count_tokens(use: str, usage: ReportedUsage) -> None:
     for counter, count in zip(
         _token_counters[use], (usage.prompt, usage.completion, usage.cached), strict=True
     ):

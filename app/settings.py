@@ -11,7 +11,7 @@ from dotenv.variables import Variable, parse_variables
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Json, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.views import Api
+from app.core.history.message import Api
 
 ENV_FILE = Path(".env")
 PREFIX = "CUTLINE_"

@@ -7,13 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from app.core.cuts import CutStatus
-from app.core.messages import Kind, Role
+from app.core.history.message import Api, Kind, Role
 from app.core.policy import Strategy
+from app.core.window import WindowSource
 
-Api = Literal["chat", "responses", "messages"]
 Action = Literal["compact", "clear"]
 SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"]
-WindowSource = Literal["policy", "upstream", "overflow", "table"]
 Message = Annotated[dict[str, Any], Field(description="A message in the conversation's `api`.")]
 Cursor = Annotated[str | None, Field(description="Pass as `cursor` for the next page; null on the last.")]
 

@@ -7,7 +7,7 @@ from alembic import context
 from sqlalchemy import Connection
 
 from app.settings import load_settings
-from app.store.opening import connect
+from app.store.db.opening import connect
 from app.store.tables import metadata
 
 
@@ -26,7 +26,7 @@ def run(connection: Connection) -> None:
 async def run_from_settings() -> None:
     database = connect(load_settings())
     try:
-        await database.write(run)
+        await database.change_schema(run)
     finally:
         await database.close()
 

@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from app.core.history.message import Api
 from app.core.policy import Count
 from app.names import LONGEST_NAME, NAME_PATTERN
-from app.views import Api, Message
+from app.views import Message
 
 _LONGEST_TEXT = 100_000
 

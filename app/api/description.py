@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from app.api.bodies import Body, ConversationImport
-from app.api.policies import PolicyPatch
+from app.api.routes.policies import PolicyPatch
 from app.jsontext import Json
 from app.names import LONGEST_NAME, NAME_PATTERN
 from app.views import ErrorEnvelope

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from app.core.history import Anchor
+from app.core.history.chain import Anchor
 from app.core.policy import Strategy
 
 CutStatus = Literal["summarizing", "done", "failed", "undone"]
@@ -40,7 +40,7 @@ class Summary:
 
 
 def cleared_turns(cuts: Iterable[ManualCut]) -> range:
-    """The turns that a manual clear hid. They are never summarized or recalled."""
+    """Give the turns that a manual clear hid. They are never summarized or recalled."""
     clears = [cut for cut in cuts if cut.strategy != "summarize"]
     if not clears:
         return range(1, 1)

@@ -22,6 +22,13 @@ Share = Annotated[float, Field(gt=0, le=1)]
 ModelName = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x20][^\x00-\x1f]*$")]
 Prompt = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
 
+# Stored fingerprints cover these, in this order.
+_FIRST_FIELDS = (
+    *("auto_compact", "keep_turns", "step_turns", "strategy", "opening_turns", "summary_tokens"),
+    *("context_window", "compact_at", "compact_to", "keep_tool_results", "recall_tokens"),
+)
+_NOT_IN_FINGERPRINT = ("summary_prompt", "summarizer_model")
+
 
 class Policy(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
@@ -48,9 +55,17 @@ class Policy(BaseModel):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any field that bears on where a cut falls."""
-        fields = self.model_dump(exclude={"summary_prompt", "summarizer_model"})
-        return xxhash.xxh3_64_hexdigest(repr((fields, self.effective_strategy)).encode())
+        """Names the fields that bear on where a cut falls. A stored cut holds while this stays the same.
+
+        A field that is not among the first counts only once it leaves its default, so that adding one
+        replans nothing.
+        """
+        fields = {name: getattr(self, name) for name in _FIRST_FIELDS}
+        for name, field in sorted(type(self).model_fields.items()):
+            if name not in _FIRST_FIELDS + _NOT_IN_FINGERPRINT and getattr(self, name) != field.default:
+                fields[name] = getattr(self, name)
+        listed = ", ".join(f"{name!r}: {value!r}" for name, value in fields.items())
+        return xxhash.xxh3_64_hexdigest(f"({{{listed}}}, {self.effective_strategy!r})".encode())
 
     @property
     def opening(self) -> int:
@@ -58,6 +73,7 @@ class Policy(BaseModel):
 
 
 def resolve(layers: Layers) -> Policy:
+    """Give each field the value of the narrowest level that sets it."""
     values = {name: value for layer in layers.values() for name, value in layer.items()}
     policy = Policy.model_construct(**values)
     if policy.compact_to >= policy.compact_at:

@@ -25,7 +25,7 @@ def without_middle(text: str, tokens: int) -> str:
 
 
 def shortened_arguments(arguments: str) -> str:
-    """A JSON object stays one, with its keys, since upstreams parse arguments."""
+    """Cut the long values short. A JSON object stays one, since upstreams parse arguments."""
     if len(arguments) <= BULKY_CHARACTERS:
         return arguments
     fields = jsontext.loads_object(jsontext.utf8(arguments))
@@ -39,7 +39,7 @@ def shortened_arguments(arguments: str) -> str:
 
 
 def fair_share(sizes: Sequence[int], room: float) -> int:
-    """The largest cap under which the sizes add up to the room: small items stay whole."""
+    """Find the largest cap under which the sizes add up to the room: small items stay whole."""
     for done, size in enumerate(sorted(sizes)):
         share = room / (len(sizes) - done)
         if size > share:

@@ -32,11 +32,11 @@ def estimate(text: str) -> int:
 
 
 def characters_within(text: str, tokens: float) -> int:
-    """About how many of the text's characters make up that many tokens."""
+    """Tell about how many of the text's characters make up that many tokens."""
     return int(len(text) * max(tokens, 0) / max(estimate(text), 1))
 
 
-class Measured(Struct, frozen=True):
+class ReportedUsage(Struct, frozen=True):
     """What an upstream reported for one call. The prompt includes its cached tokens."""
 
     prompt: int | None = None
@@ -54,7 +54,7 @@ class Calibration(Struct, frozen=True):
         return estimated * self.scale + self.offset
 
     def corrected(self, estimated: int, reported: int | None) -> "Calibration":
-        """The calibration that would have predicted the reported size."""
+        """Give the calibration that would have predicted the reported size."""
         if not reported:
             return self
         # A short prompt is mostly chat template, which says little about the next long one.

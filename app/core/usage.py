@@ -1,28 +1,40 @@
-"""How full the window is. Only the upstream's own figures are shown."""
+"""What the upstream has reported: a conversation's totals, and how full its window is."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field, json
 
-from app.core.plans import Plan
-from app.core.state import Outcome
-from app.core.tokens import Measured
-from app.views import TokenTotals, Usage, WindowSource
+from app.core.planning.plan import Plan
+from app.core.planning.state import ExchangeStats
+from app.core.tokens import ReportedUsage
+
+UsageState = Literal["unmeasured", "measured", "compacted", "summarizing"]
+UsageLevel = Literal["ok", "warning", "critical"]
+
+
+class TokenSums(Struct):
+    requests: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
 
 
 class Totals(Struct, frozen=True):
-    """Sums of what the upstream reported, for the chat and for its summarizer."""
+    """Sums of what the upstream reported, for the chat and for its summarizer. Stored as JSON."""
 
-    chat: TokenTotals = field(default_factory=lambda: TokenTotals(0, 0, 0, 0))
-    summarizer: TokenTotals = field(default_factory=lambda: TokenTotals(0, 0, 0, 0))
-
-
-_TOTALS = json.Decoder(Totals)
+    chat: TokenSums = field(default_factory=TokenSums)
+    summarizer: TokenSums = field(default_factory=TokenSums)
 
 
-def added(encoded: bytes, chat: Sequence[Measured] = (), summarizer: Sequence[Measured] = ()) -> bytes:
-    totals = _TOTALS.decode(encoded)
+decode_totals = json.Decoder(Totals).decode
+
+
+def added(
+    encoded: bytes, chat: Sequence[ReportedUsage] = (), summarizer: Sequence[ReportedUsage] = ()
+) -> bytes:
+    """Add calls to a conversation's encoded totals."""
+    totals = decode_totals(encoded)
     for sums, calls in ((totals.chat, chat), (totals.summarizer, summarizer)):
         for usage in calls:
             sums.requests += 1
@@ -32,42 +44,36 @@ def added(encoded: bytes, chat: Sequence[Measured] = (), summarizer: Sequence[Me
     return json.encode(totals)
 
 
-def report(plan: Plan, latest: Outcome, window_source: WindowSource | None, encoded_totals: bytes) -> Usage:
-    last, totals = latest.usage, _TOTALS.decode(encoded_totals)
-    standing, then = plan.manual_cut.id if plan.manual_cut else 0, latest.compaction_id or 0
-    if then > standing:
-        # That cut was undone: its figures describe a smaller context than today's.
-        last = Measured()
+class Fullness(NamedTuple):
+    """How full the window is, by the upstream's own figures."""
+
+    state: UsageState
+    last: ReportedUsage
+    used_tokens: int | None
+    percent: float | None
+
+    @property
+    def level(self) -> UsageLevel | None:
+        if self.percent is None:
+            return None
+        return "critical" if self.percent >= 90 else "warning" if self.percent >= 70 else "ok"
+
+
+def fullness(plan: Plan, latest: ExchangeStats) -> Fullness:
+    """Tell how far the latest exchange's figures still describe the context."""
+    cut_now, cut_then = plan.manual_cut.id if plan.manual_cut else 0, latest.compaction_id or 0
+    # After an undo, the figures describe a smaller context than today's.
+    last = ReportedUsage() if cut_then > cut_now else latest.usage
     used = None
-    if last.prompt and then == standing and not plan.pending_cut:
+    if last.prompt and cut_then == cut_now and not plan.pending_cut:
         used = last.prompt + (last.completion or 0)
 
-    state: Literal["unmeasured", "measured", "compacted", "summarizing"]
-    if plan.pending_cut or plan.situation.summarizing:
+    state: UsageState
+    if plan.pending_cut or plan.input.summarizing:
         state = "summarizing"
-    elif standing > then:
+    elif cut_now > cut_then:
         state = "compacted"
     else:
         state = "measured" if used else "unmeasured"
-
-    window = plan.situation.window
-    percent = round(100 * used / window, 1) if used and window else None
-    return Usage(
-        state=state,
-        used_tokens=used,
-        context_window=window,
-        context_window_source=window_source,
-        percent=percent,
-        level=None if percent is None else _level(percent),
-        prompt_tokens=last.prompt,
-        completion_tokens=last.completion,
-        cached_tokens=last.cached,
-        totals=totals.chat,
-        summarizer_totals=totals.summarizer,
-    )
-
-
-def _level(percent: float) -> Literal["ok", "warning", "critical"]:
-    if percent >= 90:
-        return "critical"
-    return "warning" if percent >= 70 else "ok"
+    window = plan.input.window
+    return Fullness(state, last, used, round(100 * used / window, 1) if used and window else None)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from app import jsontext
-from app.core.messages import Reading
-from app.core.tokens import Measured
+from app import jsontext, workload
+from app.core.history.message import Api, ParsedMessage
+from app.core.tokens import ReportedUsage
 from app.errors import CutlineError
 from app.jsontext import Encoded, Json
-from app.views import Api
 
 Fields = Mapping[str, Encoded]
 """A request's top-level members, still encoded."""
@@ -27,8 +26,10 @@ class Malformed(Exception):
 
 @dataclass(slots=True)
 class Reply:
+    """What the model answered."""
+
     messages: list[Json] = field(default_factory=list)
-    usage: Measured = field(default_factory=Measured)
+    usage: ReportedUsage = field(default_factory=ReportedUsage)
     id: str | None = None
     cut_off: bool = False
     """It ended at a length limit or a filter, not of its own accord."""
@@ -62,6 +63,8 @@ class Assembler(ABC):
 
 
 class Dialect(ABC):
+    """Reads and shortens the messages of one API."""
+
     api: Api
     path: str
     messages_field = "messages"
@@ -71,23 +74,24 @@ class Dialect(ABC):
     refuses_empty_replies = False
 
     @abstractmethod
-    def read(self, message: Json) -> Reading:
-        """Raises Malformed."""
+    def parse(self, message: Json) -> ParsedMessage:
+        """Classify a message's role and parts. Raises Malformed."""
 
-    def read_encoded(self, body: Encoded) -> Reading:
-        """For a message that has been accepted already."""
-        return self.read(jsontext.loads(body))
+    def parse_encoded(self, body: Encoded) -> ParsedMessage:
+        """Parse a message that has been accepted already."""
+        workload.spend(len(body) * workload.PARSE_BYTE)
+        return self.parse(jsontext.loads(body))
 
     @abstractmethod
     def with_results(self, message: Json, rewrite: Rewrite) -> Json:
-        """The message with each tool output, media included, replaced by a rewriting of its text."""
+        """Replace each tool output, media included, by a rewriting of its text."""
 
     @abstractmethod
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json: ...
 
     @abstractmethod
     def reply(self, body: Json) -> Reply:
-        """A reply that was not streamed. It has no messages if the body is an error."""
+        """Read a reply that was not streamed. It has no messages if the body is an error."""
 
     @abstractmethod
     def assembler(self, usage_unasked: bool) -> Assembler: ...
@@ -103,30 +107,26 @@ class Dialect(ABC):
         prefaced = f"{text}\n\n{content}" if isinstance(content, str) else [self.text_part(text), *content]
         return {**message, "content": prefaced}
 
-    def without_thinking(self, body: Encoded) -> Json | None:
-        """None if the message holds no signed thinking."""
-        return None
-
     def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
         return None if value is None else jsontext.split_array(value)
 
     def asking_for_usage(self, fields: Fields) -> Fields:
-        """Fields to add to a streamed request so that the upstream reports usage."""
+        """Give the fields that make the upstream report a stream's usage."""
         return {}
 
     def keeps_history_upstream(self, fields: Fields) -> bool:
-        """Whether the request leans on state that only the provider has."""
+        """Tell whether the request leans on state that only the provider has."""
         return False
 
     def previous_response(self, fields: Fields) -> str | None:
         return None
 
     def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
-        """The items, by index, that only name an earlier item."""
+        """Find the items, by index, that only name an earlier item."""
         return {}
 
     def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
-        """No cap unless the API demands one: providers disagree on its name, and reasoning uses it up."""
+        """Build a summarizer's request. It has no cap, which has many names and which reasoning uses up."""
         return {"model": model, self.messages_field: [self.say("user", prompt)]}
 
     def error_body(self, error: CutlineError) -> Json:
@@ -139,6 +139,7 @@ class Dialect(ABC):
 
 
 def member(fields: Fields, name: str) -> Any:
+    """Decode one of a request's fields. None if it is absent."""
     if name not in fields:
         return None
     with jsontext.reading_json():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from app import jsontext
-from app.core.messages import Part, Role
+from app.core.history.message import Part, Role
 from app.core.shortening import CLEARED_OUTPUT
 from app.dialects.base import Malformed, Rewrite
 from app.jsontext import Json
@@ -90,7 +90,7 @@ def arguments_text(arguments: Any) -> str:
 
 
 def opaque(block: Json) -> Part:
-    """A part of a kind that we do not know: it counts by the strings that it holds."""
+    """Read a block of an unknown kind, which counts by the strings that it holds."""
     strings = strings_in(block)
     words = [text for text in strings if len(text) < _LONGEST_WORD or " " in text or not text.isascii()]
     return Part("other", " ".join(words), source="\0".join(strings), media=int(len(words) < len(strings)))
@@ -103,7 +103,7 @@ def without_media(content: Any, text_part: Callable[[str], Json]) -> Any:
 
 
 def with_result(holder: Json, key: str, rewrite: Rewrite) -> Json:
-    """Only a result that changes is replaced. A cache mark on its content moves to the new text."""
+    """Rewrite a result's text. A cache mark on its content moves to the new text."""
     result = read_result(holder, key, "")
     text = rewrite(result.text)
     if text == result.text and not result.media:

@@ -11,9 +11,10 @@ from cachetools import TTLCache
 from app import views
 from app.errors import Forbidden, NotFound, Unauthorized
 from app.services.pages import Page, moment
+from app.services.transactions import UnitOfWork
 from app.store import conversations, keys, scopes
 from app.store.conversations import ConversationRecord
-from app.store.database import Connection, Database
+from app.store.db.database import Connection
 from app.store.keys import KeyRecord
 
 # A revoked key works for this long on the replicas that have just seen it.
@@ -63,13 +64,13 @@ class ConversationRef:
 
 
 class Keys:
-    def __init__(self, database: Database, admin_key: str | None) -> None:
-        self._database = database
+    def __init__(self, transactions: UnitOfWork, admin_key: str | None) -> None:
+        self._transactions = transactions
         self._admin_key = admin_key.encode() if admin_key else None
         self._callers: TTLCache[str, Caller] = TTLCache(10_000, _REMEMBERED_SECONDS)
 
     async def authenticate(self, offered: list[bytes]) -> Caller:
-        """Anthropic's clients may fill both headers, so either can hold the key."""
+        """Find whose key was offered. Anthropic's clients may fill both headers, so either can hold it."""
         if not self._admin_key:
             return Caller()
         for key in offered:
@@ -84,9 +85,7 @@ class Keys:
     async def _holder(self, digest: str) -> Caller | None:
         caller = self._callers.get(digest)
         if not caller:
-            record = await self._database.read(
-                lambda connection: keys.by_digest(connection, digest), brief=True
-            )
+            record = await self._transactions.read(lambda connection: keys.by_digest(connection, digest))
             if record:
                 caller = self._callers[digest] = Caller(record.workspace, record.agent)
         return caller
@@ -101,23 +100,23 @@ class Keys:
             scopes.ensure(connection, workspace, agent or "")
             keys.add(connection, record)
 
-        await self._database.write(add)
+        await self._transactions.write(add)
         return views.NewKey(**vars(_view(record)), key=key)
 
     async def page_of(self, workspace: str, page: Page) -> views.KeyList:
-        found = await self._database.read(
+        found = await self._transactions.read(
             lambda connection: keys.in_workspace(connection, workspace, page.name(), page.limit + 1)
         )
         return views.KeyList(*page.cut([_view(record) for record in found], lambda key: key.id))
 
     async def revoke(self, workspace: str, key_id: str) -> None:
-        if not await self._database.write(lambda connection: keys.remove(connection, workspace, key_id)):
+        if not await self._transactions.write(lambda connection: keys.remove(connection, workspace, key_id)):
             raise NotFound(f"The workspace {workspace} has no key {key_id}.", code="key_not_found")
         self._callers.clear()
 
 
 def _digest(key: bytes) -> str:
-    """A key is 256 random bits, so a slow hash would add nothing."""
+    """Hash a key. It is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(key).hexdigest()
 
 

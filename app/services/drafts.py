@@ -10,11 +10,12 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from app.core.history import History
+from app.core.history.branch import History
 from app.errors import DatabaseUnavailable
+from app.services.transactions import UnitOfWork
 from app.store import conversations, messages
-from app.store.database import Connection, Database
-from app.store.messages import Indexed
+from app.store.db.database import Connection
+from app.store.messages import SearchKeys
 
 _SLICE_BYTES = 250_000
 _ROW_BYTES = 500
@@ -29,15 +30,15 @@ class Draft(NamedTuple):
 
 @asynccontextmanager
 async def drafted(
-    database: Database, history: History, indexed: Sequence[Indexed]
+    transactions: UnitOfWork, history: History, indexed: Sequence[SearchKeys]
 ) -> AsyncIterator[Draft | None]:
-    """None for a short history. A draft that the block does not make real is removed."""
+    """Store a history as a draft, unless it is short. One that the block does not make real is removed."""
     slices = list(_slices(history))
     if len(slices) <= _FEW_SLICES:
         yield None
         return
     now = time.time()
-    pk = await database.write(
+    pk = await transactions.write(
         lambda connection: conversations.create_draft(connection, uuid.uuid4().hex, now)
     )
 
@@ -46,18 +47,18 @@ async def drafted(
 
     try:
         for start, stop in slices:
-            await database.write(partial(add, start, stop))
+            await transactions.write(partial(add, start, stop))
         yield Draft(pk, len(history))
     finally:
         with suppress(DatabaseUnavailable):
-            await database.write(lambda connection: conversations.remove_draft(connection, pk))
+            await transactions.write(lambda connection: conversations.remove_draft(connection, pk))
 
 
-async def remove_abandoned(database: Database) -> None:
-    """Those that a crash or an outage left."""
+async def remove_abandoned(transactions: UnitOfWork) -> None:
+    """Remove the drafts that a crash or an outage left."""
     since = time.time() - _ABANDONED_SECONDS
-    for pk in await database.read(lambda connection: conversations.drafts(connection, since)):
-        await database.write(partial(conversations.remove_draft, pk=pk))
+    for pk in await transactions.read(lambda connection: conversations.drafts(connection, since)):
+        await transactions.write(partial(conversations.remove_draft, pk=pk))
 
 
 def _slices(history: History) -> Iterator[tuple[int, int]]:

@@ -18,7 +18,7 @@ class Page:
     cursor: str | None
 
     def cut(self, rows: list[T], key: Callable[[T], object]) -> tuple[list[T], str | None]:
-        """Given up to one row more than the limit: the page, and the cursor of the next."""
+        """Give the page and the cursor of the next, from up to one row more than the limit."""
         return rows[: self.limit], str(key(rows[self.limit - 1])) if len(rows) > self.limit else None
 
     def name(self) -> str:

@@ -1,6 +1,5 @@
-"""Reading and changing the policy at each level of the cascade."""
+"""Reading the policy at each level of the cascade."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,8 +8,8 @@ from app import jsontext
 from app.core.policy import Layers, Level, Policy, resolve, source_of
 from app.jsontext import Json
 from app.services.access import ConversationRef
-from app.store import conversations, scopes
-from app.store.database import Connection
+from app.store import scopes
+from app.store.db.database import Connection
 
 _LEVELS: tuple[Level, ...] = ("global", "workspace", "agent", "conversation")
 
@@ -27,12 +26,20 @@ Target = ScopeRef | ConversationRef
 
 
 @lru_cache(maxsize=1024)
-def resolved(*encoded: bytes) -> Policy:
-    """The layers are read for every request, so a change on any replica applies to the next."""
+def _resolved(*encoded: bytes) -> Policy:
     return resolve(_layers(*encoded))
 
 
+def in_force(connection: Connection, workspace: str, agent: str, own: bytes) -> Policy:
+    """Resolve a conversation's policy.
+
+    The layers are read for every request, so a change on any replica applies to the next.
+    """
+    return _resolved(*scopes.cascade(connection, workspace, agent), own)
+
+
 def show(connection: Connection, target: Target) -> Json:
+    """Give each field's value at a level, and where it comes from."""
     encoded: tuple[bytes, ...]
     if isinstance(target, ConversationRef):
         conversation = target.find(connection)
@@ -43,24 +50,8 @@ def show(connection: Connection, target: Target) -> Json:
     layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
     return {
         name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
-        for name, value in resolved(*encoded).model_dump().items()
+        for name, value in _resolved(*encoded).model_dump().items()
     }
-
-
-def change(connection: Connection, target: Target, edit: Callable[[Json], Json]) -> Json:
-    """`edit` is given the fields that are set at the target's own level."""
-
-    def edited(layer: bytes) -> bytes:
-        return jsontext.dumps(edit(jsontext.loads(layer)))
-
-    if isinstance(target, ConversationRef):
-        conversation = target.lock(connection)
-        conversations.change(connection, conversation.pk, policy=edited(conversation.policy))
-    else:
-        scope = (connection, target.workspace, target.agent)
-        scopes.ensure(*scope)
-        scopes.set_policy(*scope, edited(scopes.lock_policy(*scope)))
-    return show(connection, target)
 
 
 def _layers(*encoded: bytes) -> Layers:

@@ -1,41 +1,44 @@
 """Putting a history into a conversation, for the proxy and for imports."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from app.core.history import History, resume_key
-from app.core.messages import Reading
+from app import workload
+from app.core.history.branch import History
+from app.core.history.message import ParsedMessage
+from app.core.history.rewording import resume_key
 from app.dialects.base import Dialect
 from app.jsontext import Encoded
 from app.services.drafts import Draft
 from app.store import conversations, messages, search
 from app.store.conversations import ConversationRecord
-from app.store.database import Connection
-from app.store.messages import Indexed
+from app.store.db.database import Connection
+from app.store.messages import SearchKeys
 
 _TITLE_CHARACTERS = 120
 
 
-def index(readings: Iterable[Reading]) -> Iterator[Indexed]:
-    return (Indexed(search.terms_of(reading.transcript), reading.item_id) for reading in readings)
+def search_keys(message: ParsedMessage) -> SearchKeys:
+    return SearchKeys(search.terms_of(message.transcript), message.item_id)
 
 
-def index_bodies(dialect: Dialect, bodies: Sequence[Encoded]) -> Iterator[Indexed]:
-    return index(dialect.read_encoded(body) for body in bodies)
+async def index(dialect: Dialect, bodies: Sequence[Encoded]) -> list[SearchKeys]:
+    """Work out what messages are found by, ahead of the write that stores them, which others wait for."""
+    return await workload.run_each(lambda body: search_keys(dialect.parse_encoded(body)), bodies)
 
 
 def start_of(dialect: Dialect, history: History) -> dict[str, Any]:
-    """The conversation's columns that follow from how its main branch starts."""
+    """Give the conversation's columns that follow from how its main branch starts."""
     first_turn = zip(*history.read(0, history.turn_start(2)), strict=True)
-    question = next((body for entry, body in first_turn if entry.role == "user"), None)
-    text = dialect.read_encoded(question).transcript if question else ""
+    question = next((body for meta, body in first_turn if meta.role == "user"), None)
+    text = dialect.parse_encoded(question).transcript if question else ""
     title = " ".join(text[: 4 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
     return {"root_id": history[0].id, "title": title}
 
 
-def end_of(history: History, last: Reading) -> dict[str, Any]:
-    """The conversation's columns that follow from how its main branch ends."""
+def end_of(history: History, last: ParsedMessage) -> dict[str, Any]:
+    """Give the conversation's columns that follow from how its main branch ends."""
     head = history.last
     key = resume_key(history, head.position, last)
     return {"head_id": head.id, "head_position": head.position, "turns": head.turn, "resume_key": key}
@@ -45,11 +48,11 @@ def create(
     connection: Connection,
     dialect: Dialect,
     history: History,
-    indexed: Sequence[Indexed],
+    indexed: Sequence[SearchKeys],
     draft: Draft | None,
     **columns: Any,
 ) -> ConversationRecord | None:
-    """A conversation that holds the history, whose start may be in a draft. None if the id is taken."""
+    """Store a history, whose start may be in a draft, as a conversation. None if the id is taken."""
     now = time.time()
     conversation = ConversationRecord(
         pk=0, marked=False, created_at=now, updated_at=now, **start_of(dialect, history), **columns
@@ -67,11 +70,11 @@ def add_messages(
     conversation: int,
     history: History,
     start: int,
-    indexed: Sequence[Indexed],
+    indexed: Sequence[SearchKeys],
     on_main: bool = True,
 ) -> None:
     """Store the history from `start` on. `indexed` was made beforehand, for its last messages."""
     prepared_from = len(history) - len(indexed)
-    missing = index_bodies(dialect, history.read(start, prepared_from)[1]) if start < prepared_from else []
+    missing = [search_keys(dialect.parse_encoded(body)) for body in history.read(start, prepared_from)[1]]
     needed = [*missing, *indexed[max(start - prepared_from, 0) :]]
     messages.add(connection, conversation, history, start, needed, on_main, time.time())

@@ -3,25 +3,21 @@
 import asyncio
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from app.core.history.message import Api
+from app.core.window import StatedWindow, Window, choose_window
 from app.services.background import Background
+from app.services.transactions import UnitOfWork
 from app.store import windows
-from app.store.database import Connection, Database
+from app.store.db.database import Connection
 from app.upstream.client import Headers, Upstreams
 from app.upstream.discovery import listed_window, tabled_window
-from app.views import Api, WindowSource
 
 _RECHECK_SECONDS = 300
 # Ollama states a window only once a request has loaded the model, so the first looks follow closely.
 _SECONDS_AFTER_MISS = (0, 0, 5, 30, 300, 3600)
-
-
-class Window(NamedTuple):
-    tokens: int | None = None
-    source: WindowSource | None = None
 
 
 @dataclass(slots=True)
@@ -32,23 +28,21 @@ class _Probe:
 
 
 class Windows:
-    def __init__(self, database: Database, upstreams: Upstreams, background: Background) -> None:
-        self._database = database
+    def __init__(self, transactions: UnitOfWork, upstreams: Upstreams, background: Background) -> None:
+        self._transactions = transactions
         self._upstreams = upstreams
         self._background = background
         self._probes: LRUCache[str, _Probe] = LRUCache(1024)
 
     def of(self, connection: Connection, model: str, by_policy: int | None = None) -> Window:
-        if by_policy:
-            return Window(by_policy, "policy")
+        """Give a model's window as it is known now."""
         if not model:
-            return Window()
-        known = windows.known(connection, self._upstreams.serving(model).url, model)
-        if known.learned:
-            return Window(known.learned, "overflow")
-        if known.listed:
-            return Window(known.listed, "upstream")
-        return Window(tokens, "table") if (tokens := tabled_window(model)) else Window()
+            return choose_window(by_policy, StatedWindow, lambda: None)
+        return choose_window(
+            by_policy,
+            lambda: windows.known(connection, self._upstreams.serving(model).url, model),
+            lambda: tabled_window(model),
+        )
 
     def discover(self, model: str, api: Api, credential: Headers) -> asyncio.Task[None] | None:
         """Ask the upstream if it is time to. Gives the enquiry that is under way, if any."""
@@ -58,10 +52,10 @@ class Windows:
         return probe.task
 
     async def discovered(self, model: str, api: Api, credential: Headers) -> int | None:
-        """For work that can wait for the upstream's answer."""
+        """Give a model's window, after waiting for the upstream's answer."""
         if enquiry := self.discover(model, api, credential):
             await asyncio.wait([enquiry])
-        return (await self._database.read(lambda connection: self.of(connection, model), brief=True)).tokens
+        return (await self._transactions.read(lambda connection: self.of(connection, model))).tokens
 
     def learn(self, connection: Connection, model: str, tokens: int) -> None:
         windows.set_learned(connection, self._upstreams.serving(model).url, model, tokens)
@@ -70,7 +64,7 @@ class Windows:
         upstream = self._upstreams.serving(model)
         try:
             if tokens := await listed_window(upstream, model, upstream.api or api, credential):
-                await self._database.write(
+                await self._transactions.write(
                     lambda connection: windows.set_listed(connection, upstream.url, model, tokens)
                 )
                 probe.due_at, probe.misses = time.monotonic() + _RECHECK_SECONDS, 0

@@ -7,12 +7,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, select, tuple_, update
 
-from app.core.history import Anchor
+from app import workload
+from app.core.history.chain import Anchor, Position, Turn
+from app.core.history.message import Api
 from app.store import search
-from app.store.database import upsert
-from app.store.statements import fetch, run
+from app.store.db.database import upsert
+from app.store.db.statements import fetch, run
 from app.store.tables import conversations, instructions, messages
-from app.views import Api
 
 
 @dataclass(slots=True)
@@ -26,14 +27,14 @@ class ConversationRecord:
     root_id: str
     head_id: str
     resume_key: str
-    head_position: int
-    turns: int
+    head_position: Position
+    turns: Turn
     marked: bool
     """Whether it ever had a manual cut, a pin or a summary. Most have none, and skip those reads."""
     title: str
     policy: bytes
     latest: bytes
-    """The encoded outcome of the exchange that ends the main branch."""
+    """The encoded stats of the exchange that ends the main branch."""
     totals: bytes
     created_at: float
     updated_at: float
@@ -82,7 +83,7 @@ def by_pk(connection: Connection, pk: int) -> ConversationRecord | None:
 
 
 def lock(connection: Connection, pk: int) -> ConversationRecord | None:
-    """Every write to a conversation starts here, so that they happen one after another."""
+    """Read a conversation for a write. Every write starts here, so that they happen one after another."""
     return _first(fetch(connection, _LOCK, pk=pk))
 
 
@@ -95,7 +96,7 @@ def resumed_by(connection: Connection, owner: dict[str, str], resume_key: str) -
 
 
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
-    """The owner's conversation that holds the deepest of the messages."""
+    """Find the owner's conversation that holds the deepest of the messages."""
     return _first(connection.execute(_SHARING, {**owner, "ids": ids}).all())
 
 
@@ -110,7 +111,7 @@ def _columns(record: ConversationRecord) -> dict[str, Any]:
 
 
 def create(connection: Connection, record: ConversationRecord) -> bool:
-    """Sets the record's `pk`. False if the id is taken."""
+    """Insert a conversation, and set the record's `pk`. False if the id is taken."""
     rows = fetch(connection, _insert(connection.dialect.name), **_columns(record))
     record.pk = rows[0][0] if rows else 0
     return bool(record.pk)
@@ -135,10 +136,11 @@ def adopt_draft(connection: Connection, record: ConversationRecord, draft: int) 
 
 def drafts(connection: Connection, before: float) -> list[int]:
     chosen = select(_c.pk).filter_by(workspace=_NO_WORKSPACE).where(_c.updated_at < before)
-    return list(connection.scalars(chosen))
+    return list(connection.execute(chosen).scalars())
 
 
 def remove_draft(connection: Connection, pk: int) -> None:
+    workload.spend()
     connection.execute(delete(conversations).filter_by(pk=pk, workspace=_NO_WORKSPACE))
 
 
@@ -147,10 +149,12 @@ def change(connection: Connection, pk: int, **values: Any) -> None:
 
 
 def remove(connection: Connection, pk: int) -> None:
+    workload.spend()
     connection.execute(delete(conversations).filter_by(pk=pk))
 
 
 def remove_idle(connection: Connection, since: float, limit: int) -> int:
+    workload.spend()
     idle: ColumnElement[bool] = (_c.updated_at < since) & (_c.workspace != _NO_WORKSPACE)
     chosen = select(_c.pk).where(idle).limit(limit).with_for_update(skip_locked=True)
     return connection.execute(delete(conversations).where(idle, _c.pk.in_(chosen))).rowcount
@@ -164,6 +168,7 @@ def newest(
     before: tuple[float, int] | None,
     limit: int,
 ) -> list[ConversationRecord]:
+    workload.spend()
     chosen = _SELECT.filter_by(workspace=workspace)
     if agent:
         chosen = chosen.filter_by(agent=agent)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, literal, select
 
-from app.core.history import Anchor, History
-from app.core.state import Outcome
-from app.store.statements import fetch, run
+from app import workload
+from app.core.history.branch import History
+from app.core.history.chain import Anchor
+from app.core.planning.state import ExchangeStats
+from app.store.db.statements import fetch, run
 from app.store.tables import conversations, exchanges, messages
 
 _e = exchanges.c
@@ -18,7 +20,7 @@ _BETWEEN = _OWN.where(_e.position >= bindparam("start"), _e.position < bindparam
 _DEEPEST = _BETWEEN.order_by(_e.position.desc(), _e.pk.desc()).limit(bindparam("limit"))
 _AT = _OWN.where(_e.position.in_(bindparam("positions", expanding=True))).order_by(_e.pk)
 _INSERT = insert(exchanges).inline()
-_OUTCOME = msgspec.json.Decoder(Outcome)
+_STATS = msgspec.json.Decoder(ExchangeStats)
 
 
 class ExchangeRecord(NamedTuple):
@@ -28,29 +30,28 @@ class ExchangeRecord(NamedTuple):
     created_at: float
 
     @property
-    def outcome(self) -> Outcome:
+    def stats(self) -> ExchangeStats:
         return decode(self.encoded)
 
 
-def decode(outcome: bytes) -> Outcome:
-    return _OUTCOME.decode(outcome)
+def decode(encoded: bytes) -> ExchangeStats:
+    return _STATS.decode(encoded)
 
 
 def _records(rows: Sequence[Any]) -> list[ExchangeRecord]:
-    return [
-        ExchangeRecord(pk, Anchor(*anchor), outcome, created_at) for pk, *anchor, outcome, created_at in rows
-    ]
+    workload.spend(len(rows) * workload.READ_ROW)
+    return [ExchangeRecord(pk, Anchor(*anchor), stats, created_at) for pk, *anchor, stats, created_at in rows]
 
 
 def add(
     connection: Connection,
     conversation: int,
     anchor: Anchor,
-    outcome: bytes,
+    stats: bytes,
     response_id: str | None,
     now: float,
 ) -> None:
-    values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": outcome}
+    values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": stats}
     run(
         connection,
         _INSERT,
@@ -61,18 +62,18 @@ def add(
 def within(
     connection: Connection, conversation: int, start: int, stop: int, limit: int = 2**31 - 1
 ) -> list[ExchangeRecord]:
-    """Those on any branch whose replies end in a range of positions: the deepest, then the newest, first."""
+    """Read those on any branch whose replies end in a range: the deepest, then the newest, first."""
     values = {"conversation": conversation, "start": start, "stop": stop, "limit": limit}
     return _records(fetch(connection, _DEEPEST, **values))
 
 
 def at(connection: Connection, conversation: int, positions: Sequence[int]) -> list[ExchangeRecord]:
-    """Those on any branch whose replies end at the positions, oldest first."""
+    """Read those on any branch whose replies end at the positions, oldest first."""
     return _records(connection.execute(_AT, {"conversation": conversation, "positions": positions}).all())
 
 
 def nearest(connection: Connection, conversation: int, history: History) -> ExchangeRecord | None:
-    """The last exchange that the history holds. Histories part near their ends, so one page mostly does."""
+    """Find the last exchange that the history holds. Most part near their ends, so one page does."""
     stop = len(history)
     while found := within(connection, conversation, 0, stop, 100):
         if held := next((record for record in found if history.holds(record.anchor)), None):
@@ -84,7 +85,7 @@ def nearest(connection: Connection, conversation: int, history: History) -> Exch
 def by_response(
     connection: Connection, workspace: str, agent: str | None, response_id: str
 ) -> tuple[int, str] | None:
-    """The conversation and the message that a Responses id stands for."""
+    """Find the conversation and the message that a Responses id stands for."""
     chosen = (
         select(_e.conversation, _e.message_id)
         .join(conversations, conversations.c.pk == _e.conversation)
@@ -97,6 +98,7 @@ def by_response(
 
 def copy(connection: Connection, source: int, target: int) -> None:
     """Give the target the source's exchanges for the messages that it also has."""
+    workload.spend()
     columns = [_e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at]
     held = select(messages.c.pk).where(messages.c.id == _e.message_id, messages.c.conversation == target)
     chosen = select(literal(target), *columns).where(_e.conversation == source, held.exists()).order_by(_e.pk)
@@ -106,7 +108,8 @@ def copy(connection: Connection, source: int, target: int) -> None:
 def page(
     connection: Connection, conversation: int, start: int | None, newest_first: bool, limit: int
 ) -> list[ExchangeRecord]:
-    """The newest exchange for each reply on the main branch."""
+    """Read the newest exchange for each reply on the main branch."""
+    workload.spend()
     on_main = select(messages.c.pk).where(
         messages.c.id == _e.message_id, messages.c.conversation == conversation, messages.c.on_main
     )

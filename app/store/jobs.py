@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from app.core.history.chain import Turn
 from app.store import conversations
 from app.store.tables import summary_jobs
 
@@ -17,7 +18,7 @@ class Job:
     conversation: int
     lease: str | None
     """None while nobody is writing."""
-    turn: int
+    turn: Turn
     failures: int
     error: str | None
     needs_credential: bool
@@ -31,7 +32,7 @@ class Job:
 
     @property
     def retried_unprompted(self) -> bool:
-        """Otherwise only a request starts another attempt."""
+        """Whether it is tried again by itself. Otherwise only a request starts another attempt."""
         return self.failures < _MOST_FAILURES and not self.needs_credential
 
 
@@ -51,7 +52,7 @@ def remove(connection: Connection, conversation: int) -> None:
 
 
 def renew(connection: Connection, job: Job, until: float) -> bool:
-    """False if the job was cancelled or taken over."""
+    """Extend a lease. False if the job was cancelled or taken over."""
     held = update(summary_jobs).filter_by(conversation=job.conversation, lease=job.lease)
     return bool(connection.execute(held.values(due_at=until)).rowcount)
 

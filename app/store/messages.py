@@ -1,24 +1,28 @@
 """The tree of messages. A row never changes, but for the flag that says whether it is on the main branch."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection, Executable, bindparam, func, select, true, update
 
-from app.core.history import START, Anchor, Entry, History
+from app import workload
+from app.core.cuts import Summary
+from app.core.history.branch import History
+from app.core.history.chain import START, Anchor, MessageMeta, Position, Turn
+from app.core.storage import Postings
 from app.jsontext import Encoded
-from app.store import search
-from app.store.database import upsert
-from app.store.statements import fetch, run
+from app.store import search, summaries
+from app.store.db.database import upsert
+from app.store.db.statements import fetch, run
 from app.store.tables import conversations, messages
 
 _m = messages.c
-_ENTRY = [_m[name] for name in Entry.__struct_fields__]
+_META = [_m[name] for name in MessageMeta.__struct_fields__]
 _OWN = _m.conversation == bindparam("conversation")
-_MAIN = select(*_ENTRY).where(_OWN, _m.on_main)
+_MAIN = select(*_META).where(_OWN, _m.on_main)
 _AT = _MAIN.where(_m.position == bindparam("position"))
 _TURN_START = _MAIN.where(_m.turn == bindparam("turn")).order_by(_m.position).limit(1)
 _RANGE = (
@@ -27,85 +31,96 @@ _RANGE = (
     .order_by(_m.position)
 )
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
-_NODE = select(*_ENTRY, _m.body, _m.parent_id, _m.on_main, _m.created_at)
+_NODE = select(*_META, _m.body, _m.parent_id, _m.on_main, _m.created_at)
 _BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
 
 
-class Node(NamedTuple):
-    entry: Entry
+class MessageRow(NamedTuple):
+    """A stored message, on any branch."""
+
+    meta: MessageMeta
     body: bytes
     parent_id: str
     on_main: bool
     created_at: float
 
 
-class Indexed(NamedTuple):
+class SearchKeys(NamedTuple):
     """What a message can be found by."""
 
     terms: str
     item_id: str | None
 
 
-class MainBranch:
-    """Reads a conversation's main branch where it is asked, for as long as the transaction lasts."""
+class StoredConversation:
+    """The core's `Storage`: reads a conversation where it is asked, for as long as the transaction lasts."""
 
-    def __init__(self, connection: Connection, conversation: int) -> None:
+    def __init__(self, connection: Connection, conversation: int, *, marked: bool = True) -> None:
         self._connection = connection
         self._conversation = conversation
-        self._entries: dict[int, Entry] = {}
-        self._starts: dict[int, int] = {}
+        self._marked = marked
+        self._metas: dict[int, MessageMeta] = {}
+        self._starts: dict[int, Position] = {}
 
-    def entry(self, position: int) -> Entry:
-        if position not in self._entries:
-            self._entries[position] = Entry(*self._rows(_AT, position=position)[0])
-        return self._entries[position]
+    def meta(self, position: int) -> MessageMeta:
+        if position not in self._metas:
+            self._metas[position] = MessageMeta(*self._rows(_AT, position=position)[0])
+        return self._metas[position]
 
-    def turn_start(self, turn: int) -> int:
+    def turn_start(self, turn: int) -> Position:
         if turn not in self._starts:
-            entry = Entry(*self._rows(_TURN_START, turn=turn)[0])
-            self._entries[entry.position], self._starts[turn] = entry, entry.position
+            meta = MessageMeta(*self._rows(_TURN_START, turn=turn)[0])
+            self._metas[meta.position], self._starts[turn] = meta, meta.position
         return self._starts[turn]
 
-    def read(self, start: int, stop: int) -> tuple[list[Entry], list[Encoded]]:
+    def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
+        workload.spend((stop - start) * workload.READ_ROW)
         rows = self._rows(_RANGE, start=start, stop=stop)
-        return [Entry(*row[:-1]) for row in rows], [row[-1] for row in rows]
+        return [MessageMeta(*row[:-1]) for row in rows], [row[-1] for row in rows]
 
-    def pick(self, positions: Collection[int]) -> list[tuple[Entry, Encoded]]:
+    def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
+        workload.spend(len(positions) * workload.READ_ROW)
         values = {"conversation": self._conversation, "positions": list(positions)[:10_000]}
         rows = self._connection.execute(_AMONG, values).all()
-        return [(Entry(*row[:-1]), row[-1]) for row in rows]
+        return [(MessageMeta(*row[:-1]), row[-1]) for row in rows]
+
+    def summaries(self, turn: Turn) -> Iterator[Summary]:
+        return summaries.through(self._connection, self._conversation, turn) if self._marked else iter(())
+
+    def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
+        return search.postings(self._connection, self._conversation, terms, stop, cleared)
 
     def _rows(self, query: Executable, **values: Any) -> Sequence[Any]:
         return fetch(self._connection, query, conversation=self._conversation, **values)
 
 
-def _node(row: Any) -> Node:
-    return Node(Entry(*row[: len(_ENTRY)]), *row[len(_ENTRY) :])
+def _row(row: Any) -> MessageRow:
+    return MessageRow(MessageMeta(*row[: len(_META)]), *row[len(_META) :])
 
 
-def by_id(connection: Connection, conversation: int, message_id: str) -> Node | None:
+def by_id(connection: Connection, conversation: int, message_id: str) -> MessageRow | None:
     rows = fetch(connection, _BY_ID, conversation=conversation, id=message_id)
-    return _node(rows[0]) if rows else None
+    return _row(rows[0]) if rows else None
 
 
 def history_through(connection: Connection, conversation: int, message_id: str) -> History:
-    """The branch that ends at a stored message. Only its part off the main branch is read now."""
-    aside: list[Node] = []
-    node = by_id(connection, conversation, message_id)
-    while node and not node.on_main:
-        aside.insert(0, node)
-        node = by_id(connection, conversation, node.parent_id)
-    entries, bodies = [node.entry for node in aside], [node.body for node in aside]
-    return History(entries, bodies, node.entry if node else START, MainBranch(connection, conversation))
+    """Give the branch that ends at a stored message. Only its part off the main branch is read now."""
+    aside: list[MessageRow] = []
+    row = by_id(connection, conversation, message_id)
+    while row and not row.on_main:
+        aside.insert(0, row)
+        row = by_id(connection, conversation, row.parent_id)
+    metas, bodies = [row.meta for row in aside], [row.body for row in aside]
+    return History(metas, bodies, row.meta if row else START, StoredConversation(connection, conversation))
 
 
 def shared_length(connection: Connection, conversation: int, head: Anchor, history: History) -> int:
-    """How many messages the history has in common with the main branch."""
+    """Count the messages that the history has in common with the main branch."""
     if history.holds(head):
         return head.position + 1
-    main = MainBranch(connection, conversation)
+    main = StoredConversation(connection, conversation)
     positions = range(min(head.position + 1, len(history)))
-    return bisect_left(positions, True, key=lambda at: main.entry(at).id != history[at].id)
+    return bisect_left(positions, True, key=lambda at: main.meta(at).id != history[at].id)
 
 
 @cache
@@ -121,16 +136,17 @@ def add(
     conversation: int,
     history: History,
     start: int,
-    indexed: Sequence[Indexed],
+    indexed: Sequence[SearchKeys],
     on_main: bool,
     now: float,
 ) -> None:
     """Store a message from `start` on for each of `indexed`. Those already stored stay as they are."""
-    entries, bodies = history.read(start, start + len(indexed))
-    parents = [history[start - 1], *entries]
+    metas, bodies = history.read(start, start + len(indexed))
+    workload.spend(len(bodies) * workload.STORE_ROW + sum(map(len, bodies)) * workload.STORE_BYTE)
+    parents = [history[start - 1], *metas]
     rows = [
         {
-            **asdict(entry),
+            **asdict(meta),
             "conversation": conversation,
             "parent_id": parent.id,
             "on_main": on_main,
@@ -139,7 +155,7 @@ def add(
             "body": bytes(body),
             "terms": search.document(conversation, terms),
         }
-        for parent, entry, body, (terms, item_id) in zip(parents, entries, bodies, indexed, strict=False)
+        for parent, meta, body, (terms, item_id) in zip(parents, metas, bodies, indexed, strict=False)
     ]
     if rows:
         with search.indexing(connection):
@@ -147,6 +163,7 @@ def add(
 
 
 def leave_main(connection: Connection, conversation: int, start: int) -> None:
+    workload.spend()
     chosen = update(messages).filter_by(conversation=conversation).where(_m.on_main, _m.position >= start)
     connection.execute(chosen.values(on_main=False))
 
@@ -158,26 +175,29 @@ def page(
     start: int | None,
     newest_first: bool,
     limit: int,
-) -> list[Node]:
+) -> list[MessageRow]:
+    workload.spend()
     chosen = _NODE.filter_by(conversation=conversation).where(_m.on_main)
     if start is not None:
         chosen = chosen.where(_m.position <= start if newest_first else _m.position >= start)
     chosen = chosen.order_by(_m.position.desc() if newest_first else _m.position).limit(limit)
     for condition in search.conditions(connection, query, conversation) if query else [true()]:
         if rows := connection.execute(chosen.where(condition)).all():
-            return [_node(row) for row in rows]
+            return [_row(row) for row in rows]
     return []
 
 
-def everything(connection: Connection, conversation: int) -> list[Node]:
+def everything(connection: Connection, conversation: int) -> list[MessageRow]:
+    workload.spend()
     chosen = _NODE.filter_by(conversation=conversation).order_by(_m.position, _m.pk)
-    return [_node(row) for row in connection.execute(chosen)]
+    return [_row(row) for row in connection.execute(chosen)]
 
 
 def items(
     connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]
 ) -> dict[str, bytes]:
-    """The bodies of the Responses items with these ids."""
+    """Read the bodies of the Responses items with these ids."""
+    workload.spend()
     chosen = (
         select(_m.item_id, _m.body)
         .join(conversations, conversations.c.pk == _m.conversation)

@@ -4,8 +4,8 @@ import time
 
 from sqlalchemy import Connection, Row, and_, bindparam, or_, select, update
 
-from app.store.database import upsert
-from app.store.statements import fetch
+from app.store.db.database import upsert
+from app.store.db.statements import fetch
 from app.store.tables import scopes
 
 _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
@@ -15,16 +15,20 @@ _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
         and_(scopes.c.workspace == bindparam("workspace"), scopes.c.agent == bindparam("agent")),
     )
 )
+_EXISTS = select(scopes.c.agent).filter_by(workspace=bindparam("workspace"), agent=bindparam("agent"))
 
 
 def cascade(connection: Connection, workspace: str, agent: str) -> tuple[bytes, bytes, bytes]:
-    """The global, workspace and agent policies, encoded; empty where the scope does not exist."""
+    """Read the global, workspace and agent policies, encoded; empty where the scope does not exist."""
     rows = fetch(connection, _CASCADE, workspace=workspace, agent=agent)
     found = {bool(its_workspace) + bool(its_agent): policy for its_workspace, its_agent, policy in rows}
     return found.get(0, b""), found.get(1, b""), found.get(2, b"")
 
 
 def ensure(connection: Connection, workspace: str, agent: str) -> None:
+    """Create a workspace and its agent, unless they exist."""
+    if fetch(connection, _EXISTS, workspace=workspace, agent=agent):
+        return
     rows = [
         {"workspace": workspace, "agent": name, "policy": b"{}", "created_at": time.time()}
         for name in sorted({"", agent})
@@ -45,7 +49,7 @@ def set_policy(connection: Connection, workspace: str, agent: str, policy: bytes
 def names(
     connection: Connection, workspace: str | None, only: str | None, after: str, limit: int
 ) -> list[Row[str, float]]:
-    """A workspace's agents, or with no workspace the workspaces themselves."""
+    """List a workspace's agents, or with no workspace the workspaces themselves."""
     name, level = (
         (scopes.c.workspace, scopes.c.agent == "")
         if workspace is None

@@ -21,10 +21,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import TSQUERY
 
-from app import jsontext
-from app.core.recall import Postings
-from app.core.terms import SYMBOL_MARK, index_terms
-from app.store.statements import fetch, run
+from app import jsontext, workload
+from app.core.recall.terms import SYMBOL_MARK, index_terms
+from app.core.storage import Postings
+from app.store.db.statements import fetch, run
 from app.store.tables import messages
 
 # A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
@@ -39,7 +39,7 @@ _INDEX = insert(_fts).from_select(
 
 
 def document(conversation: int, terms: str) -> str:
-    """What a message is indexed under. Its conversation is a term, so the index itself narrows a search."""
+    """Give a message's indexed text. Its conversation is a term, so the index itself narrows a search."""
     return f"{_scope(conversation)} {terms}"
 
 
@@ -72,7 +72,7 @@ def indexing(connection: Connection) -> Iterator[None]:
 def conditions(
     connection: Connection, query: str, conversation: int | None = None
 ) -> list[ColumnElement[bool]]:
-    """To try in turn: that a message holds the query's words and symbols, then just its words.
+    """Give the conditions to try in turn: a message holds the query's words and symbols, or just its words.
 
     Nothing in a query is syntax.
     """
@@ -89,7 +89,8 @@ def conditions(
 def postings(
     connection: Connection, conversation: int, terms: Sequence[str], stop: int, cleared: range
 ) -> dict[str, Postings]:
-    """For each term, the main branch's messages that hold it, before `stop` and in no cleared turn."""
+    """Find, for each term, the main branch's messages that hold it, before `stop` and in no cleared turn."""
+    workload.spend()
     dialect = connection.dialect.name
     if dialect == "postgresql":
         # Under a LIMIT, the planner would bet on finding enough rows early in a table scan.
@@ -109,7 +110,7 @@ def postings(
 
 @cache
 def _postings(dialect: str, terms: int) -> Executable:
-    """One row, listing `[position,tokens]` for each term: thousands of rows cost more than the search."""
+    """Build a query for one row of `[position,tokens]` lists: thousands of rows cost more than the search."""
     m = messages.c
     pair = "[" + cast(m.position, Text) + "," + cast(m.tokens, Text) + "]"
     outside = (m.turn < bindparam("cleared_start")) | (m.turn >= bindparam("cleared_stop"))
@@ -139,7 +140,7 @@ def _fts_match(terms: ColumnElement[Any]) -> ColumnElement[bool]:
 
 
 def _all_of(dialect: str, terms: Iterable[str]) -> str:
-    """Terms hold no ASCII punctuation, so quoting them is enough."""
+    """Write a query for all the terms. They hold no ASCII punctuation, so quoting them is enough."""
     if dialect == "postgresql":
         return " & ".join([f"'{term}'" for term in terms])
     return " ".join([f'"{term}"' for term in terms])

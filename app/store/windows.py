@@ -1,12 +1,12 @@
 """What upstreams have said of their models' windows."""
 
 import time
-from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from app.store.database import upsert
-from app.store.statements import fetch
+from app.core.window import StatedWindow
+from app.store.db.database import upsert
+from app.store.db.statements import fetch
 from app.store.tables import windows
 
 # A server may have been given a larger window since; finding out again costs one retried request.
@@ -16,22 +16,16 @@ _KNOWN = select(windows.c.listed, windows.c.learned, windows.c.learned_at).filte
 )
 
 
-class Known(NamedTuple):
-    listed: int | None = None
-    learned: int | None = None
-    """From an overflow error."""
-
-
-def known(connection: Connection, upstream: str, model: str) -> Known:
+def known(connection: Connection, upstream: str, model: str) -> StatedWindow:
     rows = fetch(connection, _KNOWN, upstream=upstream, model=model)
     if not rows:
-        return Known()
+        return StatedWindow()
     listed, learned, learned_at = rows[0]
-    return Known(listed, learned if learned and time.time() - learned_at < _LEARNED_SECONDS else None)
+    return StatedWindow(listed, learned if learned and time.time() - learned_at < _LEARNED_SECONDS else None)
 
 
 def set_listed(connection: Connection, upstream: str, model: str, tokens: int) -> None:
-    """A listing that has changed outranks what an older error said."""
+    """Store a listed window. One that has changed outranks what an older error said."""
     before = known(connection, upstream, model)
     if before.listed != tokens:
         _set(connection, upstream, model, listed=tokens, learned=None if before.listed else before.learned)

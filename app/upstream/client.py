@@ -12,10 +12,10 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
+from app.core.history.message import Api
 from app.errors import UpstreamFailed, UpstreamSilent
 from app.settings import Settings
 from app.upstream.demo import demo_transport
-from app.views import Api
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -55,7 +55,7 @@ def forwardable(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     return [header for header in headers if header[0] not in _NOT_FORWARDED and header[0][:4] != b"sec-"]
 
 
-class Answer:
+class UpstreamResponse:
     """An upstream's response. Whoever gets one closes it, which ends the call."""
 
     def __init__(self, response: httpx.Response) -> None:
@@ -85,6 +85,17 @@ class Answer:
 
     async def close(self) -> None:
         await self._response.aclose()
+
+
+@dataclass(slots=True)
+class UpstreamError:
+    """An upstream's error, held back from the client in case a retry cures it."""
+
+    status: int
+    headers: Headers
+    body: bytes
+    complaint: bytes
+    """The part of the body that tells the error."""
 
 
 _parsed = lru_cache(maxsize=256)(httpx.URL)
@@ -121,7 +132,7 @@ class Upstream:
         query: str = "",
         body: bytes = b"",
         at_root: bool = False,
-    ) -> Answer:
+    ) -> UpstreamResponse:
         sent = [*headers, (b"accept-encoding", b"identity")]
         names = {name for name, _ in sent}
         if body and b"content-type" not in names:
@@ -141,7 +152,7 @@ class Upstream:
         )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
         with _translated("cannot be reached", "upstream_unreachable"):
-            return Answer(await self.transport.handle_async_request(request))
+            return UpstreamResponse(await self.transport.handle_async_request(request))
 
 
 class Upstreams:
@@ -162,7 +173,7 @@ class Upstreams:
         self.all.append(Upstream(url, key, ["*"], None, not settings.admin_key, _transport(url), timeouts))
 
     def serving(self, model: str) -> Upstream:
-        """The first whose patterns match. The default upstream comes last and matches all."""
+        """Find the first upstream whose patterns match. The default one comes last and matches all."""
         return next(
             upstream for upstream in self.all if any(fnmatchcase(model, glob) for glob in upstream.models)
         )

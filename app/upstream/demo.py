@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 import httpx
 
 from app import jsontext
-from app.core.messages import Reading
+from app.core.history.message import ParsedMessage
 from app.core.tokens import estimate
 from app.dialects import DIALECTS
 from app.dialects.base import member
-from app.dialects.parsing import ModelRequest, read_fields, read_messages, read_request
+from app.dialects.requests import RequestBody, parse_messages, read_fields, read_request
 from app.errors import BadRequest, CutlineError, NotFound
 from app.jsontext import Json
 from app.upstream.demo_replies import SHAPES
@@ -48,10 +48,10 @@ async def _answer(call: httpx.Request) -> httpx.Response:
         return _json(error.status, (dialect or DIALECTS["chat"]).error_body(error))
 
 
-def _reply(request: ModelRequest) -> httpx.Response:
+def _reply(request: RequestBody) -> httpx.Response:
     if request.dialect.previous_response(request.fields):
         raise NotFound("The demo model knows no such previous response.", param="previous_response_id")
-    messages = read_messages(request.dialect, [*request.instructions.messages, *request.bodies], 0)
+    messages = parse_messages(request.dialect, [*request.instructions.messages, *request.bodies], 0)
     prompt = request.tool_tokens + sum(message.tokens for message in messages)
     window = _WINDOWS.get(request.model, _WINDOWS["demo"])
     if prompt > window:
@@ -67,7 +67,7 @@ def _reply(request: ModelRequest) -> httpx.Response:
     return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=_stream(events))
 
 
-def _echo(messages: list[Reading]) -> str:
+def _echo(messages: list[ParsedMessage]) -> str:
     lines = [f"- {message.role}: {_gist(message.transcript, 70)}" for message in messages]
     if len(lines) > _LINES_SHOWN:
         lines[4:-7] = [f"- … and {len(lines) - 11} more …"]

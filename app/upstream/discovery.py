@@ -5,11 +5,11 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from app import jsontext
+from app.core.history.message import Api
 from app.dialects.content import count_at
 from app.errors import UpstreamFailed
 from app.jsontext import Json
 from app.upstream.client import Headers, Upstream
-from app.views import Api
 
 # Where each kind of server puts the window in an entry of its model list.
 _WINDOW_PATHS = (

@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from app.settings import Settings
 from app.store import tables
-from app.store.opening import connect
+from app.store.db.opening import connect
 
 DAY = 24 * 3600
 

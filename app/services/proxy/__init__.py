@@ -1,1 +1,1 @@
-"""One request through the proxy. `exchange` tells the whole story, and calls on the other modules in turn."""
+"""One request through the proxy. `exchange` runs the steps, each of which has a module."""

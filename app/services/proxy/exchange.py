@@ -1,105 +1,67 @@
-"""An exchange: read the request, plan its context, call the upstream, store the reply, answer the client."""
+"""An exchange, from start to end: parse, prepare, send, record."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 
-from app import jsontext, metrics
+from app import metrics
 from app.dialects.base import Dialect, Reply
-from app.dialects.parsing import ModelRequest
-from app.errors import Invalid
-from app.services.proxy import recording
-from app.services.proxy.attempts import Attempts
-from app.services.proxy.calls import Call, Client, Rejection
-from app.services.proxy.incoming import parse, read_messages
-from app.services.proxy.preparing import Prepared
+from app.services.proxy.client import ClientRequest, Responder
+from app.services.proxy.parse import ParsedRequest, Unmanaged, parse
+from app.services.proxy.prepare import RetryState, UpstreamRequest, prepare
+from app.services.proxy.record import record
 from app.services.proxy.relay import relay
-from app.services.proxy.streaming import StreamRelay
+from app.services.proxy.retry import after_error, with_summary
+from app.services.proxy.send import send
 from app.services.runtime import Runtime
 
 
-async def exchange(runtime: Runtime, dialect: Dialect, call: Call, client: Client) -> None:
-    started = time.perf_counter()
-    request = await parse(dialect, call, runtime.settings.max_messages)
-    incoming = await read_messages(runtime.database, call, request)
-    if not incoming:
-        return await _unmanaged(runtime, request, call, client)
-
-    attempts = Attempts(runtime, incoming)
-    first = await attempts.prepare()
-    if not first:
-        if not request.instructions:
-            raise Invalid(dialect.messages_field, "must hold at least one message")
-        return await _unmanaged(runtime, request, call, client)
-
-    with _in_flight(runtime, first):
-        _discover_window(runtime, first)
-        prepared = await attempts.with_summary(first)
-        seconds_added = time.perf_counter() - started
-        while rejection := await _send(runtime, prepared, client, seconds_added):
-            retry = await attempts.after(rejection, prepared)
-            if not retry:
-                return await client.respond(rejection.status, rejection.headers, rejection.body)
-            prepared = retry
-        _discover_window(runtime, prepared)
-    return None
-
-
-async def _send(
-    runtime: Runtime, prepared: Prepared, client: Client, seconds_added: float
-) -> Rejection | None:
-    """Answer the client, unless the upstream refuses the request."""
-    call, request = prepared.incoming.call, prepared.incoming.request
-    dialect = request.dialect
-    client.headers[b"x-conversation-id"] = prepared.place.id.encode()
-    client.headers[b"x-context-hidden-turns"] = b"%d" % prepared.outcome.hidden_turns
-
-    async def store(reply: Reply) -> None:
-        started = time.perf_counter()
-        client.headers[b"x-conversation-id"] = (await recording.store(runtime, prepared, reply)).encode()
-        metrics.added_latency.observe(seconds_added + time.perf_counter() - started)
-
-    upstream = runtime.upstreams.serving(request.model)
-    answer = await call.pass_on(upstream, "POST", dialect.path, dialect.api, prepared.body)
+async def exchange(runtime: Runtime, dialect: Dialect, client: ClientRequest, responder: Responder) -> None:
+    """Answer one chat request."""
+    started, retry = time.perf_counter(), RetryState()
     try:
-        if answer.ok and (answer.is_stream or (request.stream and b"json" not in answer.content_type)):
-            return await StreamRelay(dialect, dialect.assembler(prepared.usage_added), answer, client).run(
-                store
-            )
-        body = await answer.read()
-    finally:
-        await answer.close()
-    reply = dialect.reply(jsontext.loads_object(body)) if answer.ok else Reply()
-    if not reply.messages:
-        return Rejection(answer.status, answer.headers, body, error=body)
-    await store(reply)
-    await client.respond(answer.status, answer.headers, body)
-    return None
+        request = await parse(runtime, dialect, client)
+        outgoing = await prepare(runtime, request, retry)
+    except Unmanaged as unmanaged:
+        responder.headers[b"x-context-managed"] = b"false"
+        upstream = runtime.upstreams.serving(unmanaged.model)
+        return await relay(upstream, "POST", dialect.path, dialect.api, client, responder, dialect)
 
+    async def record_reply(reply: Reply) -> None:
+        replied = time.perf_counter()
+        responder.headers[b"x-conversation-id"] = (
+            await record(runtime, request, retry, outgoing, reply)
+        ).encode()
+        metrics.added_latency.observe(seconds_before + time.perf_counter() - replied)
 
-async def _unmanaged(runtime: Runtime, request: ModelRequest, call: Call, client: Client) -> None:
-    client.headers[b"x-context-managed"] = b"false"
-    dialect = request.dialect
-    await relay(
-        runtime.upstreams.serving(request.model), "POST", dialect.path, dialect.api, call, client, dialect
-    )
+    with _in_flight(runtime, request, outgoing):
+        _discover_window(runtime, request, outgoing)
+        outgoing = await with_summary(runtime, request, retry, outgoing)
+        seconds_before, upstream = time.perf_counter() - started, runtime.upstreams.serving(request.model)
+        while True:
+            responder.headers[b"x-conversation-id"] = outgoing.match.id.encode()
+            responder.headers[b"x-context-hidden-turns"] = b"%d" % outgoing.stats.hidden_turns
+            if not (error := await send(upstream, request, outgoing, responder, record_reply)):
+                return _discover_window(runtime, request, outgoing)
+            if not (again := await after_error(runtime, request, retry, outgoing, error)):
+                return await responder.respond(error.status, error.headers, error.body)
+            outgoing = again
 
 
 @contextlib.contextmanager
-def _in_flight(runtime: Runtime, prepared: Prepared) -> Iterator[None]:
-    """While a conversation with no id is being answered, its twin must not be taken for it."""
-    place = prepared.place
-    if prepared.incoming.call.conversation_id or not place.conversation:
+def _in_flight(runtime: Runtime, request: ParsedRequest, outgoing: UpstreamRequest) -> Iterator[None]:
+    """Note that a conversation with no id is being answered, so that its twin is not taken for it."""
+    conversation = outgoing.match.conversation
+    if request.conversation_id or not conversation:
         yield
         return
-    runtime.in_flight[place.conversation.pk] = place.history.last.id
+    runtime.in_flight[conversation.pk] = outgoing.match.history.last.id
     try:
         yield
     finally:
-        runtime.in_flight.pop(place.conversation.pk, None)
+        runtime.in_flight.pop(conversation.pk, None)
 
 
-def _discover_window(runtime: Runtime, prepared: Prepared) -> None:
-    call, request = prepared.incoming.call, prepared.incoming.request
-    if not prepared.policy.context_window:
-        runtime.windows.discover(request.model, request.dialect.api, call.credential)
+def _discover_window(runtime: Runtime, request: ParsedRequest, outgoing: UpstreamRequest) -> None:
+    if not outgoing.policy.context_window:
+        runtime.windows.discover(request.model, request.dialect.api, request.client.credential)

@@ -1,53 +1,56 @@
 """Putting stored messages in place of a Responses request's references to them."""
 
 import dataclasses
-from typing import NamedTuple
 
 from app import jsontext
-from app.dialects.parsing import Instructions, ModelRequest
-from app.services.proxy.calls import Call, owner_of
+from app.dialects.requests import Instructions, RequestBody
+from app.services.proxy.client import ClientRequest
 from app.store import conversations, exchanges, messages
-from app.store.database import Connection
+from app.store.db.database import Connection
+
+Expansion = tuple[RequestBody, str | None, str | None]
+"""The body, its conversation's id, and the stored reply that its messages follow, if any."""
 
 
-class Expanded(NamedTuple):
-    call: Call
-    request: ModelRequest
-    after: str | None = None
-    """The stored reply that the request's messages follow. None: they are a whole history."""
-
-
-def has_references(request: ModelRequest) -> bool:
+def has_references(request: RequestBody) -> bool:
     return bool(
         request.dialect.previous_response(request.fields) or request.dialect.references(request.bodies)
     )
 
 
-def expand(connection: Connection, call: Call, request: ModelRequest) -> Expanded | None:
-    """None if something that it refers to is not stored within the caller's reach."""
+def expand(
+    client: ClientRequest, conversation_id: str | None, request: RequestBody, connection: Connection
+) -> Expansion | None:
+    """Put stored messages in place of references. None if one is not stored within the caller's reach."""
     references = request.dialect.references(request.bodies)
-    items = messages.items(connection, call.workspace, call.caller.agent, references.values())
+    items = messages.items(connection, client.workspace, client.caller.agent, references.values())
     if not items.keys() >= set(references.values()):
         return None
     bodies = [items[references[at]] if at in references else body for at, body in enumerate(request.bodies)]
     request = dataclasses.replace(request, bodies=bodies)
     response_id = request.dialect.previous_response(request.fields)
-    return _following(connection, call, request, response_id) if response_id else Expanded(call, request)
+    if not response_id:
+        return request, conversation_id, None
+    return _following(connection, client, conversation_id, request, response_id)
 
 
 def _following(
-    connection: Connection, call: Call, request: ModelRequest, response_id: str
-) -> Expanded | None:
-    found = exchanges.by_response(connection, call.workspace, call.caller.agent, response_id)
+    connection: Connection,
+    client: ClientRequest,
+    conversation_id: str | None,
+    request: RequestBody,
+    response_id: str,
+) -> Expansion | None:
+    found = exchanges.by_response(connection, client.workspace, client.caller.agent, response_id)
     conversation = found and conversations.by_pk(connection, found[0])
     if not found or not conversation:
         return None
     reply_id = found[1]
-    same_owner = all(getattr(conversation, name) == value for name, value in owner_of(call, request).items())
-    continued = call.conversation_id == conversation.id if call.conversation_id else same_owner
+    same_owner = all(getattr(conversation, name) == value for name, value in client.owner(request).items())
+    continued = conversation_id == conversation.id if conversation_id else same_owner
     earlier, after = list[jsontext.Encoded](), None
     if continued and reply_id == conversation.head_id:
-        call, after = dataclasses.replace(call, conversation_id=conversation.id), reply_id
+        conversation_id, after = conversation.id, reply_id
     else:
         history = messages.history_through(connection, conversation.pk, reply_id)
         earlier = history.read(0, len(history))[1]
@@ -62,4 +65,4 @@ def _following(
         instructions=Instructions(request.instructions.field, leading),
         bodies=[*earlier, *notes, *request.bodies],
     )
-    return Expanded(dataclasses.replace(call, append=False), request, after)
+    return request, conversation_id, after

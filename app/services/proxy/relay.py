@@ -3,19 +3,19 @@
 import asyncio
 
 from app import jsontext
+from app.core.history.message import Api
 from app.dialects.base import Dialect, member
-from app.dialects.parsing import read_fields
+from app.dialects.requests import read_fields
 from app.errors import UpstreamFailed
-from app.services.proxy.calls import Call, Client
+from app.services.proxy.client import ClientRequest, Responder
 from app.services.proxy.streaming import StreamRelay
 from app.upstream.client import Headers, Upstream, Upstreams
-from app.views import Api
 
 _LISTING_SECONDS = 10
 
 
 def model_in(body: bytes) -> str:
-    """Empty if the body names none, which leaves the choice to the default upstream."""
+    """Give the model that a body names. With none, the default upstream serves it."""
     model = member(read_fields(body), "model") if body else None
     return model if isinstance(model, str) else ""
 
@@ -25,38 +25,42 @@ async def relay(
     method: str,
     path: str,
     api: Api | None,
-    call: Call,
-    client: Client,
+    client: ClientRequest,
+    responder: Responder,
     dialect: Dialect | None = None,
 ) -> None:
-    """With the `dialect` of its reply, a stream that breaks off ends in that API's error event."""
-    answer = await call.pass_on(upstream, method, path, api, call.body)
+    """Pass a request on unchanged. Given its `dialect`, a stream that breaks off ends in an error event."""
+    response = await client.pass_on(upstream, method, path, api, client.body)
     try:
-        if not answer.is_stream:
-            return await client.respond(answer.status, answer.headers, await answer.read())
-        if dialect and answer.ok:
-            refused = await StreamRelay(dialect, dialect.assembler(False), answer, client).run(store=None)
-            return await client.respond(refused.status, refused.headers, refused.body) if refused else None
-        await client.start(answer.status, answer.headers)
-        async for chunk in answer.chunks():
-            await client.write(chunk)
-        return await client.write(b"", last=True)
+        if not response.is_stream:
+            return await responder.respond(response.status, response.headers, await response.read())
+        if dialect and response.ok:
+            refused = await StreamRelay(dialect, dialect.assembler(False), response, responder).run(
+                store=None
+            )
+            return await responder.respond(refused.status, refused.headers, refused.body) if refused else None
+        await responder.start(response.status, response.headers)
+        async for chunk in response.chunks():
+            await responder.write(chunk)
+        return await responder.write(b"", last=True)
     finally:
-        await answer.close()
+        await response.close()
 
 
-async def list_models(upstreams: Upstreams, api: Api | None, call: Call, client: Client) -> None:
-    """Each upstream's models that requests would be routed to it for. One that fails is left out."""
+async def list_models(
+    upstreams: Upstreams, api: Api | None, client: ClientRequest, responder: Responder
+) -> None:
+    """List the models that each upstream would be asked for. One that fails is left out."""
     if len(upstreams.all) == 1:
-        return await relay(upstreams.all[0], "GET", "models", api, call, client)
+        return await relay(upstreams.all[0], "GET", "models", api, client, responder)
 
     async def listing(upstream: Upstream) -> tuple[int, Headers, bytes]:
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
-                answer = await upstream.call(
-                    "GET", "models", api=upstream.api or api, credential=call.credential
+                response = await upstream.call(
+                    "GET", "models", api=upstream.api or api, credential=client.credential
                 )
-                return answer.status, answer.headers, await answer.read()
+                return response.status, response.headers, await response.read()
         except (UpstreamFailed, TimeoutError):
             return 0, [], b""
 
@@ -64,7 +68,7 @@ async def list_models(upstreams: Upstreams, api: Api | None, call: Call, client:
     if not any(status == 200 for status, _, _ in listings):
         if not listings[-1][0]:
             raise UpstreamFailed("No upstream gave its list of models.")
-        return await client.respond(*listings[-1])
+        return await responder.respond(*listings[-1])
     models = [
         {"object": "model", **model}
         for upstream, (status, _, body) in zip(upstreams.all, listings, strict=True)
@@ -72,4 +76,4 @@ async def list_models(upstreams: Upstreams, api: Api | None, call: Call, client:
         if status == 200 and upstreams.serving(str(model.get("id"))) is upstream
     ]
     merged = jsontext.dumps({"object": "list", "data": models, "has_more": False})
-    return await client.respond(200, [(b"content-type", b"application/json")], merged)
+    return await responder.respond(200, [(b"content-type", b"application/json")], merged)

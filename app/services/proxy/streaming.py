@@ -8,8 +8,8 @@ from enum import Enum, auto
 
 from app.dialects.base import Assembler, Dialect, Event, Reply
 from app.errors import CutlineError, UpstreamFailed
-from app.services.proxy.calls import Client, Rejection
-from app.upstream.client import Answer
+from app.services.proxy.client import Responder
+from app.upstream.client import UpstreamError, UpstreamResponse
 from app.upstream.sse import EventSplitter, data_of
 
 _OPENING_SECONDS = 1
@@ -25,12 +25,14 @@ class _Phase(Enum):
 
 
 class StreamRelay:
-    def __init__(self, dialect: Dialect, assembler: Assembler, answer: Answer, client: Client) -> None:
+    def __init__(
+        self, dialect: Dialect, assembler: Assembler, response: UpstreamResponse, responder: Responder
+    ) -> None:
         self._dialect = dialect
         self._assembler = assembler
-        self._answer = answer
-        self._client = client
-        self._chunks = answer.chunks()
+        self._response = response
+        self._responder = responder
+        self._chunks = response.chunks()
         self._splitter = EventSplitter()
         self._phase = _Phase.OPENING
         self._ready: list[bytes] = []
@@ -39,8 +41,8 @@ class StreamRelay:
         self._over = False
         self._error: bytes | None = None
 
-    async def run(self, store: Callable[[Reply], Awaitable[None]] | None) -> Rejection | None:
-        """Gives the upstream's error if it came before anything was relayed."""
+    async def run(self, store: Callable[[Reply], Awaitable[None]] | None) -> UpstreamError | None:
+        """Relay the stream, and store its reply. Gives the upstream's error if nothing was relayed yet."""
         try:
             await self._relay()
             if store and self._error is None:
@@ -54,7 +56,9 @@ class StreamRelay:
             await self._flush(last=True)
             return None
         if self._error is not None and self._phase is _Phase.OPENING:
-            return Rejection(self._answer.status, self._answer.headers, b"".join(self._held), self._error)
+            return UpstreamError(
+                self._response.status, self._response.headers, b"".join(self._held), self._error
+            )
         self._release()
         await self._pass_on_the_rest()
         return None
@@ -113,7 +117,7 @@ class StreamRelay:
             )
 
     async def _pass_on_the_rest(self) -> None:
-        """Whatever follows the last event goes too, and reading it lets the connection be used again."""
+        """Pass on whatever follows the last event. Reading it lets the connection be used again."""
         self._ready.append(self._splitter.rest())
         await self._flush()
         with contextlib.suppress(TimeoutError, UpstreamFailed):
@@ -125,6 +129,6 @@ class StreamRelay:
     async def _flush(self, last: bool = False) -> None:
         if not self._headers_sent:
             self._headers_sent = True
-            await self._client.start(self._answer.status, self._answer.headers)
+            await self._responder.start(self._response.status, self._response.headers)
         data, self._ready = b"".join(self._ready), []
-        await self._client.write(data, last=last)
+        await self._responder.write(data, last=last)

@@ -4,13 +4,14 @@ import asyncio
 import re
 from collections import deque
 
-from app import jsontext, metrics
+from app import jsontext, metrics, workload
+from app.core.planning.summaries import SummaryTask
 from app.core.policy import SUMMARY_PROMPT
-from app.core.tokens import Measured, characters_within, estimate
+from app.core.tokens import ReportedUsage, characters_within, estimate
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect, Malformed, Reply
 from app.errors import UpstreamFailed
-from app.services.summaries.jobs import Assignment, Failure
+from app.services.summaries.jobs import SummaryFailure
 from app.services.windows import Windows
 from app.upstream.client import Headers, Upstreams
 from app.upstream.overflow import Overflow, error_message, overflow_in
@@ -26,7 +27,7 @@ Labelled = tuple[str, str]
 
 class _Failed(Exception):
     def __init__(self, reason: str, needs_credential: bool = False) -> None:
-        self.failure = Failure(reason, needs_credential)
+        self.failure = SummaryFailure(reason, needs_credential)
 
 
 class Summarizer:
@@ -35,35 +36,37 @@ class Summarizer:
         self._windows = windows
         self._timeout = timeout
 
-    async def write(self, assignment: Assignment, credential: Headers, used: list[Measured]) -> str | Failure:
-        """Each call's reported usage is added to `used`, whatever comes of it."""
+    async def write(
+        self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]
+    ) -> str | SummaryFailure:
+        """Write a summary. Each call's reported usage is added to `used`, whatever comes of it."""
         try:
-            summary = await self._write(assignment, credential, used)
+            summary = await self._write(task, credential, used)
         except _Failed as failed:
             metrics.summaries.labels("failed").inc()
             return failed.failure
         metrics.summaries.labels("done").inc()
         return summary
 
-    async def _write(self, assignment: Assignment, credential: Headers, used: list[Measured]) -> str:
-        model = assignment.policy.summarizer_model
+    async def _write(self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]) -> str:
+        model = task.policy.summarizer_model
         if not model:
             raise _Failed("No summarizer model is set.")
-        dialect = DIALECTS[self._upstreams.serving(model).api or assignment.api]
+        dialect = DIALECTS[self._upstreams.serving(model).api or task.api]
         window = await self._windows.discovered(model, dialect.api, credential) or _ASSUMED_WINDOW
-        passages = await asyncio.to_thread(_passages, assignment)
-        summary, overflows = assignment.previous, 0
+        passages = await workload.run(lambda: _passages(task))
+        summary, overflows = task.previous, 0
         while passages:
-            target = min(assignment.tokens, window // 6)
+            target = min(task.tokens, window // 6)
             # Models overshoot a small target by more than they do a large one.
-            most = max(2 * target, min(2 * assignment.policy.summary_tokens, 256))
-            room = int(0.85 * (window - most)) - estimate(_prompt(assignment, target, summary, []))
+            most = max(2 * target, min(2 * task.policy.summary_tokens, 256))
+            room = int(0.85 * (window - most)) - estimate(_prompt(task, target, summary, []))
             if room < _SMALLEST_PART or overflows > _MOST_OVERFLOWS:
                 raise _Failed(
                     f"The window of {model} is too small for the summary prompt and a part of the text."
                 )
             part = _take(passages, room)
-            prompt = _prompt(assignment, target, summary, part)
+            prompt = _prompt(task, target, summary, part)
             reply = await self._ask(dialect, model, prompt, most, credential)
             if isinstance(reply, Overflow):
                 passages.extendleft(reversed(part))
@@ -108,11 +111,11 @@ class Summarizer:
         )
 
 
-def _passages(assignment: Assignment) -> deque[Labelled]:
-    read = DIALECTS[assignment.api].read_encoded
+def _passages(task: SummaryTask) -> deque[Labelled]:
+    read = DIALECTS[task.api].parse_encoded
     return deque(
-        (f"[turn {entry.turn}, {entry.role}]", text)
-        for entry, body in assignment.messages
+        (f"[turn {meta.turn}, {meta.role}]", text)
+        for meta, body in task.messages
         if (text := read(body).transcript)
     )
 
@@ -138,13 +141,13 @@ def _take(passages: deque[Labelled], room: int) -> list[Labelled]:
     return part
 
 
-def _prompt(assignment: Assignment, tokens: int, previous: str | None, part: list[Labelled]) -> str:
+def _prompt(task: SummaryTask, tokens: int, previous: str | None, part: list[Labelled]) -> str:
     transcript = "\n\n".join([f"{label}\n{text}" for label, text in part])
     sections = [
-        assignment.policy.summary_prompt or SUMMARY_PROMPT,
+        task.policy.summary_prompt or SUMMARY_PROMPT,
         previous and f"<previous_summary>\n{previous}\n</previous_summary>",
         f"<transcript>\n{transcript}\n</transcript>",
-        assignment.focus and f"Above all, hold on to this: {assignment.focus}",
+        task.focus and f"Above all, hold on to this: {task.focus}",
         f"Now write the summary, in at most {max(int(0.6 * tokens), 1)} words.",
     ]
     return "\n\n".join(filter(None, sections))
@@ -152,13 +155,13 @@ def _prompt(assignment: Assignment, tokens: int, previous: str | None, part: lis
 
 def _summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str:
     try:
-        readings = [dialect.read(message) for message in reply.messages]
+        parsed = [dialect.parse(message) for message in reply.messages]
     except Malformed:
         raise _Failed("The summarizer's reply is malformed.") from None
-    text = "\n".join([reading.text for reading in readings])
+    text = "\n".join([message.text for message in parsed])
     # Some templates open the reasoning in the prompt, so the reply holds only its end.
     text = (text if "<think>" in text else text.split("</think>", 1)[-1]).strip()
-    if any(reading.has("call") for reading in readings):
+    if any(message.has("call") for message in parsed):
         raise _Failed("The summarizer called a tool.")
     if any(_refuses(message) for message in reply.messages):
         raise _Failed(f"The summarizer refused: {text[:_LONGEST_REASON]}")

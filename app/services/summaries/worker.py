@@ -5,20 +5,24 @@ import contextlib
 import time
 
 from app.core import usage
-from app.core.history import History
-from app.core.tokens import Measured
+from app.core.history.branch import History
+from app.core.planning import planner
+from app.core.planning.plan import Plan
+from app.core.tokens import ReportedUsage
 from app.errors import DatabaseUnavailable
 from app.logs import log
-from app.services import branches
+from app.services import snapshots
 from app.services.background import Background
 from app.services.summaries import jobs
-from app.services.summaries.jobs import Claim, Failure
+from app.services.summaries.jobs import Claim, SummaryFailure
 from app.services.summaries.summarizer import Summarizer
+from app.services.transactions import UnitOfWork, after_commit
 from app.services.windows import Windows
 from app.settings import Settings
 from app.store import conversations
 from app.store import jobs as stored_jobs
-from app.store.database import Connection, Database, T, Work
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
 from app.store.jobs import Job
 from app.upstream.client import Headers
 
@@ -33,48 +37,44 @@ class SummaryWorker:
     def __init__(
         self,
         settings: Settings,
-        database: Database,
+        transactions: UnitOfWork,
         windows: Windows,
         summarizer: Summarizer,
         background: Background,
     ) -> None:
         self._settings = settings
-        self._database = database
+        self._transactions = transactions
         self._windows = windows
         self._summarizer = summarizer
         self._background = background
 
-    def claim_due(
-        self, connection: Connection, pk: int, credential: Headers, history: History | None = None
-    ) -> Claim | None:
-        """Claim what the main branch needs next. It is for work that `write` runs."""
-        conversation = conversations.lock(connection, pk)
-        if not conversation:
-            return None
-        plan = branches.standing(connection, self._windows, conversation, history, ahead=True).plan
-        return jobs.claim(connection, self._settings, conversation, plan, bool(credential))
+    def start_due(
+        self, connection: Connection, pk: int, credential: Headers, main: History | None = None
+    ) -> None:
+        """Claim the summary that the main branch needs next, and start it once this write is durable."""
+        if conversation := conversations.lock(connection, pk):
+            snapshot = snapshots.between_requests(connection, self._windows, conversation, main)
+            self.start(connection, conversation, planner.plan(snapshot.input, ahead=True), credential)
 
-    async def write(
-        self, work: Work[tuple[T, Claim | None]], credential: Headers, *, brief: bool = False
-    ) -> T:
-        """Run a write that may claim a summary, and start that summary, even if the caller leaves."""
+    def start(
+        self, connection: Connection, conversation: ConversationRecord, plan: Plan, credential: Headers
+    ) -> bool:
+        """Claim the summary that a plan lacks, and start it once this write is durable. False: no claim."""
+        claim = jobs.claim(connection, self._settings, conversation, plan, bool(credential))
+        if claim:
+            after_commit(connection, lambda: self._background.start(self._work(claim, credential)))
+        return bool(claim)
 
-        async def commit_and_start() -> T:
-            result, claim = await self._database.write(work, brief=brief)
-            if claim:
-                self._background.start(self._work(claim, credential))
-            return result
-
-        return await asyncio.shield(commit_and_start())
-
-    async def catch_up(self, pk: int, credential: Headers) -> None:
-        await self.write(lambda connection: (None, self.claim_due(connection, pk, credential)), credential)
+    async def _catch_up(self, pk: int, credential: Headers) -> None:
+        await self._transactions.write(lambda connection: self.start_due(connection, pk, credential))
 
     async def take_over(self) -> None:
         """Start the summaries whose writers have died."""
         moment = time.time() - _GRACE_SECONDS
-        for pk in await self._database.read(lambda connection: stored_jobs.overdue(connection, moment, 20)):
-            await self.catch_up(pk, [])
+        for pk in await self._transactions.read(
+            lambda connection: stored_jobs.overdue(connection, moment, 20)
+        ):
+            await self._catch_up(pk, [])
 
     async def wait(self, pk: int, deadline: float) -> bool:
         """Wait for the summary that is being written, on any replica. False if none ended in time."""
@@ -83,36 +83,37 @@ class SummaryWorker:
             job = stored_jobs.of(connection, pk)
             return job.lease if job and job.running else None
 
-        awaited = await self._database.read(lease, brief=True)
+        awaited = await self._transactions.read(lease)
         while time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-            if await self._database.read(lease, brief=True) != awaited or not awaited:
+            if await self._transactions.read(lease) != awaited or not awaited:
                 return True
         return False
 
     async def _work(self, claim: Claim, credential: Headers) -> None:
-        pk, used = claim.job.conversation, list[Measured]()
+        pk, used = claim.job.conversation, list[ReportedUsage]()
         result = await self._write_under_lease(claim, credential, used)
-        if isinstance(result, Failure):
+        if isinstance(result, SummaryFailure):
             log.warning("summary failed", extra={"fields": {"failures": claim.job.failures + 1}})
 
-        def settle(connection: Connection) -> tuple[Job | None, Claim | None]:
+        def settle(connection: Connection) -> Job | None:
             if not (conversation := conversations.lock(connection, pk)):
-                return None, None
+                return None
             conversations.change(connection, pk, totals=usage.added(conversation.totals, summarizer=used))
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
-            return retry, self.claim_due(connection, pk, credential)
+            self.start_due(connection, pk, credential)
+            return retry
 
-        if retry := await self.write(settle, credential):
+        if retry := await self._transactions.write(settle):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
-            await self.catch_up(pk, credential)
+            await self._catch_up(pk, credential)
 
     async def _write_under_lease(
-        self, claim: Claim, credential: Headers, used: list[Measured]
-    ) -> str | Failure | None:
-        """None if the lease was lost: the summary was cancelled, or another replica took it over."""
+        self, claim: Claim, credential: Headers, used: list[ReportedUsage]
+    ) -> str | SummaryFailure | None:
+        """Write the summary. None if the lease was lost: it was cancelled, or taken over."""
         lease = self._settings.summary_lease
-        writing = asyncio.create_task(self._summarizer.write(claim.assignment, credential, used))
+        writing = asyncio.create_task(self._summarizer.write(claim.task, credential, used))
         try:
             while not (await asyncio.wait([writing], timeout=min(lease / 4, _RENEWAL_SECONDS)))[0]:
                 if not await self._renew(claim.job, time.time() + lease):
@@ -127,11 +128,13 @@ class SummaryWorker:
             raise
         except Exception:
             log.exception("summary crashed")
-            return Failure("Cutline failed while writing the summary. Its log has the details.")
+            return SummaryFailure("Cutline failed while writing the summary. Its log has the details.")
         finally:
             writing.cancel()
 
     async def _renew(self, job: Job, until: float) -> bool:
         with contextlib.suppress(DatabaseUnavailable):
-            return await self._database.write(lambda connection: stored_jobs.renew(connection, job, until))
+            return await self._transactions.write(
+                lambda connection: stored_jobs.renew(connection, job, until)
+            )
         return True

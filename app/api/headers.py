@@ -1,0 +1,63 @@
+"""A proxied request's headers: its scope, its conversation, and what goes on upstream."""
+
+from collections.abc import Mapping
+
+from starlette.types import Scope
+
+from app.errors import Invalid
+from app.names import DEFAULT, checked_name, foreign_id
+from app.services.access import Caller
+from app.services.proxy.client import ClientRequest
+from app.upstream.client import credential_in, forwardable
+
+# Where known clients name their conversations. Codex's subagents share `session-id`, so `thread-id` is first.
+_FOREIGN_ID_HEADERS = (
+    b"x-claude-code-session-id",
+    b"thread-id",
+    b"x-openwebui-chat-id",
+    b"x-session-id",
+    b"x-session-affinity",
+    b"x-litellm-session-id",
+    b"helicone-session-id",
+    b"session-id",
+    b"session_id",
+)
+
+
+def request_in(scope: Scope) -> ClientRequest:
+    headers, in_url = dict(scope["headers"]), scope["path_params"]
+    caller: Caller = scope["state"]["caller"]
+
+    def name(header: str, path_param: str = "") -> str | None:
+        if path_param in in_url:
+            return checked_name(in_url[path_param], path_param)
+        value = headers.get(header.lower().encode())
+        return None if value is None else checked_name(value.decode("latin-1"), header)
+
+    workspace = name("X-Workspace", "workspace") or caller.workspace or DEFAULT
+    agent = name("X-Agent", "agent") or caller.agent or DEFAULT
+    caller.require_workspace(workspace)
+    caller.require_agent(agent)
+    history = headers.get(b"x-history", b"full").lower()
+    if history not in (b"full", b"append"):
+        raise Invalid("X-History", "must be `full` or `append`")
+    own_id = name("X-Conversation-Id")
+    return ClientRequest(
+        caller=caller,
+        workspace=workspace,
+        agent=agent,
+        conversation_id=own_id or _foreign_id(headers),
+        id_is_foreign=not own_id,
+        append=history == b"append",
+        headers=forwardable(scope["headers"]),
+        credential=credential_in(scope["headers"]),
+        query=scope["query_string"].decode("latin-1"),
+        body=scope["state"].pop("body"),
+    )
+
+
+def _foreign_id(headers: Mapping[bytes, bytes]) -> str | None:
+    session = next(filter(None, map(headers.get, _FOREIGN_ID_HEADERS)), None)
+    if session and (subagent := headers.get(b"x-claude-code-agent-id")):
+        session += b":" + subagent
+    return foreign_id(session.decode("latin-1")) if session else None

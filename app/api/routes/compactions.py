@@ -1,0 +1,69 @@
+"""Seeing and changing what the model is sent."""
+
+from fastapi import Response
+
+from app import views
+from app.api.bodies import CompactRequest, SummaryCorrection, UndoRequest
+from app.api.parameters import Conversation, Credential, Order, Paging, Service
+from app.api.routing import CONVERSATION, json_response, rest_router
+from app.services.conversations import compactions, contexts
+
+router = rest_router("context")
+
+
+@router.get(f"{CONVERSATION}/context")
+async def get_context(runtime: Service, ref: Conversation, include_messages: bool = True) -> views.Context:
+    """What the next request would carry before its new turn, and where the cut falls."""
+    return await contexts.context(runtime, ref, include_messages)
+
+
+@router.get(f"{CONVERSATION}/usage")
+async def get_usage(runtime: Service, ref: Conversation) -> views.Usage:
+    return await contexts.measured(runtime, ref)
+
+
+@router.get(f"{CONVERSATION}/exchanges")
+async def list_exchanges(
+    runtime: Service, ref: Conversation, page: Paging, order: Order = "asc"
+) -> views.ExchangeList:
+    """The answered requests of the main branch, with what the upstream reported for each."""
+    return await contexts.exchanges_of(runtime, ref, order == "desc", page)
+
+
+@router.post(
+    f"{CONVERSATION}/compact",
+    response_model=views.Compaction,
+    responses={202: {"model": views.Compaction, "description": "The summary is being written."}},
+)
+async def compact(
+    runtime: Service, ref: Conversation, credential: Credential, body: CompactRequest | None = None
+) -> Response:
+    """Make a manual cut. 409 `nothing_to_compact` or `summary_in_progress`."""
+    body = body or CompactRequest.model_construct()
+    focus = body.focus or None
+    if body.dry_run:
+        return json_response(await compactions.preview(runtime, ref, body.keep_turns, focus), 200)
+    made = await compactions.compact(runtime, ref, body.keep_turns, focus, body.wait, credential)
+    return json_response(made, 202 if made.status == "summarizing" else 200)
+
+
+@router.post(f"{CONVERSATION}/undo")
+async def undo(
+    runtime: Service, ref: Conversation, credential: Credential, body: UndoRequest | None = None
+) -> views.Compaction:
+    """Take back the newest manual cut that stands. 409 `nothing_to_undo`."""
+    return await compactions.undo(runtime, ref, body.compaction_id if body else None, credential)
+
+
+@router.get(f"{CONVERSATION}/compactions")
+async def list_compactions(runtime: Service, ref: Conversation, page: Paging) -> views.CompactionList:
+    """Manual cuts, newest first."""
+    return await compactions.page_of(runtime, ref, page)
+
+
+@router.patch(f"{CONVERSATION}/summary")
+async def correct_summary(
+    runtime: Service, ref: Conversation, credential: Credential, body: SummaryCorrection
+) -> views.Boundary:
+    """Replace the summary in force. Later summaries build on the correction. 409 `no_summary`."""
+    return await compactions.correct_summary(runtime, ref, body.text, credential)

@@ -1,0 +1,111 @@
+"""Conversations and their messages."""
+
+from dataclasses import fields
+from typing import Annotated
+
+from fastapi import Query, Request
+from pydantic import ValidationError
+
+from app import views, workload
+from app.api.bodies import ConversationImport, Name
+from app.api.errors import invalid
+from app.api.parameters import (
+    Conversation,
+    Credential,
+    Order,
+    Paging,
+    PathName,
+    Search,
+    Service,
+    Who,
+    Workspace,
+)
+from app.api.routing import CONVERSATION, WORKSPACE, rest_router
+from app.dialects.base import Fields, member
+from app.dialects.requests import read_fields
+from app.names import DEFAULT
+from app.services.conversations import directory, transcripts, transfers
+
+router = rest_router("conversations")
+
+_PIN = CONVERSATION + "/messages/{message_id}/pin"
+_UNUSED_IN_IMPORT = {field.name for field in fields(views.Export)} - ConversationImport.model_fields.keys()
+_IMPORT_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/ConversationImport"}}}
+
+
+@router.get(f"{WORKSPACE}/conversations")
+async def list_conversations(
+    runtime: Service,
+    caller: Who,
+    workspace: Workspace,
+    page: Paging,
+    agent: Name | None = None,
+    q: Search = None,
+) -> views.ConversationList:
+    """The most recently updated first."""
+    if agent:
+        caller.require_agent(agent)
+    return await directory.conversations_in(runtime, workspace, agent or caller.agent, q, page)
+
+
+@router.put(
+    CONVERSATION, status_code=201, openapi_extra={"requestBody": {"required": True, "content": _IMPORT_BODY}}
+)
+async def import_conversation(
+    runtime: Service, ref: Conversation, credential: Credential, request: Request
+) -> views.Conversation:
+    """Store a history as a new conversation. 409 `conversation_exists` if the id is taken."""
+    given = await workload.run(lambda: read_fields(request.state.body))
+    body = _import_options(given)
+    agent = body.agent or ref.caller.agent or DEFAULT
+    ref.caller.require_agent(agent)
+    return await transfers.import_conversation(runtime, ref, agent, body.api, given, credential)
+
+
+def _import_options(given: Fields) -> ConversationImport:
+    """Check an import's other fields. Its messages stay encoded, and are checked by their API's rules."""
+    options = {name: member(given, name) for name in given.keys() - _UNUSED_IN_IMPORT - {"messages"}}
+    try:
+        return ConversationImport.model_validate({**options, "messages": []})
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+
+
+@router.get(CONVERSATION)
+async def get_conversation(runtime: Service, ref: Conversation) -> views.Conversation:
+    return await directory.describe(runtime, ref)
+
+
+@router.delete(CONVERSATION, status_code=204)
+async def delete_conversation(runtime: Service, ref: Conversation) -> None:
+    """Erase it, with its branches, cuts, summaries and policy."""
+    await directory.delete(runtime, ref)
+
+
+@router.get(f"{CONVERSATION}/export")
+async def export_conversation(runtime: Service, ref: Conversation) -> views.Export:
+    return await transfers.export(runtime, ref)
+
+
+@router.get(f"{CONVERSATION}/messages")
+async def list_messages(
+    runtime: Service,
+    ref: Conversation,
+    page: Paging,
+    q: Search = None,
+    order: Order = "asc",
+    start: Annotated[int | None, Query(ge=0, lt=2**31, description="The position to start from.")] = None,
+) -> views.MessageList:
+    """The main branch, hidden messages included."""
+    return await transcripts.page_of(runtime, ref, q, start, order == "desc", page)
+
+
+@router.put(_PIN, status_code=204)
+async def pin_message(runtime: Service, ref: Conversation, message_id: PathName) -> None:
+    """Keep this message's turn in the context, word for word."""
+    await transcripts.set_pin(runtime, ref, message_id, True)
+
+
+@router.delete(_PIN, status_code=204)
+async def unpin_message(runtime: Service, ref: Conversation, message_id: PathName) -> None:
+    await transcripts.set_pin(runtime, ref, message_id, False)

@@ -1,0 +1,28 @@
+"""Health checks and metrics."""
+
+from fastapi import Depends, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from app import metrics, views
+from app.api.parameters import Service, admin_only
+from app.api.routing import rest_router
+
+router = rest_router("operation")
+
+
+@router.get("/healthz", openapi_extra={"security": []})
+async def check_health() -> views.Health:
+    """The process is running."""
+    return views.Health("ok")
+
+
+@router.get("/readyz", openapi_extra={"security": []})
+async def check_readiness(runtime: Service) -> views.Health:
+    """The database answers."""
+    await runtime.check_database()
+    return views.Health("ok")
+
+
+@router.get("/metrics", include_in_schema=False, dependencies=[Depends(admin_only)])
+async def get_metrics() -> Response:
+    return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)

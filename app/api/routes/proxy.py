@@ -1,0 +1,119 @@
+"""The proxy's routes. They are plain ASGI, since their bodies are passed on and never become models."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from urllib.parse import quote
+
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from app.api.headers import request_in
+from app.core.history.message import Api
+from app.dialects import DIALECTS
+from app.dialects.base import Dialect
+from app.errors import NotFound, WrongMethod
+from app.services.proxy import relay
+from app.services.proxy.client import ClientRequest
+from app.services.proxy.exchange import exchange
+from app.services.runtime import Runtime
+from app.upstream.client import Headers
+
+
+class _AsgiResponder:
+    def __init__(self, send: Send, headers: dict[bytes, bytes]) -> None:
+        self._send = send
+        self.headers = headers
+        self.answered = False
+
+    async def start(self, status: int, headers: Headers) -> None:
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        self.answered = last
+        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        await self.start(
+            status, headers if status in (204, 304) else [*headers, (b"content-length", b"%d" % len(body))]
+        )
+        await self.write(body, last=True)
+
+
+Handler = Callable[[Runtime, ClientRequest, _AsgiResponder, Scope], Awaitable[None]]
+
+
+class _Endpoint:
+    """Runs a handler for as long as the client stays, so that a client who leaves ends the upstream call."""
+
+    def __init__(self, path: str, methods: list[str], handler: Handler) -> None:
+        self._methods = methods
+        self._route = "/v1/" + path.replace(":path", "")
+        self._handler = handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"]["route"] = self._route
+        if scope["method"] not in self._methods:
+            raise WrongMethod(f"This route takes {' or '.join(self._methods)}.")
+        client, responder = request_in(scope), _AsgiResponder(send, scope["state"]["reply_headers"])
+        stay = asyncio.timeout(None)
+
+        async def watch() -> None:
+            await receive()
+            if not responder.answered:
+                stay.reschedule(0)
+
+        try:
+            async with stay:
+                watcher = asyncio.create_task(watch())
+                try:
+                    await self._handler(scope["state"]["runtime"], client, responder, scope)
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            if not stay.expired():
+                raise
+
+
+async def _managed(
+    dialect: Dialect, runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope
+) -> None:
+    await exchange(runtime, dialect, client, responder)
+
+
+async def _models(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
+    await relay.list_models(runtime.upstreams, _api_of(client), client, responder)
+
+
+async def _relayed(
+    path: str, runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope
+) -> None:
+    rest = scope["path_params"].get("rest", "")
+    if "{" in path and not all(step.strip(".") for step in rest.split("/")):
+        raise NotFound("The path holds an empty or relative step.")
+    model = rest if path.startswith("models/") else relay.model_in(client.body)
+    api = "messages" if path.startswith("messages/") else _api_of(client)
+    upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
+    await relay.relay(upstream, scope["method"], target, api, client, responder)
+
+
+def _api_of(client: ClientRequest) -> Api | None:
+    return "messages" if any(name == b"anthropic-version" for name, _ in client.headers) else None
+
+
+_RELAYED = {
+    "embeddings": ["POST"],
+    "messages/count_tokens": ["POST"],
+    "models/{rest:path}": ["GET"],
+    "responses/{rest:path}": ["GET", "POST", "DELETE"],
+}
+_HANDLERS: list[tuple[str, list[str], Handler]] = [
+    *((dialect.path, ["POST"], partial(_managed, dialect)) for dialect in DIALECTS.values()),
+    ("models", ["GET"], _models),
+    *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
+]
+routes = [
+    Route(f"{base}/{path}", _Endpoint(path, methods, handler))
+    for base in ("/v1", "/w/{workspace}/a/{agent}/v1")
+    for path, methods, handler in _HANDLERS
+]

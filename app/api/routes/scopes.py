@@ -1,0 +1,53 @@
+"""Workspaces, agents and keys."""
+
+from fastapi import Depends
+
+from app import views
+from app.api.bodies import KeyRequest
+from app.api.parameters import Paging, PathName, Service, Who, Workspace, admin_only
+from app.api.routing import WORKSPACE, rest_router
+from app.services.conversations import directory
+
+router = rest_router("scopes")
+_ADMIN = [Depends(admin_only)]
+
+
+@router.get("/api/v1/access")
+async def get_access(runtime: Service, caller: Who) -> views.Access:
+    """What the caller's key may reach."""
+    return views.Access(
+        authentication=bool(runtime.settings.admin_key),
+        role="agent" if caller.agent else "workspace" if caller.workspace else "admin",
+        workspace=caller.workspace,
+        agent=caller.agent,
+        demo=runtime.settings.demo,
+        forwards_credential=any(
+            each.passes_credential and not each.api_key for each in runtime.upstreams.all
+        ),
+    )
+
+
+@router.get("/api/v1/workspaces")
+async def list_workspaces(runtime: Service, caller: Who, page: Paging) -> views.ScopeList:
+    return await directory.scopes_in(runtime, caller, None, page)
+
+
+@router.get(f"{WORKSPACE}/agents")
+async def list_agents(runtime: Service, caller: Who, workspace: Workspace, page: Paging) -> views.ScopeList:
+    return await directory.scopes_in(runtime, caller, workspace, page)
+
+
+@router.post(f"{WORKSPACE}/keys", status_code=201, dependencies=_ADMIN)
+async def create_key(runtime: Service, workspace: Workspace, body: KeyRequest | None = None) -> views.NewKey:
+    """The key itself is shown only in this reply."""
+    return await runtime.keys.issue(workspace, body.agent if body else None)
+
+
+@router.get(f"{WORKSPACE}/keys", dependencies=_ADMIN)
+async def list_keys(runtime: Service, workspace: Workspace, page: Paging) -> views.KeyList:
+    return await runtime.keys.page_of(workspace, page)
+
+
+@router.delete(WORKSPACE + "/keys/{key_id}", status_code=204, dependencies=_ADMIN)
+async def revoke_key(runtime: Service, workspace: Workspace, key_id: PathName) -> None:
+    await runtime.keys.revoke(workspace, key_id)

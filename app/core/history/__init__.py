@@ -1,0 +1,1 @@
+"""Messages, their ids, and the branches that they form."""

@@ -1,0 +1,76 @@
+"""One branch of a conversation, partly stored and partly in memory."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+
+from app.core.history.chain import START, Anchor, MessageMeta, Position, Turn, chain
+from app.core.history.message import ParsedMessage
+from app.core.storage import Storage
+from app.jsontext import Encoded
+
+
+class History:
+    """One branch: a stored part that ends at `base`, then messages held in memory. Either may be empty."""
+
+    def __init__(
+        self,
+        metas: Sequence[MessageMeta],
+        bodies: Sequence[Encoded],
+        base: MessageMeta = START,
+        stored: Storage | None = None,
+    ) -> None:
+        self.metas = metas
+        self.bodies = bodies
+        self.base = base
+        self.last = metas[-1] if metas else base
+        self._stored = stored
+        self._offset = base.position + 1
+
+    def __len__(self) -> int:
+        return self.last.position + 1
+
+    def __getitem__(self, position: int) -> MessageMeta:
+        if position >= self._offset:
+            return self.metas[position - self._offset]
+        if position == self.base.position:
+            return self.base
+        return self._stored.meta(position) if self._stored and position >= 0 else START
+
+    def extended(self, messages: Sequence[ParsedMessage], bodies: Sequence[Encoded]) -> "History":
+        metas = [*self.metas, *chain(self.last, messages)]
+        return History(metas, [*self.bodies, *bodies], self.base, self._stored)
+
+    def holds(self, anchor: Anchor) -> bool:
+        return anchor.position < len(self) and self[anchor.position].id == anchor.id
+
+    def turn_start(self, turn: int) -> Position:
+        """Give the position of a turn's first message, or the end for a turn that has not begun."""
+        if turn <= 1:
+            return Position(0)
+        if self._stored and turn <= self.base.turn:
+            return self._stored.turn_start(turn)
+        return Position(self._offset + bisect_left(self.metas, turn, key=attrgetter("turn")))
+
+    def turn_end(self, turn: int) -> MessageMeta:
+        return self[self.turn_start(turn + 1) - 1]
+
+    def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
+        metas: list[MessageMeta] = []
+        bodies: list[Encoded] = []
+        if self._stored and start < min(stop, self._offset):
+            metas, bodies = self._stored.read(start, min(stop, self._offset))
+        held = slice(max(start - self._offset, 0), max(stop - self._offset, 0))
+        return [*metas, *self.metas[held]], [*bodies, *self.bodies[held]]
+
+    def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
+        """Read the messages at scattered positions, in no particular order."""
+        stored = [at for at in positions if at < self._offset]
+        held = [at - self._offset for at in positions if at >= self._offset]
+        picked = self._stored.pick(stored) if self._stored and stored else []
+        return picked + [(self.metas[at], self.bodies[at]) for at in held]
+
+    @property
+    def next_turn(self) -> Turn:
+        """The turn that the next request will be answering."""
+        return self.last.turn if self.last.unfinished else Turn(self.last.turn + 1)

@@ -1,0 +1,1 @@
+"""Deciding what the model is sent. `planner.plan` is the way in."""

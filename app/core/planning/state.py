@@ -1,0 +1,80 @@
+"""What one exchange hands to the next. It is stored with the reply, so any replica can carry on.
+
+These are stored as JSON: a field keeps its stored name, and a new one needs a default.
+"""
+
+from msgspec import Struct, field
+
+from app.core.history.chain import Position, Turn
+from app.core.tokens import Calibration, ReportedUsage
+
+
+class TrimState(Struct, frozen=True, omit_defaults=True):
+    """What the window has forced so far. It is inherited from request to request, so the prefix holds."""
+
+    cut: Turn = Turn(0)
+    """Turns through this one have fallen out."""
+    outputs: Position = Position(0)
+    """Tool outputs before this position are cleared."""
+    arguments: Position = Position(0)
+    """Bulky arguments before this position are shortened."""
+    middles: tuple[tuple[Position, int], ...] = ()
+    """Tool results that lose their middle: the position, and the tokens that stay."""
+    released: tuple[Turn, ...] = ()
+    """Opening and pinned turns that had to give way."""
+    skipped: Turn = Turn(0)
+    """Turns through this one went before their summary was ready."""
+
+
+class Passage(Struct, frozen=True, array_like=True):
+    """A recalled stretch of a message's transcript."""
+
+    message_id: str
+    position: Position
+    start: int
+    stop: int
+
+
+class Recall(Struct, frozen=True):
+    """What was recalled for a question."""
+
+    question_id: str
+    """The user message that the passages were chosen for. They stay while its turn lasts."""
+    passages: tuple[Passage, ...]
+
+
+class CarriedState(Struct, frozen=True, omit_defaults=True):
+    """What the next request's plan starts from."""
+
+    fingerprint: str = ""
+    """The policy and window that the trim was made for."""
+    trim: TrimState = field(default=TrimState(), name="shape")
+    calibration: Calibration = Calibration()
+    stated_limit: int | None = None
+    """The window that an overflow error stated. It binds even when the policy names a larger one."""
+    ceiling: int | None = None
+    """An estimate above which the upstream refused the request, though it seemed to fit."""
+    recall: Recall | None = None
+
+
+class ExchangeStats(Struct, frozen=True, omit_defaults=True):
+    """What is kept of an answered request."""
+
+    model: str = ""
+    reply_cap: int | None = None
+    overhead: int = 0
+    """The estimate for its instructions and tool definitions."""
+    instructions_digest: str = ""
+    tools_digest: str = ""
+    state: CarriedState = CarriedState()
+    usage: ReportedUsage = ReportedUsage()
+    hidden_turns: int = 0
+    shortened_messages: int = 0
+    compaction_id: int | None = None
+    """The manual cut that was in force when the request was made."""
+    prefix: str | None = None
+    """Names the context that the reply's thinking was signed over."""
+
+    @property
+    def head_digests(self) -> tuple[str, str]:
+        return self.instructions_digest, self.tools_digest

@@ -1,0 +1,88 @@
+"""Finding the hidden messages that bear on the current question, and quoting them."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+from typing import NamedTuple
+
+from app import workload
+from app.core.cuts import cleared_turns
+from app.core.history.chain import MessageMeta
+from app.core.planning.plan import Plan
+from app.core.planning.state import Recall
+from app.core.recall import ranking
+from app.core.recall.ranking import Candidate
+from app.core.recall.terms import index_terms
+from app.core.storage import Postings
+from app.core.tokens import estimate
+
+_MOST_QUESTION_MESSAGES = 8
+
+
+class Recalled(NamedTuple):
+    """The passages to hand on to the next request, and their quotation for this one."""
+
+    chosen: Recall | None = None
+    quotation: str | None = None
+
+
+def recall(plan: Plan, indexed: int) -> Recalled:
+    """Choose and quote passages for the current question. The first `indexed` messages are in the index."""
+    given = plan.input
+    if not given.policy.recall_tokens or not plan.hidden_turns:
+        return Recalled()
+    workload.spend()
+    history, room = given.history, _room(plan)
+    start, stop = history.turn_start(given.current), plan.boundary
+    cleared, kept = cleared_turns(given.cuts), set(plan.kept)
+    texts: dict[int, Candidate] = {}
+
+    def read(positions: Iterable[int]) -> list[Candidate]:
+        wanted = {position for position in positions if 0 <= position < stop}
+        for meta, body in history.pick(wanted - texts.keys()):
+            if meta.turn not in cleared and meta.turn not in kept:
+                texts[meta.position] = Candidate(meta, given.parse(body).transcript)
+        return [texts[position] for position in sorted(wanted & texts.keys()) if texts[position].text]
+
+    opening = zip(*history.read(start, min(start + _MOST_QUESTION_MESSAGES, len(history))), strict=True)
+    asked = list(takewhile(lambda message: message[0].role == "user", opening))
+    chosen = plan.state.recall
+    if not chosen or chosen.question_id != asked[-1][0].id:
+        question = "\n".join([given.parse(body).text for _, body in asked])
+        terms, stored = ranking.question_terms(question), min(indexed, stop)
+        postings = {term: Postings({}, 0) for term in terms}
+        if terms and stored and given.storage:
+            postings = given.storage.postings(terms, stored, cleared)
+        for meta, text in read(range(stored, stop)):
+            _add_unindexed(postings, meta, text)
+        chosen = Recall(asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read))
+
+    allowed = {
+        candidate.meta.id: candidate for candidate in read(passage.position for passage in chosen.passages)
+    }
+    passages = tuple(passage for passage in chosen.passages if passage.message_id in allowed)
+    quotation = ranking.quotation(
+        (allowed[passage.message_id].meta, allowed[passage.message_id].text[passage.start : passage.stop])
+        for passage in passages
+    )
+    if not passages or estimate(quotation) > _room_left(plan):
+        return Recalled(Recall(chosen.question_id, ()))
+    return Recalled(Recall(chosen.question_id, passages), quotation)
+
+
+def _room(plan: Plan) -> float:
+    share = plan.budget.recall if plan.budget else plan.input.policy.recall_tokens
+    return min(share / plan.state.calibration.scale, _room_left(plan))
+
+
+def _room_left(plan: Plan) -> float:
+    if not plan.budget:
+        return float("inf")
+    calibration = plan.state.calibration
+    return (plan.budget.limit + plan.budget.recall - calibration.size(plan.tokens)) / calibration.scale
+
+
+def _add_unindexed(postings: dict[str, Postings], meta: MessageMeta, text: str) -> None:
+    for term in index_terms(text) & postings.keys():
+        sizes, count = postings[term]
+        sizes[meta.position] = meta.tokens
+        postings[term] = Postings(sizes, count + 1)

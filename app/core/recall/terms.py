@@ -1,0 +1,89 @@
+"""Text as index terms. Both databases index these same terms, so they find the same messages."""
+
+import re
+import string
+import threading
+import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
+
+import Stemmer
+
+from app.jsontext import utf8
+
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\U00020000-\U0003ffff"
+)
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_LONGEST_TERM = 48
+SYMBOL_MARK = "¤"
+
+_STOP_WORDS = frozenset(
+    """a about after all also am an and any are as at be been before being but by can could d did do does
+    doing for from had has have having he her here him his how i if in into is it its just ll m me my no not
+    of on or our re s she should so some t than that the their them then there these they this those to us ve
+    was we were what when where which while who whom why will with would you your""".split()  # noqa: SIM905
+)
+_ASCII_WORDS = (string.ascii_letters + string.digits + " ").encode()
+_ASCII_BREAKS = bytes(byte if byte in _ASCII_WORDS or byte > 127 else ord(" ") for byte in range(256))
+# A stemmer holds state, so threads take turns.
+_stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
+
+
+def index_terms(text: str) -> set[str]:
+    """Give every term that the text can be found by. A symbol is one too, so `100%` differs from `100`."""
+    words, runs, symbols = _split(text)
+    terms = {*_stems(set(words)), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
+    for run in runs:
+        terms.update(run, _pairs(run))
+    return terms
+
+
+def content_terms(text: str) -> list[str]:
+    """Give the terms that say what a text is about, with their repeats."""
+    words, runs, _ = _split(text)
+    terms = _stems([word for word in words if word not in _STOP_WORDS])
+    return terms + [pair for run in runs for pair in _pairs(run) or [run]]
+
+
+def _split(text: str) -> tuple[list[str], list[str], set[str]]:
+    """Split a text into words, runs of unspaced script, and the symbols between them."""
+    runs = []
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        runs = _UNSPACED_RUN.findall(text)
+        text = _UNSPACED_RUN.sub(" ", text)
+    text = text.casefold()
+    # Tables of bytes do in one pass what would otherwise take a step for each character.
+    unusual = utf8(text).translate(None, _ASCII_WORDS).decode(errors="surrogatepass")
+    symbols = {character for character in set(unusual) if not _in_words(character)}
+    if wide := sorted(symbol for symbol in symbols if not symbol.isascii()):
+        text = re.sub(f"[{''.join(wide)}]", " ", text)
+    words = text.encode().translate(_ASCII_BREAKS).decode().split()
+    return words, runs, {symbol for symbol in symbols if not symbol.isspace()}
+
+
+def _in_words(character: str) -> bool:
+    """Tell whether it belongs in a word, as the vowel signs of Indic and Arabic scripts do."""
+    return character.isalnum() or (
+        "\u0300" < character < "\u2000" and unicodedata.category(character)[0] == "M"
+    )
+
+
+def _stems(words: Collection[str]) -> list[str]:
+    if max(map(len, words), default=0) > _LONGEST_TERM:
+        words = [word[:_LONGEST_TERM] for word in words]
+    return list(map(_stem, words))
+
+
+@lru_cache(maxsize=32_768)
+def _stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]

@@ -1,0 +1,34 @@
+"""The one way in which the core reads what is stored."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from app.core.cuts import Summary
+from app.core.history.chain import MessageMeta, Position, Turn
+from app.jsontext import Encoded
+
+
+class Postings(NamedTuple):
+    """The messages that hold a term."""
+
+    sizes: dict[int, int]
+    """Tokens by position. For a common term, only a sample."""
+    total: int
+
+
+class Storage(Protocol):
+    """A stored conversation, read only where it is asked for. Positions are those of its main branch."""
+
+    def meta(self, position: int) -> MessageMeta: ...
+
+    def turn_start(self, turn: int) -> Position: ...
+
+    def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]: ...
+
+    def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]: ...
+
+    def summaries(self, turn: Turn) -> Iterator[Summary]:
+        """Give those on any branch that end at or before a turn: the deepest, then the newest, first."""
+
+    def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
+        """Find, for each term, the messages that hold it, before `stop` and in no cleared turn."""

@@ -1,0 +1,89 @@
+"""Reading and shortening Chat Completions messages."""
+
+from app import jsontext
+from app.core.history.message import ParsedMessage, Part, Role
+from app.dialects import content
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.chat.stream import ChatAssembler, chat_reply
+from app.errors import CutlineError
+from app.jsontext import Json
+
+_ROLES: dict[str, Role] = {**content.ROLES, "tool": "tool", "function": "tool"}
+# Where a call of each type keeps its arguments.
+_ARGUMENTS = {"function": "arguments", "custom": "input"}
+
+
+class Chat(Dialect):
+    api = "chat"
+    path = "chat/completions"
+    cap_fields = ("max_completion_tokens", "max_tokens")
+
+    def parse(self, message: Json) -> ParsedMessage:
+        role = _ROLES.get(content.text_at(message, "role"))
+        if role is None:
+            raise Malformed(".role", f"must be one of {', '.join(_ROLES)}")
+        if role == "tool":
+            return ParsedMessage(
+                self.api,
+                message,
+                role,
+                [content.read_result(message, "content", content.text_at(message, "tool_call_id"))],
+            )
+        parts = content.read_content(message)
+        if role == "assistant":
+            thought = message.get("reasoning_content") or message.get("reasoning")
+            if thought and isinstance(thought, str):
+                parts.insert(0, Part("reasoning", thought))
+            if refusal := content.text_at(message, "refusal"):
+                parts.append(Part("text", refusal))
+            calls = content.objects_at(message, "tool_calls")
+            if message.get("function_call"):
+                calls = [*calls, {"function": message["function_call"]}]
+            parts += [_read_call(call, f".tool_calls[{index}]") for index, call in enumerate(calls)]
+        return ParsedMessage(self.api, message, role, parts)
+
+    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+        if message["role"] == "user":
+            return {**message, "content": content.without_media(message.get("content"), self.text_part)}
+        return content.with_result(message, "content", rewrite)
+
+    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
+        def shorten(target: Json, key: str) -> Json:
+            return {**target, key: rewrite(target[key])} if isinstance(target.get(key), str) else target
+
+        if message.get("function_call"):
+            return {**message, "function_call": shorten(message["function_call"], "arguments")}
+        calls = [
+            {**call, **{kind: shorten(call[kind], key) for kind, key in _ARGUMENTS.items() if call.get(kind)}}
+            for call in message["tool_calls"]
+        ]
+        return {**message, "tool_calls": calls}
+
+    def reply(self, body: Json) -> Reply:
+        choice = next(iter(jsontext.objects_in(body.get("choices"))), {})
+        failed = body.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
+        if failed or not isinstance(choice.get("message"), dict):
+            return Reply()
+        return chat_reply(choice["message"], choice.get("finish_reason"), body.get("usage"))
+
+    def assembler(self, usage_unasked: bool) -> Assembler:
+        return ChatAssembler(usage_unasked)
+
+    def asking_for_usage(self, fields: Fields) -> Fields:
+        options = jsontext.as_object(member(fields, "stream_options"))
+        if options.get("include_usage"):
+            return {}
+        return {"stream_options": jsontext.dumps({**options, "include_usage": True})}
+
+    def error_event(self, error: CutlineError) -> bytes:
+        return b"data: %b\n\n" % jsontext.dumps(self.error_body(error))
+
+
+def _read_call(call: Json, where: str) -> Part:
+    kind = "custom" if call.get("custom") else "function"
+    if any(not isinstance(call.get(name) or {}, dict) for name in _ARGUMENTS):
+        raise Malformed(f"{where}.{kind}", "must be an object")
+    target = call.get(kind) or {}
+    arguments = content.arguments_text(target.get(_ARGUMENTS[kind]))
+    name = content.text_at(target, "name", f"{where}.{kind}")
+    return Part("call", arguments, name, content.text_at(call, "id", where))

@@ -1,0 +1,88 @@
+"""Reading and shortening the messages of Anthropic's API."""
+
+from app import jsontext
+from app.core.history.message import ParsedMessage, Part
+from app.core.tokens import ReportedUsage
+from app.dialects import content
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.messages.stream import MessagesAssembler
+from app.errors import CutlineError
+from app.jsontext import Json
+
+
+class Messages(Dialect):
+    api = "messages"
+    path = "messages"
+    instructions_field = "system"
+    cap_fields = ("max_tokens",)
+    signs_thinking = True
+    refuses_empty_replies = True
+
+    def parse(self, message: Json) -> ParsedMessage:
+        role = message.get("role")
+        if role not in ("user", "assistant", "system"):
+            raise Malformed(".role", "must be one of user, assistant, system")
+        parts = content.read_content(message, read=_read_block)
+        if role == "user" and any(part.kind == "result" for part in parts):
+            return ParsedMessage(self.api, message, "tool", parts)
+        lasting = any(
+            block.get("type") == "compaction" for block in jsontext.objects_in(message.get("content"))
+        )
+        return ParsedMessage(self.api, message, role, parts, lasting)
+
+    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+        blocks = [
+            content.with_result(block, "content", rewrite) if block.get("type") == "tool_result" else block
+            for block in content.without_media(message["content"], self.text_part)
+        ]
+        return {**message, "content": blocks}
+
+    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
+        def shorten(block: Json) -> Json:
+            if block.get("type") != "tool_use" or not isinstance(block.get("input"), dict):
+                return block
+            return {
+                **block,
+                "input": jsontext.loads(rewrite(content.arguments_text(block["input"])).encode()),
+            }
+
+        return {**message, "content": [shorten(block) for block in message["content"]]}
+
+    def reply(self, body: Json) -> Reply:
+        if not isinstance(body.get("content"), list):
+            return Reply()
+        usage = body.get("usage")
+        counts = [
+            content.count_at(usage, f"{kind}input_tokens") for kind in ("", "cache_creation_", "cache_read_")
+        ]
+        measured = ReportedUsage(
+            sum(filter(None, counts)) or None, content.count_at(usage, "output_tokens"), counts[2]
+        )
+        cut_off = body.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
+        return Reply([{"role": "assistant", "content": body["content"]}], measured, cut_off=cut_off)
+
+    def assembler(self, usage_unasked: bool) -> Assembler:
+        return MessagesAssembler(self)
+
+    def keeps_history_upstream(self, fields: Fields) -> bool:
+        return member(fields, "thread") is not None
+
+    def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
+        return {**super().summary_request(model, prompt, most_tokens), "max_tokens": most_tokens}
+
+    def error_body(self, error: CutlineError) -> Json:
+        return {"type": "error", **super().error_body(error)}
+
+
+def _read_block(block: Json, where: str) -> Part:
+    kind = block.get("type")
+    if kind == "tool_use":
+        name, call_id = content.text_at(block, "name", where), content.text_at(block, "id", where)
+        return Part("call", content.arguments_text(block.get("input")), name, call_id)
+    if kind == "tool_result":
+        call_id = content.text_at(block, "tool_use_id", where)
+        try:
+            return content.read_result(block, "content", call_id)
+        except Malformed as fault:
+            raise Malformed(where + fault.where, fault.problem) from None
+    return content.read_block(block, where)

@@ -1,0 +1,85 @@
+"""Signed thinking. Anthropic signs each block over all that came before it, and refuses it after a change.
+
+Each exchange stores a digest of the context that its reply was made in. A block goes upstream again only
+while the context before it has the same digest.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+import xxhash
+
+from app import jsontext
+from app.core.history.chain import MessageMeta
+from app.core.planning.plan import Plan
+from app.core.planning.state import ExchangeStats
+from app.jsontext import Encoded, Json
+
+DEMANDED = re.compile(r"must start with a thinking block|Expected `thinking`")
+"""How Anthropic's older models refuse an open tool loop that lacks its thinking."""
+_SIGNED = ("thinking", "redacted_thinking")
+
+Exchanges = Callable[[int, int], Iterable[tuple[str, ExchangeStats]]]
+"""Reads the exchanges in a range of positions, oldest first, each with the id of its reply."""
+
+
+class ThinkingFilter:
+    """Leaves out the thinking whose prefix has changed.
+
+    The running digest covers which messages went before, in which form, and which kept their thinking.
+    """
+
+    def __init__(self, plan: Plan, exchanges: Exchanges | None, head: ExchangeStats | None = None) -> None:
+        """With no `exchanges`, all thinking stays. With `head`, its instructions and tools must match too."""
+        self._plan = plan
+        self._exchanges = exchanges
+        self._head = head
+        self._by_span: dict[int, dict[str, ExchangeStats]] = {}
+        self._digest = xxhash.xxh3_128()
+        self._as_the_client_has_it = True
+        self._next_position = 0
+        self.left_out = 0
+
+    def prefix(self) -> str:
+        """Name the context so far."""
+        return self._digest.hexdigest()
+
+    def changed(self, how: object) -> None:
+        """Note something that Cutline added or altered."""
+        self._as_the_client_has_it = False
+        self._digest.update(ascii(how).encode())
+
+    def admit(self, meta: MessageMeta, body: Encoded, change: object) -> Encoded:
+        """Take the next message that is sent, and give it without its thinking if that is out of date."""
+        if meta.position != self._next_position:
+            self._as_the_client_has_it = False
+        self._next_position = meta.position + 1
+        stale = meta.role == "assistant" and b'thinking"' in bytes(body) and not self._is_valid(meta)
+        if stale and (bare := _without_thinking(jsontext.loads(body))):
+            body, change = jsontext.dumps(bare), (change, "bare")
+            self.left_out += 1
+        self._digest.update(meta.id.encode())
+        if change:
+            self.changed(change)
+        return body
+
+    def _is_valid(self, meta: MessageMeta) -> bool:
+        span = self._plan.span_at(meta.position)
+        if not self._exchanges or not span:
+            return True
+        if span.start not in self._by_span:
+            self._by_span[span.start] = dict(self._exchanges(span.start, span.stop))
+        made_in = self._by_span[span.start].get(meta.id)
+        if made_in and self._head and made_in.head_digests != self._head.head_digests:
+            return False
+        # A reply that did not come through Cutline was made over the history as the client has it.
+        return made_in.prefix == self.prefix() if made_in and made_in.prefix else self._as_the_client_has_it
+
+
+def _without_thinking(message: Json) -> Json | None:
+    blocks = jsontext.objects_in(message.get("content"))
+    rest = [block for block in blocks if block.get("type") not in _SIGNED]
+    if len(rest) == len(blocks):
+        return None
+    # The API refuses a message with no content.
+    return {**message, "content": rest or [{"type": "text", "text": "[Cutline left out earlier thinking.]"}]}

@@ -1,0 +1,138 @@
+"""Reading and shortening Responses items. Each input item is one message."""
+
+from collections.abc import Sequence
+
+from app import jsontext
+from app.core.history.message import ParsedMessage, Part, Role
+from app.core.tokens import ReportedUsage
+from app.dialects import content
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.responses.stream import ResponsesAssembler
+from app.errors import CutlineError, Invalid
+from app.jsontext import Encoded, Json
+
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_OUTPUTS = (
+    "function_call_output",
+    "custom_tool_call_output",
+    "local_shell_call_output",
+    "apply_patch_call_output",
+)
+_PRINTED = ("stdout", "stderr")
+_LONGEST_REFERENCE = 300
+
+
+class Responses(Dialect):
+    api = "responses"
+    path = "responses"
+    messages_field = "input"
+    instructions_field = "instructions"
+    cap_fields = ("max_output_tokens",)
+
+    def parse(self, message: Json) -> ParsedMessage:
+        kind = content.text_at(message, "type") or "message"
+        item_id, call_id = content.text_at(message, "id") or None, content.text_at(message, "call_id")
+        role: Role = "assistant"
+        if kind == "message":
+            if content.text_at(message, "role") not in content.ROLES:
+                raise Malformed(".role", f"must be one of {', '.join(content.ROLES)}")
+            role, parts = content.ROLES[message["role"]], content.read_content(message)
+        elif kind in _ARGUMENTS:
+            arguments = content.arguments_text(message.get(_ARGUMENTS[kind]))
+            parts = [Part("call", arguments, content.text_at(message, "name"), call_id)]
+        elif kind in _OUTPUTS:
+            role, parts = "tool", [content.read_result(message, "output", call_id)]
+        elif kind == "shell_call_output":
+            streams = jsontext.objects_in(message.get("output"))
+            printed = "\n".join(str(each[name]) for each in streams for name in _PRINTED if each.get(name))
+            role, parts = "tool", [Part("result", printed, call_id=call_id)]
+        elif kind == "reasoning":
+            pieces = jsontext.objects_in(message.get("summary")) + jsontext.objects_in(message.get("content"))
+            thought = "\n".join(str(piece.get("text", "")) for piece in pieces)
+            parts = [Part("reasoning", thought, source=content.text_at(message, "encrypted_content"))]
+        else:
+            # Other built-in tools have outputs of their own shapes, which stay paired and unchanged.
+            parts = [content.opaque(message)]
+            if kind.endswith(("_output", "_response")):
+                role = "tool"
+            elif call_id or kind.endswith("_request"):
+                parts = [Part("call", "", kind, call_id), *parts]
+        return ParsedMessage(self.api, message, role, parts, lasting=kind == "compaction", item_id=item_id)
+
+    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+        if message.get("type") == "shell_call_output":
+            [result] = self.parse(message).parts
+            last = jsontext.objects_in(message["output"])[-1]
+            return {**message, "output": [{**last, "stdout": rewrite(result.text), "stderr": ""}]}
+        if message.get("type") in _OUTPUTS:
+            return content.with_result(message, "output", rewrite)
+        return {**message, "content": content.without_media(message.get("content"), self.text_part)}
+
+    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
+        key = _ARGUMENTS[message["type"]]
+        return {**message, key: rewrite(content.arguments_text(message.get(key)))}
+
+    def say(self, role: str, text: str) -> Json:
+        return {"type": "message", "role": role, "content": text}
+
+    def text_part(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
+
+    def reply(self, body: Json) -> Reply:
+        if body.get("error") or body.get("status") in ("failed", "cancelled"):
+            return Reply()
+        usage = body.get("usage")
+        measured = ReportedUsage(
+            content.count_at(usage, "input_tokens") or None,
+            content.count_at(usage, "output_tokens"),
+            content.count_at(usage, "input_tokens_details", "cached_tokens"),
+        )
+        items = jsontext.objects_in(body.get("output"))
+        # Reasoning that was cut off before its successor would make every later request invalid.
+        while items and items[-1].get("type") == "reasoning":
+            items.pop()
+        if not items and "output" in body:
+            items = [self.say("assistant", "")]
+        response_id = body["id"] if isinstance(body.get("id"), str) else None
+        return Reply(items, measured, response_id, cut_off=body.get("status") == "incomplete")
+
+    def assembler(self, usage_unasked: bool) -> Assembler:
+        return ResponsesAssembler(self)
+
+    def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
+        if value is None:
+            return []
+        if jsontext.is_string(value):
+            return [b'{"role":"user","content":%b}' % bytes(value)]
+        return jsontext.split_array(value)
+
+    def keeps_history_upstream(self, fields: Fields) -> bool:
+        return any(member(fields, name) for name in ("conversation", "background")) or (
+            "prompt" in fields and "input" not in fields
+        )
+
+    def previous_response(self, fields: Fields) -> str | None:
+        response_id = member(fields, "previous_response_id")
+        if response_id is not None and not isinstance(response_id, str):
+            raise Invalid("previous_response_id", "must be a string")
+        return response_id
+
+    def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
+        short = {
+            at: jsontext.loads_object(body)
+            for at, body in enumerate(bodies)
+            if len(body) < _LONGEST_REFERENCE
+        }
+        return {
+            at: str(item["id"])
+            for at, item in short.items()
+            if "id" in item and "role" not in item and item.get("type") in ("item_reference", None)
+        }
+
+    def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
+        return {**super().summary_request(model, prompt, most_tokens), "store": False}
+
+    def error_event(self, error: CutlineError) -> bytes:
+        """Write an error twice: flat, as the API's event has it, and nested, for the SDKs to raise."""
+        body = self.error_body(error)
+        return b"event: error\ndata: %b\n\n" % jsontext.dumps({**body["error"], "type": "error", **body})

@@ -1,0 +1,94 @@
+"""Saying where the cut fell."""
+
+from typing import Literal
+
+from app.core.planning.layout import shortening_of
+from app.core.planning.manual_cuts import undoable
+from app.core.planning.plan import Plan
+from app.views import Boundary, SummaryStatus
+
+
+def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
+    """Describe the boundary. `summary_error` is why the latest attempt at a summary failed, if it did."""
+    status = _summary_status(plan, summary_error)
+    shortened = count_shortened(plan)
+    if not (plan.hidden_turns or shortened or plan.pending_cut or status == "failed"):
+        return None
+    history = plan.input.history
+    first_sent = plan.boundary
+    cut = undoable(plan)
+    return Boundary(
+        first_sent_message_id=history[first_sent].id if first_sent < len(history) else None,
+        first_sent_position=first_sent,
+        first_sent_turn=plan.first_sent_turn,
+        kept_turns=list(plan.kept),
+        hidden_turns=plan.hidden_turns,
+        shortened_messages=shortened,
+        strategy=plan.strategy,
+        reason=_reason(plan),
+        label=_label(plan, shortened, status),
+        summary=plan.summary.text if plan.summary else None,
+        summary_status=status,
+        error=summary_error if status == "failed" else None,
+        compaction_id=str(cut.id) if cut else None,
+    )
+
+
+def count_shortened(plan: Plan) -> int:
+    trim = plan.state.trim
+    ends = [trim.outputs, trim.arguments, *(position + 1 for position, _ in trim.middles)]
+    return sum(
+        shortening_of(meta, trim) is not None
+        for span in plan.spans
+        if not span.verbatim and span.start < max(ends)
+        for meta in plan.input.history.read(span.start, min(span.stop, max(ends)))[0]
+    )
+
+
+def _summary_status(plan: Plan, error: str | None) -> SummaryStatus:
+    policy = plan.input.policy
+    if plan.pending_cut:
+        return "summarizing"
+    if plan.lacks_summary and policy.summarizer_model and (error or plan.input.summarizing):
+        return "failed" if error else "summarizing"
+    if plan.summary:
+        return "done"
+    return "no_summarizer" if policy.strategy != policy.effective_strategy else "none"
+
+
+def _reason(plan: Plan) -> Literal["turns", "tokens", "manual"]:
+    if plan.pending_cut or any(
+        plan.input.history.turn_start(cut.anchor.turn + 1) >= plan.wanted for cut in plan.input.cuts
+    ):
+        return "manual"
+    return "turns" if plan.by_turns and plan.by_turns == plan.wanted else "tokens"
+
+
+def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
+    def hidden_in(turns: range) -> int:
+        return len(turns) - sum(turn in turns for turn in plan.kept)
+
+    summarized = 0
+    if plan.summary:
+        summarized = hidden_in(range(1, plan.summary.anchor.turn + 1)) - hidden_in(plan.summary.cleared)
+    sentences = [
+        _counted(summarized, "earlier turn", "summarized"),
+        _counted(plan.hidden_turns - summarized, "earlier turn", "not sent to the model"),
+        _counted(len(plan.kept), "opening or pinned turn", "still sent"),
+        _counted(shortened, "message", "sent in shortened form"),
+        _STATUS_SENTENCES.get(status),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+_STATUS_SENTENCES = {
+    "summarizing": "A summary is being written.",
+    "failed": "The latest summary failed.",
+    "no_summarizer": "No summarizer model is set.",
+}
+
+
+def _counted(count: int, noun: str, predicate: str) -> str | None:
+    if not count:
+        return None
+    return f"1 {noun} is {predicate}." if count == 1 else f"{count} {noun}s are {predicate}."

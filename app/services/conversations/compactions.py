@@ -1,0 +1,163 @@
+"""Manual cuts, their undo, and corrections to a summary."""
+
+import dataclasses
+import time
+
+from app import metrics, views
+from app.core.cuts import ManualCut
+from app.core.planning import manual_cuts, planner
+from app.core.planning.plan import Plan
+from app.core.planning.summaries import summaries_through
+from app.errors import Conflict, Invalid
+from app.services import snapshots
+from app.services.access import ConversationRef
+from app.services.conversations import boundary
+from app.services.pages import Page, moment
+from app.services.runtime import Runtime
+from app.store import cuts, jobs, summaries
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+from app.upstream.client import Headers
+
+
+async def preview(
+    runtime: Runtime, ref: ConversationRef, keep_turns: int, focus: str | None
+) -> views.Compaction:
+    """Tell what a manual cut would hide."""
+
+    def read(connection: Connection) -> ManualCut:
+        return manual_cuts.propose(
+            _plan(connection, runtime, ref.find(connection)), keep_turns, focus, time.time()
+        )
+
+    return dataclasses.replace(
+        _view(await runtime.transactions.read(read), None, False), id=None, status=None
+    )
+
+
+async def compact(
+    runtime: Runtime,
+    ref: ConversationRef,
+    keep_turns: int,
+    focus: str | None,
+    wait: bool,
+    credential: Headers,
+) -> views.Compaction:
+    """Make a manual cut, once any summary that is being written has ended."""
+
+    def cut(connection: Connection) -> tuple[int, views.Compaction | None]:
+        conversation = ref.lock(connection)
+        pk, plan = conversation.pk, _plan(connection, runtime, conversation)
+        if plan.pending_cut or plan.input.summarizing:
+            return pk, None
+        made = cuts.add(connection, pk, manual_cuts.propose(plan, keep_turns, focus, time.time()))
+        runtime.summaries.start_due(connection, pk, credential)
+        return pk, _view(made, None, True)
+
+    deadline = time.monotonic() + runtime.settings.compact_wait
+    while True:
+        pk, compaction = await runtime.transactions.write(cut)
+        if compaction:
+            break
+        if not await runtime.summaries.wait(pk, deadline):
+            raise Conflict("A summary is still being written. Try again shortly.", code="summary_in_progress")
+    metrics.cuts.labels("manual").inc()
+    while wait and compaction.status == "summarizing":
+        await runtime.summaries.wait(pk, float("inf"))
+        compaction = {row.id: row for row in await _listed(runtime, ref)}[compaction.id]
+    return compaction
+
+
+async def undo(
+    runtime: Runtime, ref: ConversationRef, compaction_id: str | None, credential: Headers
+) -> views.Compaction:
+    """Take back the newest manual cut, with the summaries that were written for it or built on it."""
+
+    def withdraw(connection: Connection) -> ManualCut:
+        conversation = ref.lock(connection)
+        pk, cut = conversation.pk, manual_cuts.undoable(_plan(connection, runtime, conversation))
+        if not cut:
+            raise Conflict(
+                "No manual cut hides anything that an undo would bring back.", code="nothing_to_undo"
+            )
+        if compaction_id not in (None, str(cut.id)):
+            problem = f"Only the newest manual cut that stands can be undone, which is {cut.id}."
+            raise Conflict(problem, param="compaction_id", code="nothing_to_undo")
+        cuts.set_status(connection, cut.id, "undone")
+        summaries.remove_for_cut(connection, pk, cut.id)
+        jobs.remove(connection, pk)
+        runtime.summaries.start_due(connection, pk, credential)
+        return cut
+
+    cut = await runtime.transactions.write(withdraw)
+    return _view(dataclasses.replace(cut, status="undone"), None, False)
+
+
+async def correct_summary(
+    runtime: Runtime, ref: ConversationRef, text: str, credential: Headers
+) -> views.Boundary:
+    """Replace the text of the summary in force."""
+
+    def correct(connection: Connection) -> views.Boundary:
+        conversation = ref.lock(connection)
+        pk, plan = conversation.pk, _plan(connection, runtime, conversation)
+        summary = plan.summary
+        if summary:
+            summaries.correct(connection, summary.id, text)
+            # Deeper summaries, written ahead or under way, were built on the text that was wrong.
+            for later in list(summaries_through(plan.input, conversation.turns)):
+                if later.anchor.turn > summary.anchor.turn and later.cleared == summary.cleared:
+                    summaries.remove(connection, later.id)
+            jobs.remove(connection, pk)
+        plan = _plan(connection, runtime, conversation)
+        if summary and not plan.summary:
+            raise Invalid("text", "is too long for the model's window")
+        if not summary or not (described := boundary.describe(plan, None)):
+            raise Conflict("No summary is being sent for this conversation.", code="no_summary")
+        runtime.summaries.start_due(connection, pk, credential)
+        return described
+
+    return await runtime.transactions.write(correct)
+
+
+def all_of(connection: Connection, pk: int, plan: Plan) -> list[views.Compaction]:
+    """List a conversation's manual cuts, newest first."""
+    undoable = manual_cuts.undoable(plan)
+    return [
+        _view(cut, summaries.text_for_cut(connection, pk, cut), bool(undoable and undoable.id == cut.id))
+        for cut in reversed(cuts.of(connection, pk, in_force=False))
+    ]
+
+
+async def page_of(runtime: Runtime, ref: ConversationRef, page: Page) -> views.CompactionList:
+    before = page.number()
+    rows = [row for row in await _listed(runtime, ref) if before is None or int(row.id or 0) < before]
+    return views.CompactionList(*page.cut(rows, lambda row: row.id))
+
+
+async def _listed(runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:
+    def read(connection: Connection) -> list[views.Compaction]:
+        conversation = ref.find(connection)
+        return all_of(connection, conversation.pk, _plan(connection, runtime, conversation))
+
+    return await runtime.transactions.read(read)
+
+
+def _plan(connection: Connection, runtime: Runtime, conversation: ConversationRecord) -> Plan:
+    return planner.plan(snapshots.between_requests(connection, runtime.windows, conversation).input)
+
+
+def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compaction:
+    failed = cut.status == "failed"
+    return views.Compaction(
+        id=str(cut.id),
+        action="compact" if cut.strategy == "summarize" else "clear",
+        hidden_turns=0 if failed else cut.hidden_turns,
+        newly_hidden_turns=0 if failed else cut.newly_hidden_turns,
+        status=cut.status,
+        summary=summary,
+        focus=cut.focus,
+        error=cut.error,
+        undoable=undoable,
+        created_at=moment(cut.created_at),
+    )

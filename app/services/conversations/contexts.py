@@ -1,0 +1,94 @@
+"""Showing what the model still sees, and what it was last measured at."""
+
+from msgspec.structs import asdict
+
+from app import jsontext, views, workload
+from app.core import usage
+from app.core.planning import planner
+from app.dialects import DIALECTS
+from app.dialects.messages.thinking import ThinkingFilter
+from app.dialects.rendering import render_messages
+from app.dialects.requests import Instructions
+from app.services import snapshots
+from app.services.access import ConversationRef
+from app.services.conversations import boundary
+from app.services.pages import Page, moment
+from app.services.runtime import Runtime
+from app.store import conversations, exchanges
+from app.store.db.database import Connection
+
+
+async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool) -> views.Context:
+    """Show what the next request would carry before its new turn."""
+
+    def read(connection: Connection) -> views.Context:
+        conversation = ref.find(connection)
+        snapshot = snapshots.between_requests(connection, runtime.windows, conversation)
+        dialect, plan = DIALECTS[conversation.api], planner.plan(snapshot.input)
+        instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
+        bodies = []
+        if include_messages:
+            thinking = ThinkingFilter(plan, snapshot.exchanges) if dialect.signs_thinking else None
+            bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking)[0]]
+            workload.spend(sum(map(len, bodies)) * workload.PARSE_BYTE)
+        return views.Context(
+            messages=[jsontext.loads(body) for body in bodies],
+            instructions=instructions.field_value,
+            boundary=boundary.describe(plan, snapshot.job.error if snapshot.job else None),
+            action="compact" if plan.input.policy.effective_strategy == "summarize" else "clear",
+        )
+
+    return await runtime.transactions.read(read)
+
+
+async def measured(runtime: Runtime, ref: ConversationRef) -> views.Usage:
+    """Show how full the window is, and the conversation's totals."""
+
+    def read(connection: Connection) -> views.Usage:
+        conversation = ref.find(connection)
+        snapshot = snapshots.between_requests(connection, runtime.windows, conversation)
+        full = usage.fullness(planner.plan(snapshot.input), exchanges.decode(conversation.latest))
+        totals = usage.decode_totals(conversation.totals)
+        return views.Usage(
+            state=full.state,
+            used_tokens=full.used_tokens,
+            context_window=snapshot.window.tokens,
+            context_window_source=snapshot.window.source,
+            percent=full.percent,
+            level=full.level,
+            prompt_tokens=full.last.prompt,
+            completion_tokens=full.last.completion,
+            cached_tokens=full.last.cached,
+            totals=views.TokenTotals(**asdict(totals.chat)),
+            summarizer_totals=views.TokenTotals(**asdict(totals.summarizer)),
+        )
+
+    return await runtime.transactions.read(read)
+
+
+async def exchanges_of(
+    runtime: Runtime, ref: ConversationRef, newest_first: bool, page: Page
+) -> views.ExchangeList:
+    start = page.next_position(newest_first)
+    found = await runtime.transactions.read(
+        lambda connection: exchanges.page(
+            connection, ref.find(connection).pk, start, newest_first, page.limit + 1
+        )
+    )
+    found, cursor = page.cut(found, lambda exchange: exchange.anchor.position)
+    rows = [
+        views.Exchange(
+            message_id=exchange.anchor.id,
+            turn=exchange.anchor.turn,
+            model=(stats := exchange.stats).model,
+            prompt_tokens=stats.usage.prompt,
+            completion_tokens=stats.usage.completion,
+            cached_tokens=stats.usage.cached,
+            hidden_turns=stats.hidden_turns,
+            shortened_messages=stats.shortened_messages,
+            compaction_id=str(stats.compaction_id) if stats.compaction_id else None,
+            created_at=moment(exchange.created_at),
+        )
+        for exchange in found
+    ]
+    return views.ExchangeList(rows, cursor)

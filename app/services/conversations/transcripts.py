@@ -1,0 +1,117 @@
+"""The main branch, message by message, and the pins on it."""
+
+from app import jsontext, views
+from app.core.history.message import ParsedMessage
+from app.core.planning import planner
+from app.core.planning.layout import shortening_of
+from app.core.planning.plan import Plan
+from app.core.planning.state import Passage
+from app.dialects import DIALECTS
+from app.dialects.base import Dialect
+from app.dialects.rendering import shortened
+from app.errors import NotFound
+from app.services import snapshots
+from app.services.access import ConversationRef
+from app.services.pages import Page, moment
+from app.services.runtime import Runtime
+from app.store import exchanges, messages, pins
+from app.store.db.database import Connection
+from app.store.messages import MessageRow
+
+
+async def page_of(
+    runtime: Runtime,
+    ref: ConversationRef,
+    query: str | None,
+    start: int | None,
+    newest_first: bool,
+    page: Page,
+) -> views.MessageList:
+    """List messages of the main branch, each with what the model is sent of it."""
+
+    def read(connection: Connection) -> views.MessageList:
+        conversation = ref.find(connection)
+        first = page.next_position(newest_first) if page.cursor else start
+        rows = messages.page(connection, conversation.pk, query, first, newest_first, page.limit + 1)
+        rows, cursor = page.cut(rows, lambda row: row.meta.position)
+        plan = planner.plan(snapshots.between_requests(connection, runtime.windows, conversation).input)
+        dialect, recalled = DIALECTS[conversation.api], _recalled(connection, conversation.pk, plan, rows)
+        return views.MessageList(
+            [_view(dialect, plan, row, recalled.get(row.meta.id, [])) for row in rows], cursor
+        )
+
+    return await runtime.transactions.read(read)
+
+
+async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, pinned: bool) -> None:
+    """Pin a message's turn, or free it: removing a pin from any message of the turn does."""
+
+    def write(connection: Connection) -> None:
+        conversation = ref.lock(connection)
+        row = messages.by_id(connection, conversation.pk, message_id)
+        if not row:
+            raise NotFound(
+                f"The conversation {ref.id} has no message {message_id}.", code="message_not_found"
+            )
+        if pinned:
+            return pins.add(connection, conversation.pk, row.meta.anchor)
+        history = messages.history_through(
+            connection, conversation.pk, conversation.head_id if row.on_main else message_id
+        )
+        for pin in pins.of(connection, conversation.pk):
+            if pin.turn == row.meta.turn and history.holds(pin):
+                pins.remove(connection, conversation.pk, pin.id)
+        return None
+
+    await runtime.transactions.write(write)
+
+
+def _view(
+    dialect: Dialect, plan: Plan, row: MessageRow, recalled: list[views.Recalled]
+) -> views.StoredMessage:
+    meta, message = row.meta, jsontext.loads(row.body)
+    span = plan.span_at(meta.position)
+    form = shortening_of(meta, plan.state.trim) if span and not span.verbatim else None
+    return views.StoredMessage(
+        id=meta.id,
+        position=meta.position,
+        turn=meta.turn,
+        in_context=bool(span),
+        pinned=meta.turn in plan.input.pinned,
+        shortened=bool(form),
+        role=meta.role,
+        message=message,
+        parts=_parts(dialect.parse(message)),
+        sent_parts=_parts(dialect.parse(shortened(dialect, message, form))) if form else None,
+        recalled=recalled,
+        created_at=moment(row.created_at),
+    )
+
+
+def _parts(message: ParsedMessage) -> list[views.MessagePart]:
+    shown = [part for part in message.parts if part.text or part.kind != "text"]
+    return [views.MessagePart(part.kind, part.text, part.name, part.call_id) for part in shown]
+
+
+def _recalled(
+    connection: Connection, pk: int, plan: Plan, rows: list[MessageRow]
+) -> dict[str, list[views.Recalled]]:
+    """Give, by reply, the passages that were quoted for it."""
+    replies = [row.meta.position for row in rows if row.meta.role == "assistant"]
+    passages: dict[str, tuple[Passage, ...]] = {}
+    for exchange in exchanges.at(connection, pk, replies):
+        recall = exchange.stats.state.recall
+        passages[exchange.anchor.id] = recall.passages if recall else ()
+    read = plan.input.parse
+    quoted = plan.input.history.pick({passage.position for each in passages.values() for passage in each})
+    texts = {meta.id: (meta, read(body).transcript) for meta, body in quoted}
+
+    def view(passage: Passage) -> views.Recalled:
+        meta, text = texts[passage.message_id]
+        return views.Recalled(
+            meta.id, meta.position, meta.turn, meta.role, text[passage.start : passage.stop]
+        )
+
+    return {
+        reply: [view(each) for each in found if each.message_id in texts] for reply, found in passages.items()
+    }

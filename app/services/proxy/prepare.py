@@ -1,0 +1,154 @@
+"""The exchange's one read: match, load, plan, recall and render."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from app import jsontext
+from app.core.cuts import Summary
+from app.core.planning import planner
+from app.core.planning.plan import Plan, RefusedAttempt
+from app.core.planning.state import ExchangeStats
+from app.core.policy import Policy
+from app.core.recall.selection import Recalled, recall
+from app.core.tokens import ReportedUsage, estimate
+from app.dialects.messages.thinking import ThinkingFilter
+from app.dialects.rendering import render_messages
+from app.dialects.requests import digest_of
+from app.errors import Invalid
+from app.services import policies
+from app.services.proxy.match import ConversationMatch, match
+from app.services.proxy.parse import ParsedRequest, Unmanaged
+from app.services.runtime import Runtime
+from app.services.snapshots import ConversationSnapshot, load_snapshot
+from app.store.db.database import Connection
+
+
+@dataclass(slots=True)
+class RetryState:
+    """What earlier attempts at a request have brought."""
+
+    refused: RefusedAttempt | None = None
+    unconfirmed_limit: int | None = None
+    """What a doubtful overflow error stated. It becomes the model's window if a smaller request succeeds."""
+    summary: Summary | None = None
+    """Written for a conversation that is not stored yet."""
+    summarizer_usage: list[ReportedUsage] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class UpstreamRequest:
+    """The body that goes upstream, and what is stored if it is answered."""
+
+    body: bytes
+    match: ConversationMatch
+    """The stored part of its history can no longer be read."""
+    policy: Policy
+    stats: ExchangeStats
+    """Still without the reply's usage."""
+    tokens: int
+    """The estimate for all that is sent."""
+    may_need_summary: bool
+    worth_waiting: bool
+    thinking_left_out: bool
+    usage_added: bool
+
+
+async def prepare(runtime: Runtime, request: ParsedRequest, retry: RetryState) -> UpstreamRequest:
+    """Decide what goes upstream. Raises Unmanaged for a request that holds only instructions."""
+
+    def read(connection: Connection) -> UpstreamRequest:
+        found = match(connection, request, runtime.in_flight)
+        snapshot = load(connection, runtime, request, found, retry)
+        plan = planner.plan(snapshot.input)
+        recalled = recall(plan, found.shared)
+        return render(runtime, request, found, snapshot, plan, recalled)
+
+    return await runtime.transactions.read(read)
+
+
+def load(
+    connection: Connection,
+    runtime: Runtime,
+    request: ParsedRequest,
+    found: ConversationMatch,
+    retry: RetryState,
+) -> ConversationSnapshot:
+    """Read the policy, the window, and the cuts and pins that apply to a request's history."""
+    client, history = request.client, found.history
+    if not history:
+        if not request.instructions:
+            raise Invalid(request.dialect.messages_field, "must hold at least one message")
+        raise Unmanaged(request.model)
+    policy = policies.in_force(connection, client.workspace, client.agent, found.own_policy)
+    if found.side:
+        policy = policy.model_copy(update={"summarizer_model": None})
+    state = found.inherited.state
+    basis = ExchangeStats(
+        model=request.model,
+        overhead=found.instructions.tokens() + request.tool_tokens,
+        reply_cap=request.reply_cap,
+        state=state if found.inherited.model == request.model else replace(state, fingerprint=""),
+    )
+    return load_snapshot(
+        connection,
+        runtime.windows,
+        request.dialect.api,
+        history,
+        history.last.turn,
+        found.conversation or found.forked_from,
+        policy,
+        basis,
+        found.reanchored,
+        retry.summary,
+        retry.refused,
+    )
+
+
+def render(
+    runtime: Runtime,
+    request: ParsedRequest,
+    found: ConversationMatch,
+    snapshot: ConversationSnapshot,
+    plan: Plan,
+    recalled: Recalled,
+) -> UpstreamRequest:
+    """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
+    dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
+    signs = dialect.signs_thinking
+    stats = ExchangeStats(
+        model=request.model,
+        reply_cap=request.reply_cap,
+        overhead=plan.input.overhead,
+        instructions_digest=digest_of(instructions.encoded(), by_meaning=signs),
+        tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True) if signs else "",
+        state=replace(plan.state, recall=recalled.chosen),
+        hidden_turns=plan.hidden_turns,
+        compaction_id=plan.manual_cut.id if plan.manual_cut else None,
+    )
+    thinking = None
+    if signs:
+        exchanges = None if request.model in runtime.demanding_thinking else snapshot.exchanges
+        # A client that resends its history answers for its own changes to the instructions and tools.
+        thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
+    bodies, shortened = render_messages(dialect, plan, recalled.quotation, thinking)
+
+    asks = request.stream and request.model not in runtime.refusing_usage
+    added = dialect.asking_for_usage(request.fields) if asks else {}
+    fields = {**request.fields, **added}
+    if not (request.says_one_string and bodies == request.bodies and not instructions.messages):
+        fields[dialect.messages_field] = jsontext.join_array([*instructions.messages, *bodies])
+    if dialect.instructions_field and instructions.field is not None:
+        fields[dialect.instructions_field] = instructions.field
+    summarizes = policy.effective_strategy == "summarize"
+    return UpstreamRequest(
+        body=jsontext.join_object(fields),
+        match=found,
+        policy=policy,
+        stats=replace(stats, shortened_messages=shortened, prefix=thinking.prefix() if thinking else None),
+        tokens=plan.tokens + (estimate(recalled.quotation) if recalled.quotation else 0),
+        may_need_summary=summarizes or plan.lacks_summary or bool(plan.pending_cut or snapshot.job),
+        worth_waiting=plan.worth_waiting and bool(policy.summarizer_model),
+        thinking_left_out=bool(thinking and thinking.left_out),
+        usage_added=bool(added),
+    )

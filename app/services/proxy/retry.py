@@ -1,0 +1,115 @@
+"""Preparing a request again: once a summary has been waited for, or after the upstream refused it."""
+
+import asyncio
+import contextlib
+import re
+import time
+from functools import partial
+
+from app import metrics
+from app.core.planning import planner
+from app.core.planning.plan import RefusedAttempt
+from app.core.planning.summaries import SummaryTask, summary_task
+from app.dialects.messages import thinking
+from app.services.proxy.match import match
+from app.services.proxy.parse import ParsedRequest
+from app.services.proxy.prepare import RetryState, UpstreamRequest, load, prepare
+from app.services.runtime import Runtime
+from app.store import conversations
+from app.store.db.database import Connection
+from app.upstream.client import UpstreamError
+from app.upstream.overflow import Overflow, error_text, overflow_in
+
+_REFUSES_USAGE = re.compile(r"stream_options|include_usage")
+
+
+async def with_summary(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
+) -> UpstreamRequest:
+    """Wait a bounded time for a summary, where turns would otherwise go without one."""
+    deadline, waiting = time.monotonic() + runtime.settings.summary_wait, True
+    while waiting and outgoing.worth_waiting:
+        if conversation := outgoing.match.conversation:
+            has_worked = await runtime.transactions.write(partial(_start_summary, runtime, request, retry))
+            waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
+        else:
+            await _summarize_here(runtime, request, retry, deadline)
+            waiting = False
+        outgoing = await prepare(runtime, request, retry)
+    return outgoing
+
+
+async def after_error(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    refused: UpstreamRequest,
+    error: UpstreamError,
+) -> UpstreamRequest | None:
+    """Prepare a request that avoids the error, if it came of its size or of Cutline's own changes."""
+    if overflow := overflow_in(error.status, error.complaint):
+        smaller = await _cut_harder(runtime, request, retry, refused, overflow)
+        metrics.overflows.labels("retried" if smaller else "relayed").inc()
+        return smaller
+    complaint = error_text(error.complaint) if error.status in (400, 422) else ""
+    if refused.usage_added and _REFUSES_USAGE.search(complaint):
+        runtime.refusing_usage[request.model] = True
+    elif refused.thinking_left_out and thinking.DEMANDED.search(complaint):
+        runtime.demanding_thinking[request.model] = True
+    else:
+        return None
+    return await prepare(runtime, request, retry)
+
+
+async def _cut_harder(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, refused: UpstreamRequest, overflow: Overflow
+) -> UpstreamRequest | None:
+    if overflow.limit and overflow.certain:
+        await runtime.transactions.write(
+            partial(runtime.windows.learn, model=request.model, tokens=overflow.limit)
+        )
+    else:
+        retry.unconfirmed_limit = overflow.limit
+    if not refused.policy.auto_compact:
+        return None
+    last = retry.refused
+    limit = overflow.limit or (last.stated_limit if last else None)
+    for number in range(last.number + 1 if last else 0, planner.OVERFLOW_RETRIES):
+        retry.refused = RefusedAttempt(refused.tokens, limit, number)
+        smaller = await prepare(runtime, request, retry)
+        if smaller.tokens < refused.tokens:
+            return await with_summary(runtime, request, retry, smaller)
+    return None
+
+
+def _start_summary(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, connection: Connection
+) -> bool:
+    """Start the summary that a request lacks. False if the summarizer fails, so is not waited for."""
+    found = match(connection, request, runtime.in_flight)
+    conversation = found.conversation = found.conversation and conversations.lock(
+        connection, found.conversation.pk
+    )
+    if not conversation:
+        return False
+    snapshot = load(connection, runtime, request, found, retry)
+    last, plan = snapshot.job, planner.plan(snapshot.input)
+    started = runtime.summaries.start(connection, conversation, plan, request.client.credential)
+    return not last or not last.failures or (started and last.needs_credential)
+
+
+async def _summarize_here(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, deadline: float
+) -> None:
+    """Write the summary of a conversation that is not stored yet, and so has nowhere to keep a job."""
+
+    def describe(connection: Connection) -> SummaryTask:
+        snapshot = load(connection, runtime, request, match(connection, request, runtime.in_flight), retry)
+        return summary_task(planner.plan(snapshot.input), request.dialect.api)
+
+    task = await runtime.transactions.read(describe)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(deadline - time.monotonic()):
+            result = await runtime.summarizer.write(task, request.client.credential, retry.summarizer_usage)
+            if isinstance(result, str):
+                retry.summary = task.summary(result)

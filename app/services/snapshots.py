@@ -1,0 +1,104 @@
+"""The load step: a history with what is stored about it, as the planner's input."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from app.core.cuts import ManualCut, Summary
+from app.core.history.branch import History
+from app.core.history.chain import NO_TURN, Anchor, Turn
+from app.core.history.message import Api
+from app.core.history.rewording import Reanchored, anchor_in
+from app.core.planning.plan import PlanInput, RefusedAttempt
+from app.core.planning.state import ExchangeStats
+from app.core.policy import Policy
+from app.core.window import Window
+from app.dialects import DIALECTS
+from app.services import policies
+from app.services.windows import Windows
+from app.store import cuts, exchanges, jobs, messages, pins
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+from app.store.jobs import Job
+from app.store.messages import StoredConversation
+
+
+@dataclass(slots=True)
+class ConversationSnapshot:
+    """What one transaction sees of a history. It can be read only while that transaction lasts."""
+
+    connection: Connection
+    source: ConversationRecord | None
+    """The conversation whose cuts, summaries and pins apply, where the history holds their anchors."""
+    input: PlanInput
+    window: Window
+    pins: list[Anchor]
+    job: Job | None
+
+    def exchanges(self, start: int, stop: int) -> Iterator[tuple[str, ExchangeStats]]:
+        """Read the exchanges in a range of positions, oldest first, each with the id of its reply."""
+        found = exchanges.within(self.connection, self.source.pk, start, stop) if self.source else []
+        return ((exchange.anchor.id, exchange.stats) for exchange in reversed(found))
+
+
+def load_snapshot(
+    connection: Connection,
+    windows: Windows,
+    api: Api,
+    history: History,
+    current: Turn,
+    source: ConversationRecord | None,
+    policy: Policy,
+    basis: ExchangeStats,
+    reanchored: Reanchored | None = None,
+    unstored_summary: Summary | None = None,
+    refused: RefusedAttempt | None = None,
+) -> ConversationSnapshot:
+    """Build the planner's input. `basis` gives the request's model, overhead and cap, and its first state."""
+    reanchored = reanchored or {}
+    held_cuts: list[ManualCut] = []
+    held_pins: list[Anchor] = []
+    job = None
+    if source and source.marked:
+        job = jobs.of(connection, source.pk)
+        for cut in cuts.of(connection, source.pk, in_force=True):
+            if anchor := anchor_in(history, reanchored, cut.anchor):
+                held_cuts.append(dataclasses.replace(cut, anchor=anchor))
+        for pin in pins.of(connection, source.pk):
+            if anchor := anchor_in(history, reanchored, pin):
+                held_pins.append(anchor)
+    window = windows.of(connection, basis.model, policy.context_window)
+    given = PlanInput(
+        history=history,
+        current=current,
+        parse=DIALECTS[api].parse_encoded,
+        policy=policy,
+        window=window.tokens,
+        overhead=basis.overhead,
+        reply_cap=basis.reply_cap,
+        state=basis.state,
+        cuts=held_cuts,
+        pinned={pin.turn for pin in held_pins},
+        storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
+        reanchored=reanchored,
+        unstored_summary=unstored_summary,
+        summarizing=job.turn if job and job.running else NO_TURN,
+        refused=refused,
+    )
+    return ConversationSnapshot(connection, source, given, window, held_pins, job)
+
+
+def main_history(connection: Connection, conversation: ConversationRecord) -> History:
+    return messages.history_through(connection, conversation.pk, conversation.head_id)
+
+
+def between_requests(
+    connection: Connection, windows: Windows, conversation: ConversationRecord, main: History | None = None
+) -> ConversationSnapshot:
+    """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
+    history = main or main_history(connection, conversation)
+    policy = policies.in_force(connection, conversation.workspace, conversation.agent, conversation.policy)
+    latest = exchanges.decode(conversation.latest)
+    return load_snapshot(
+        connection, windows, conversation.api, history, history.next_turn, conversation, policy, latest
+    )

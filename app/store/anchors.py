@@ -1,0 +1,34 @@
+"""What cuts, summaries and pins have in common: each hangs on a message."""
+
+from typing import Any
+
+from sqlalchemy import Connection, update
+
+from app.core.history.chain import Anchor
+from app.store import conversations
+from app.store.tables import compactions, summaries
+
+
+def columns(conversation: int, anchor: Anchor) -> dict[str, Any]:
+    return {
+        "conversation": conversation,
+        "message_id": anchor.id,
+        "position": anchor.position,
+        "turn": anchor.turn,
+    }
+
+
+def of(row: Any) -> Anchor:
+    return Anchor(row.message_id, row.position, row.turn)
+
+
+def note_use(connection: Connection, conversation: int) -> None:
+    """Record that a conversation has such a row, so that its requests look for them."""
+    conversations.change(connection, conversation, marked=True)
+
+
+def move(connection: Connection, conversation: int, old_id: str, new: Anchor) -> None:
+    """Hang a message's cuts and summaries on another that has taken its place."""
+    for table in (compactions, summaries):
+        chosen = update(table).filter_by(conversation=conversation, turn=new.turn, message_id=old_id)
+        connection.execute(chosen.values(message_id=new.id, position=new.position))

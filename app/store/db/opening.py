@@ -1,0 +1,63 @@
+"""Finding the database that the settings name, and bringing its schema up to date."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from platformdirs import user_data_path
+from sqlalchemy import Connection, make_url, text
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.errors import DatabaseUnavailable
+from app.settings import Settings, StartupError
+from app.store.db.database import Database
+
+_MIGRATION_LOCK = 0x6375746C696E65  # "cutline"
+
+
+async def migrate(settings: Settings) -> None:
+    try:
+        database = connect(settings)
+        try:
+            await database.change_schema(_upgrade)
+        finally:
+            await database.close()
+    except CommandError as error:
+        raise StartupError(f"The database was written by a newer Cutline: {error}") from None
+    except (DatabaseUnavailable, SQLAlchemyError, OSError, ValueError) as error:
+        cause = error.__cause__ or error
+        reason = str(getattr(cause, "orig", None) or cause).partition("\n")[0] or "no answer"
+        raise StartupError(f"CUTLINE_DATABASE_URL: cannot open the database: {reason}") from None
+
+
+def connect(settings: Settings) -> Database:
+    """Open the database. Each driver is imported only by those who use it, which keeps start-up short."""
+    url = settings.database_url
+    if url and url.startswith("postgres"):
+        from app.store.db.postgres import Postgres
+
+        return Postgres(url, settings.database_pool_size, settings.database_timeout)
+
+    from app.store.db.sqlite import Sqlite
+
+    default = user_data_path("cutline") / ("demo.db" if settings.demo else "cutline.db")
+    path = Path(make_url(url).database or "").expanduser() if url else default
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Sqlite(path)
+
+
+def _upgrade(connection: Connection) -> None:
+    # Replicas that start together take turns. On SQLite the write transaction itself is the lock.
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    package = Path(__file__).parents[2]
+    # A wheel holds the migrations inside the package; a checkout holds them beside it.
+    folder = package / "migrations" if (package / "migrations").is_dir() else package.parent / "migrations"
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def ping(connection: Connection) -> None:
+    connection.execute(text("SELECT 1 FROM scopes LIMIT 1"))
