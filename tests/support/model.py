@@ -79,7 +79,7 @@ class Model:
     def reply_to(self, request):
         self.requests.append(request)
         try:
-            self._check(request)
+            self.check(request)
         except Refusal as refusal:
             request.error = str(refusal)
             return Error(400, request.error)
@@ -89,7 +89,8 @@ class Model:
             return self.overflow or Error(400, request.error, "context_length_exceeded")
         return self.queue.popleft() if self.queue else self.default
 
-    def _check(self, request):
+    def check(self, request):
+        """Raise Refusal if the request breaks a rule."""
         if request.api == "responses" and responses.hides_history(request.body):
             return
         WIRES[request.api].check(request.body, self)

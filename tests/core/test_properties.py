@@ -1,0 +1,119 @@
+"""What holds for every history. Each seed makes a history and a policy of its own."""
+
+import random
+from contextlib import suppress
+from itertools import pairwise
+
+from app.core.tokens import estimate
+from app.errors import Conflict
+from tests.core.memory import MemoryChat
+from tests.support.replies import Call, Say
+from tests.support.transcript import filler
+from tests.support.wire import WIRES
+
+HISTORIES = 600
+TEXTS = {size: filler(size) for size in (1, 10, 40, 120, 900)}
+
+
+def new_chat(seed, **fixed):
+    source = random.Random(seed)
+    policy = {
+        "strategy": source.choice(["drop", "keep_opening", "summarize"]),
+        "summarizer_model": "small",
+        "keep_turns": source.choice([None, None, 0, 2]),
+        "step_turns": source.choice([1, 3]),
+        "context_window": source.choice([None, 800, 800, 1500]),
+        "keep_tool_results": source.choice([5, 1, None]),
+    }
+    return MemoryChat(source.choice(list(WIRES)), overhead=source.choice([0, 100]), **policy | fixed), source
+
+
+def take_turn(chat, source):
+    """Give each request of a turn, with its plan."""
+    new = [chat.question(TEXTS[source.choice([1, 10, 40, 120])])]
+    for _ in range(source.choice([0, 0, 1, 3])):
+        calls = [Call(id=f"call{len(chat.history)}-{n}") for n in range(source.choice([1, 1, 2]))]
+        yield chat.exchange(new, Say(calls=calls, reasoning=source.choice([None, TEXTS[10]]))), chat.plan
+        new = chat.wire.results([(call.id, TEXTS[source.choice([1, 40, 120, 900])]) for call in calls])
+    yield chat.exchange(new, Say(TEXTS[source.choice([1, 40])])), chat.plan
+
+
+def act(chat, source):
+    """Do what a person might between turns."""
+    action = source.randrange(10)
+    if action == 0:
+        chat.pinned ^= {source.randint(1, chat.turn)}
+    elif action == 1:
+        with suppress(Conflict):
+            chat.compact(source.randrange(3))
+    elif action == 2:
+        chat.undo()
+    if source.randrange(4):
+        chat.summarize()
+
+
+def each_seed(test):
+    def run():
+        for seed in range(HISTORIES):
+            try:
+                test(seed)
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
+
+    return run
+
+
+@each_seed
+def test_every_request_is_valid_and_fits_whenever_it_can(seed):
+    chat, source = new_chat(seed)
+    for _ in range(6):
+        for request, plan in take_turn(chat, source):
+            assert request.turns[-1] == chat.turn
+            assert request.turns == sorted(set(request.turns))
+            if window := chat.policy.context_window:
+                assert plan.tokens <= plan.budget.limit
+                assert chat.overhead + sum(estimate(part.text) for part in request.parts()) <= window
+        act(chat, source)
+
+
+@each_seed
+def test_a_request_extends_the_last_unless_that_would_pass_the_high_share(seed):
+    chat, source = new_chat(seed, keep_turns=None, context_window=1500, summarizer_model=None)
+    requests = [each for _ in range(6) for each in take_turn(chat, source)]
+    for (before, last), (after, plan) in pairwise(requests):
+        added = plan.input.history.last.total_tokens - last.input.history.last.total_tokens
+        if last.tokens + added <= last.budget.high and not last.state.trim.released:
+            assert after.extends(before)
+
+
+@each_seed
+def test_undo_restores_the_context(seed):
+    chat, source = new_chat(seed)
+    for _ in range(source.randint(1, 5)):
+        list(take_turn(chat, source))
+        act(chat, source)
+    chat.summarize()
+    before, plan = chat.context().messages, chat.next_plan()
+    if plan.lacks_summary:
+        return
+    try:
+        chat.compact(source.randrange(2))
+    except Conflict:
+        return
+    assert chat.context().messages != before
+    assert chat.undo()
+    assert chat.context().messages == before
+
+
+@each_seed
+def test_a_summary_leaves_no_gap_and_no_repeat(seed):
+    chat, source = new_chat(seed, strategy="summarize")
+    for _ in range(6):
+        list(take_turn(chat, source))
+        if not source.randrange(4):
+            with suppress(Conflict):
+                chat.compact(source.randrange(3))
+        chat.summarize()
+        context = chat.context()
+        assert context.summarized + context.turns == list(range(1, chat.turn + 1))
