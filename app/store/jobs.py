@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from app.core.history.chain import Turn
+from app.core.history.chain import Position, Turn
 from app.store import conversations
 from app.store.tables import summary_jobs
 
@@ -25,6 +25,8 @@ class Job:
     """It failed for want of a caller's credential, so a caller who brings one need not wait."""
     due_at: float
     """When the lease runs out, or the next attempt may start."""
+    position: Position
+    """Where the messages that it summarizes end."""
 
     @property
     def running(self) -> bool:

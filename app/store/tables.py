@@ -44,6 +44,10 @@ def _required(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names]
 
 
+def _zero_by_default(*names: str) -> list[Column[Any]]:
+    return [Column(name, Integer, nullable=False, server_default="0") for name in names]
+
+
 def _owner(primary_key: bool = False) -> Column[int]:
     owner = ForeignKey("conversations.pk", ondelete="CASCADE")
     return Column("conversation", BigInteger, owner, nullable=False, primary_key=primary_key)
@@ -156,6 +160,7 @@ compactions = Table(
     Column("focus", ExactText),
     Column("error", ExactText),
     *_required(Double, "created_at"),
+    *_zero_by_default("hidden_steps"),
     Index("compactions_by_conversation", "conversation"),
     sqlite_autoincrement=True,
 )
@@ -169,6 +174,7 @@ summaries = Table(
     *_required(Integer, "cleared_start", "cleared_stop", "tokens"),
     Column("compaction", BigInteger),
     *_required(ExactText, "text"),
+    *_zero_by_default("cleared_steps_start", "cleared_steps_stop"),
     Index("summaries_by_turn", "conversation", "turn"),
 )
 
@@ -182,6 +188,7 @@ summary_jobs = Table(
     Column("error", ExactText),
     *_required(Boolean, "needs_credential"),
     *_required(Double, "due_at"),
+    *_zero_by_default("position"),
 )
 
 pins = Table(
@@ -190,4 +197,5 @@ pins = Table(
     _owner(primary_key=True),
     Column("message_id", Text, primary_key=True),
     *_required(Integer, "position", "turn"),
+    Column("scope", Text, nullable=False, server_default="turn"),
 )

@@ -1,10 +1,12 @@
 """A message as the core sees it, whichever API it came in."""
 
 import re
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from app import jsontext
 from app.core.shortening import BULKY_CHARACTERS, CLEARED_TOKENS, shortened_arguments
 from app.core.tokens import MEDIA_TOKENS, MESSAGE_TOKENS, estimate
 from app.jsontext import Json
@@ -56,11 +58,15 @@ class ParsedMessage(Struct, frozen=True):
 
     @property
     def transcript(self) -> str:
-        """All that was said and done, for a summarizer, a search or a quotation."""
+        """All that was said and done, as people would read it: for a summarizer, a search or a quotation."""
+        return self.written_out(_readable)
+
+    def written_out(self, show_arguments: Callable[[str], str]) -> str:
+        """Give the text, calls, results and attachments, a line for each."""
         lines = [self.text]
         for part in self.parts:
             if part.kind == "call":
-                lines.append(f"[call {part.name}] {part.text}")
+                lines.append(f"[call {part.name}] {show_arguments(part.text)}")
             elif part.kind == "media":
                 lines.append(f"[{part.text}]")
             elif part.kind in ("result", "other"):
@@ -84,3 +90,24 @@ class ParsedMessage(Struct, frozen=True):
             part.text for part in self.parts if part.kind == "call" and len(part.text) > BULKY_CHARACTERS
         ]
         return sum([max(estimate(text) - estimate(shortened_arguments(text)), 0) for text in bulky])
+
+
+def _readable(arguments: str) -> str:
+    """Undo the escapes in a call's arguments. Those that are not JSON are plain text already."""
+    if "\\" not in arguments:
+        return arguments
+    try:
+        return _spelled(jsontext.loads(jsontext.utf8(arguments)))
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join([f'"{name}": {_spelled(item)}' for name, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_spelled, value)) + "]"
+    if isinstance(value, str):
+        # Some tools take JSON inside a string, which is then escaped twice.
+        return '"' + (_readable(value) if value.startswith(("{", "[")) else value) + '"'
+    return jsontext.dumps(value).decode()

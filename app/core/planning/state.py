@@ -41,6 +41,8 @@ class Recall(Struct, frozen=True):
     question_id: str
     """The user message that the passages were chosen for. They stay while its turn lasts."""
     passages: tuple[Passage, ...]
+    unescaped: bool = False
+    """Whether they count characters with a call's escapes undone. Those of format 0001 do not."""
 
 
 class CarriedState(Struct, frozen=True, omit_defaults=True):

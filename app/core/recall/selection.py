@@ -46,7 +46,7 @@ def recall(plan: Plan, indexed: int) -> Recalled:
     opening = zip(*history.read(start, min(start + _MOST_QUESTION_MESSAGES, len(history))), strict=True)
     asked = list(takewhile(lambda message: message[0].role == "user", opening))
     chosen = plan.state.recall
-    if not chosen or chosen.question_id != asked[-1][0].id:
+    if not chosen or not chosen.unescaped or chosen.question_id != asked[-1][0].id:
         question = "\n".join([given.parse(body).text for _, body in asked])
         terms, stored = ranking.question_terms(question), min(indexed, stop)
         postings = {term: Postings({}, 0) for term in terms}
@@ -54,7 +54,9 @@ def recall(plan: Plan, indexed: int) -> Recalled:
             postings = given.storage.postings(terms, stored, cleared)
         for meta, text in read(range(stored, stop)):
             _add_unindexed(postings, meta, text)
-        chosen = Recall(asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read))
+        chosen = Recall(
+            asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read), True
+        )
 
     allowed = {
         candidate.meta.id: candidate for candidate in read(passage.position for passage in chosen.passages)
@@ -65,8 +67,8 @@ def recall(plan: Plan, indexed: int) -> Recalled:
         for passage in passages
     )
     if not passages or estimate(quotation) > _room_left(plan):
-        return Recalled(Recall(chosen.question_id, ()))
-    return Recalled(Recall(chosen.question_id, passages), quotation)
+        return Recalled(Recall(chosen.question_id, (), True))
+    return Recalled(Recall(chosen.question_id, passages, True), quotation)
 
 
 def _room(plan: Plan) -> float:

@@ -5,7 +5,7 @@ from app.core.history.message import ParsedMessage
 from app.core.planning import planner
 from app.core.planning.layout import shortening_of
 from app.core.planning.plan import Plan
-from app.core.planning.state import Passage
+from app.core.planning.state import Passage, Recall
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect
 from app.dialects.rendering import shortened
@@ -98,20 +98,19 @@ def _recalled(
 ) -> dict[str, list[views.Recalled]]:
     """Give, by reply, the passages that were quoted for it."""
     replies = [row.meta.position for row in rows if row.meta.role == "assistant"]
-    passages: dict[str, tuple[Passage, ...]] = {}
-    for exchange in exchanges.at(connection, pk, replies):
-        recall = exchange.stats.state.recall
-        passages[exchange.anchor.id] = recall.passages if recall else ()
-    read = plan.input.parse
-    quoted = plan.input.history.pick({passage.position for each in passages.values() for passage in each})
-    texts = {meta.id: (meta, read(body).transcript) for meta, body in quoted}
+    recalls = {each.anchor.id: each.stats.state.recall for each in exchanges.at(connection, pk, replies)}
+    positions = {passage.position for recall in recalls.values() if recall for passage in recall.passages}
+    quoted = {meta.id: (meta, plan.input.parse(body)) for meta, body in plan.input.history.pick(positions)}
 
-    def view(passage: Passage) -> views.Recalled:
-        meta, text = texts[passage.message_id]
+    def view(recall: Recall, passage: Passage) -> views.Recalled:
+        meta, message = quoted[passage.message_id]
+        text = message.transcript if recall.unescaped else message.written_out(str)
         return views.Recalled(
             meta.id, meta.position, meta.turn, meta.role, text[passage.start : passage.stop]
         )
 
     return {
-        reply: [view(each) for each in found if each.message_id in texts] for reply, found in passages.items()
+        reply: [view(recall, each) for each in recall.passages if each.message_id in quoted]
+        for reply, recall in recalls.items()
+        if recall
     }

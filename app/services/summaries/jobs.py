@@ -61,6 +61,7 @@ def claim(
         error=last.error if last else None,
         needs_credential=False,
         due_at=now + settings.summary_lease,
+        position=task.anchor.position,
     )
     jobs.put(connection, job)
     return Claim(job, task)
