@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from app import logs
 from app.api import description, errors
 from app.api.gate import Gate
-from app.api.routes import compactions, console, conversations, operation, policies, proxy, scopes
+from app.api.routes import compactions, console, conversations, mcp, operation, policies, proxy, scopes
 from app.services.runtime import Runtime
 from app.settings import Settings, load_settings
 
@@ -45,8 +45,9 @@ def create_app(settings: Settings) -> ASGIApp:
         yield {"runtime": runtime}
         await runtime.close()
 
-    # The proxy's routes come before FastAPI, whose layers they would pay for and not use.
-    return Gate(Router(proxy.routes, default=rest_api(), redirect_slashes=False, lifespan=lifespan))
+    # These routes come before FastAPI, whose layers they would pay for and not use.
+    routes = [*proxy.routes, *mcp.routes]
+    return Gate(Router(routes, default=rest_api(), redirect_slashes=False, lifespan=lifespan))
 
 
 def from_environment() -> ASGIApp:

@@ -9,6 +9,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Select,
     Text,
     bindparam,
     cast,
@@ -86,15 +87,33 @@ def conditions(
     ]
 
 
+def newest_matches(
+    connection: Connection, chosen: Select[Any], terms: Sequence[str], conversations: Sequence[int] | None
+) -> Select[Any]:
+    """Narrow a query to the messages that hold all the terms, newest first, in any conversation or these."""
+    dialect = connection.dialect.name
+    query = _all_of(dialect, terms)
+    if conversations:
+        either, both = (" | ", " & ") if dialect == "postgresql" else (" OR ", " AND ")
+        scopes = either.join([_all_of(dialect, [_scope(each)]) for each in conversations])
+        query = f"({scopes}){both}({query})"
+    if dialect == "postgresql":
+        _avoid_table_scans(connection)
+        # The addition keeps the planner from walking the primary key in the hope of early matches.
+        return chosen.where(_matching(dialect, bindparam("terms", query))).order_by(
+            (messages.c.pk + 0).desc()
+        )
+    chosen = chosen.join(_fts, messages.c.pk == _fts.c.rowid)
+    return chosen.where(_fts_match(bindparam("terms", query))).order_by(_fts.c.rowid.desc())
+
+
 def postings(
     connection: Connection, conversation: int, terms: Sequence[str], stop: int, cleared: range
 ) -> dict[str, Postings]:
     """Find, for each term, the main branch's messages that hold it, before `stop` and in no cleared turn."""
     workload.spend()
     dialect = connection.dialect.name
-    if dialect == "postgresql":
-        # Under a LIMIT, the planner would bet on finding enough rows early in a table scan.
-        connection.execute(text("SET LOCAL enable_seqscan = off"))
+    _avoid_table_scans(connection)
     limit = max(_MOST_POSTINGS // len(terms), 150)
     queries = {f"term_{at}": _all_of(dialect, [_scope(conversation), term]) for at, term in enumerate(terms)}
     bounds = {"stop": stop, "cleared_start": cleared.start, "cleared_stop": cleared.stop, "limit": limit}
@@ -127,6 +146,12 @@ def _postings(dialect: str, terms: int) -> Executable:
         ).scalar_subquery()
 
     return select(*[listed(bindparam(f"term_{at}")) for at in range(terms)])
+
+
+def _avoid_table_scans(connection: Connection) -> None:
+    """Under a LIMIT, PostgreSQL's planner would bet on finding enough rows early in a table scan."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SET LOCAL enable_seqscan = off"))
 
 
 def _matching(dialect: str, terms: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -10,13 +10,15 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from app.core.history.chain import MessageMeta
 from app.core.planning.state import Passage
 from app.core.recall.terms import content_terms
 from app.core.storage import Postings
 from app.core.tokens import characters_within, estimate
+
+Key = TypeVar("Key")
 
 FRAME_TOKENS = 50
 _LABEL_TOKENS = 8
@@ -51,11 +53,7 @@ def choose(
 
     `searched` is how many messages the postings come from. `read` omits those that may not be used.
     """
-    weights = {
-        term: math.log(1 + (max(searched - found.total, 0) + 0.5) / (found.total + 0.5))
-        for term, found in postings.items()
-        if found.total
-    }
+    weights = {term: rarity(found.total, searched) for term, found in postings.items() if found.total}
     matched: dict[int, float] = defaultdict(float)
     sizes: dict[int, int] = {}
     for term, weight in weights.items():
@@ -65,7 +63,7 @@ def choose(
     if not matched:
         return ()
     usual = sum(sizes.values()) / len(sizes)
-    scores = _damped(matched, sizes, usual)
+    scores = damped(matched, sizes, usual)
 
     candidates: dict[int, Candidate] = {
         each.meta.position: each for each in read(_shortlist(scores, sizes, room))
@@ -74,8 +72,8 @@ def choose(
     for position, (_, text) in candidates.items():
         sizes[position] = estimate(text) + _LABEL_TOKENS
         unseen = [term for term in sampled if position not in postings[term].sizes]
-        matched[position] += sum([weights[term] for term in _likely_in(text, unseen)])
-    scores |= _damped({position: matched[position] for position in candidates}, sizes, usual)
+        matched[position] += sum([weights[term] for term in likely_in(text, unseen)])
+    scores |= damped({position: matched[position] for position in candidates}, sizes, usual)
     worth = _worth(candidates, scores, sizes)
 
     passages, left = [], room
@@ -83,7 +81,7 @@ def choose(
         meta, text = candidates[position]
         start, stop = 0, len(text)
         if sizes[position] > room / 2 and (sizes[position] > left or len(candidates) > 3):
-            start, stop = _best_passage(text, weights, min(room / 4, left - _LABEL_TOKENS))
+            start, stop = best_passage(text, weights, min(room / 4, left - _LABEL_TOKENS))
         size = estimate(text[start:stop]) + _LABEL_TOKENS
         if worth[position] > 0 and start < stop and size <= left:
             passages.append(Passage(meta.id, meta.position, start, stop))
@@ -91,9 +89,15 @@ def choose(
     return tuple(sorted(passages, key=lambda passage: passage.position))
 
 
-def _damped(matched: Mapping[int, float], sizes: Mapping[int, int], usual: float) -> dict[int, float]:
+def rarity(holders: float, searched: int) -> float:
+    """Weigh a term by how few of the searched messages hold it."""
+    return math.log(1 + (max(searched - holders, 0) + 0.5) / (holders + 0.5))
+
+
+def damped(matched: Mapping[Key, float], sizes: Mapping[Key, int], usual: float) -> dict[Key, float]:
+    """Score messages by the weight of the terms that they hold, and by their size against the usual."""
     flat, slope = 1 + _K1 * (1 - _B), _K1 * _B / usual
-    return {position: weight / (flat + slope * sizes[position]) for position, weight in matched.items()}
+    return {key: weight / (flat + slope * sizes[key]) for key, weight in matched.items()}
 
 
 def _shortlist(scores: Mapping[int, float], sizes: Mapping[int, int], room: float) -> set[int]:
@@ -123,20 +127,20 @@ def _worth(
     }
 
 
-def _likely_in(text: str, terms: Iterable[str]) -> list[str]:
+def likely_in(text: str, terms: Iterable[str]) -> list[str]:
     """Find the terms in a text without stemming it: a stem is nearly always the start of its word."""
     folded = text.casefold()
     return [term for term in terms if term[: max(len(term) - 1, 4)] in folded]
 
 
-def _best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tuple[int, int]:
+def best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tuple[int, int]:
     """Find the best of overlapping stretches of that size, or an empty one if none matches."""
     length = characters_within(text, tokens * 0.9)
     if length < 40:
         return 0, 0
 
     def promise(at: int) -> float:
-        return sum([weights[term] for term in _likely_in(text[at : at + length], weights)])
+        return sum([weights[term] for term in likely_in(text[at : at + length], weights)])
 
     def merit(at: int) -> float:
         counts = Counter(content_terms(text[at : at + length]))

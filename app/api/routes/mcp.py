@@ -1,0 +1,67 @@
+"""The MCP routes. They settle the caller's reach, and hand the request to the SDK."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from starlette.requests import Request
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
+
+from app.core.reach import Reach
+from app.errors import Invalid, WrongMethod
+from app.names import DEFAULT, checked_name
+from app.services.access import Caller
+
+_Serve = Callable[[Scope, Receive, Send], Awaitable[None]]
+_LONGEST_PROJECT = 1000
+
+
+class _Endpoint:
+    def __init__(self) -> None:
+        self._serve: _Serve | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state = scope["state"]
+        state["route"] = "/mcp"
+        state["reach"] = _reach_of(Request(scope))
+        if scope["method"] != "POST":
+            state["reply_headers"][b"allow"] = b"POST"
+            raise WrongMethod("This route takes POST. It keeps no session, and has no stream to open.")
+        self._serve = self._serve or await asyncio.to_thread(_load)
+        unread = [{"type": "http.request", "body": state.pop("body")}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self._serve(scope, receive_again, send)
+
+
+def _load() -> _Serve:
+    """Import the SDK, which would slow every start, and stall the event loop if it were done there."""
+    from app.api.mcp_tools import serve
+
+    return serve
+
+
+def _reach_of(request: Request) -> Reach:
+    """Read the scope as the proxy does, except that naming no agent means all that the key allows."""
+    caller: Caller = request.state.caller
+
+    def name(path_param: str, header: str) -> str | None:
+        if path_param in request.path_params:
+            return checked_name(request.path_params[path_param], path_param)
+        return checked_name(request.headers[header], header) if header in request.headers else None
+
+    workspace = name("workspace", "X-Workspace") or caller.workspace or DEFAULT
+    agent = name("agent", "X-Agent") or caller.agent
+    caller.require_workspace(workspace)
+    if agent:
+        caller.require_agent(agent)
+    project = request.query_params.get("project")
+    if project is not None and not (0 < len(project) <= _LONGEST_PROJECT and project.isprintable()):
+        raise Invalid("project", f"must be 1 to {_LONGEST_PROJECT} printable characters")
+    return Reach(workspace, agent, project)
+
+
+_ENDPOINT = _Endpoint()
+routes = [Route(path, _ENDPOINT) for path in ("/mcp", "/w/{workspace}/a/{agent}/mcp")]

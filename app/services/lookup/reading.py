@@ -1,0 +1,73 @@
+"""Reading the text behind a ref, a page at a time.
+
+An offset is a character's place in its message, times the run's length, plus that message's place in the run.
+So a page is found without reading those before it, and in a single message an offset counts characters.
+"""
+
+from collections.abc import Iterator
+
+from app import workload
+from app.core.history.branch import History
+from app.core.history.chain import MessageMeta
+from app.core.reach import Reach
+from app.core.refs import ref_to
+from app.dialects import DIALECTS
+from app.errors import Invalid
+from app.jsontext import Encoded
+from app.services.lookup.quoting import quoted
+from app.services.lookup.served import Run, resolve
+from app.services.runtime import Runtime
+from app.store import messages
+from app.store.db.database import Connection
+
+_PAGE_CHARACTERS = 8000
+_LABEL_CHARACTERS = 40
+_MOST_MESSAGES = 512
+_BATCH = 16
+
+
+async def read(runtime: Runtime, reach: Reach, ref: str, offset: int) -> str:
+    """Give one page, under a heading that says how to get the next."""
+
+    def work(connection: Connection) -> str:
+        workload.spend()
+        run = resolve(connection, reach, ref)
+        quotes, following = _page(connection, run, offset)
+        ref_text = ref_to(run.last.id, run.length)
+        heading = f"Quoted from conversation {run.conversation.id}, {ref_text}. " + (
+            "This is the last page."
+            if following is None
+            else f"For the next page, call read_history with this ref and offset {following}."
+        )
+        return "\n\n".join([heading, *quotes])
+
+    return await runtime.transactions.read(work)
+
+
+def _page(connection: Connection, run: Run, offset: int) -> tuple[list[str], int | None]:
+    """Quote the messages from an offset on, and give the offset of the next page if there is one."""
+    history = messages.history_through(connection, run.conversation.pk, run.last.id)
+    parse, first = DIALECTS[run.conversation.api].parse_encoded, len(history) - run.length
+    character, index = divmod(offset, run.length)
+    stop = min(first + index + _MOST_MESSAGES, len(history))
+    quotes: list[str] = []
+    room = _PAGE_CHARACTERS
+    for meta, body in _in_batches(history, first + index, stop):
+        text = parse(body).transcript if run.served(meta) else ""
+        if character and character >= len(text):
+            raise Invalid("offset", "is past the end of the text; leave it out, or copy it from a page")
+        if quotes and len(text) > room:
+            return quotes, meta.position - first
+        if text:
+            end = min(character + room, len(text))
+            part = f", characters {character} to {end} of {len(text)}" if end - character < len(text) else ""
+            quotes.append(quoted(f"turn {meta.turn}, {meta.role}{part}", text[character:end]))
+            if end < len(text):
+                return quotes, end * run.length + meta.position - first
+            room, character = room - (end - character) - _LABEL_CHARACTERS, 0
+    return quotes, stop - first if stop < len(history) else None
+
+
+def _in_batches(history: History, start: int, stop: int) -> Iterator[tuple[MessageMeta, Encoded]]:
+    for at in range(start, stop, _BATCH):
+        yield from zip(*history.read(at, min(at + _BATCH, stop)), strict=True)

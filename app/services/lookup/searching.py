@@ -1,0 +1,150 @@
+"""Searching the conversations in a reach for the passages that best match a query."""
+
+import time
+from typing import NamedTuple
+
+from app import workload
+from app.core.history.chain import MessageMeta
+from app.core.history.message import ParsedMessage
+from app.core.reach import Reach
+from app.core.recall import ranking
+from app.core.recall.scores import Scores, query_terms
+from app.core.refs import ref_to
+from app.core.tokens import estimate
+from app.dialects import DIALECTS
+from app.names import is_name
+from app.services.lookup.quoting import quoted
+from app.services.lookup.served import Served, resolve, served_in
+from app.services.runtime import Runtime
+from app.store import conversations, lookup, messages
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+from app.store.lookup import Extent
+
+_PASSAGES = 8
+_PASSAGE_TOKENS = 250
+_PASSAGE_CHARACTERS = 1200
+_SHORTLIST = 24
+_MATCHES_PER_TERM = 400
+# For asking the index, and again for reading what it found.
+_STAGE_SECONDS = 2
+_HEADING = "Passages quoted from stored history, best first. read_history gives the whole message of a ref."
+_NOTHING = "No passage matches. Search matches words, not meanings, so try others that the text may hold."
+_HURRIED = "The search ran out of time and may have missed some. Name a conversation, or use fewer words."
+
+
+class _Hit(NamedTuple):
+    conversation_id: str
+    meta: MessageMeta
+    text: str
+
+
+async def search(runtime: Runtime, reach: Reach, query: str, conversation: str | None) -> str:
+    """Give the best passages, from one conversation if it is named by its id or by a ref."""
+
+    def work(connection: Connection) -> str:
+        workload.spend()
+        only = _conversation(connection, reach, conversation) if conversation else None
+        return _Search(connection, lookup.extent(connection, reach, only)).answer(query_terms(query))
+
+    return await runtime.transactions.read(work)
+
+
+def _conversation(connection: Connection, reach: Reach, id_or_ref: str) -> int:
+    named = lookup.named(connection, reach, id_or_ref) if is_name(id_or_ref) else None
+    return named or resolve(connection, reach, id_or_ref).conversation.pk
+
+
+class _Search:
+    """Ranks messages by the index alone, then reads the best and ranks those again."""
+
+    def __init__(self, connection: Connection, extent: Extent) -> None:
+        self._connection = connection
+        self._extent = extent
+        self._scores = Scores(extent.messages)
+        self._copies: dict[str, dict[int, MessageMeta]] = {}
+        self._conversations: dict[int, tuple[ConversationRecord, Served]] = {}
+        self._hurried = False
+
+    def answer(self, terms: list[str]) -> str:
+        self._ask_index(terms)
+        hits = self._read_best()
+        best = [hits[message_id] for message_id in self._scores.best_first() if message_id in hits]
+        passages = [self._passage(hit) for hit in best[:_PASSAGES]]
+        heading = _HEADING if passages else _NOTHING
+        return "\n\n".join([f"{heading} {_HURRIED}" if self._hurried else heading, *passages])
+
+    def _ask_index(self, terms: list[str]) -> None:
+        deadline, common = time.monotonic() + _STAGE_SECONDS, []
+        for term in terms:
+            if self._past(deadline):
+                return
+            if count := self._collect([term]):
+                self._scores.weigh(term, count, sampled=count == _MATCHES_PER_TERM)
+            if count == _MATCHES_PER_TERM:
+                common.append(term)
+        # An old message may hold all the common terms together, and be among the newest for none.
+        if len(common) > 1:
+            self._collect(common)
+
+    def _collect(self, terms: list[str]) -> int:
+        found = lookup.holding(self._connection, self._extent, terms, _MATCHES_PER_TERM)
+        self._scores.add(terms, [meta for _, meta in found])
+        for pk, meta in found:
+            self._copies.setdefault(meta.id, {})[pk] = meta
+        return len(found)
+
+    def _read_best(self) -> dict[str, _Hit]:
+        deadline, hits = time.monotonic() + _STAGE_SECONDS, dict[str, _Hit]()
+        for message_id in self._scores.best_first():
+            if len(hits) == _SHORTLIST or self._past(deadline):
+                break
+            if hit := self._read(message_id):
+                hits[message_id] = hit
+                self._scores.add_text(message_id, hit.text)
+        return hits
+
+    def _read(self, message_id: str) -> _Hit | None:
+        """Read a message from the first conversation that serves it."""
+        for pk, meta in self._copies[message_id].items():
+            conversation, served = self._open(pk)
+            if served(meta) and (row := messages.by_id(self._connection, pk, message_id)):
+                message = DIALECTS[conversation.api].parse_encoded(row.body)
+                return None if _is_a_search(message) else _Hit(conversation.id, meta, message.transcript)
+        return None
+
+    def _open(self, pk: int) -> tuple[ConversationRecord, Served]:
+        if pk not in self._conversations:
+            conversation = conversations.by_pk(self._connection, pk)
+            assert conversation, "the same snapshot has just found its messages"
+            self._conversations[pk] = conversation, served_in(self._connection, conversation)
+        return self._conversations[pk]
+
+    def _passage(self, hit: _Hit) -> str:
+        conversation_id, meta, text = hit
+        start, stop = 0, len(text)
+        if len(text) > _PASSAGE_CHARACTERS or estimate(text) > _PASSAGE_TOKENS:
+            tokens = min(_PASSAGE_TOKENS, estimate(text) * _PASSAGE_CHARACTERS / len(text))
+            start, stop = ranking.best_passage(text, self._scores.weights, tokens)
+            stop = stop or min(_PASSAGE_CHARACTERS, len(text))
+        label = f"turn {meta.turn}, {meta.role}, conversation {conversation_id}, {ref_to(meta.id)}"
+        part = f", characters {start} to {stop} of {len(text)}" if stop - start < len(text) else ""
+        return quoted(label + part, text[start:stop])
+
+    def _past(self, deadline: float) -> bool:
+        late = time.monotonic() > deadline
+        self._hurried |= late
+        return late
+
+
+def _is_a_search(message: ParsedMessage) -> bool:
+    """Tell whether it is only a call of this search, or its result. Both are stored, and would rank first."""
+    calls = [part.name or "" for part in message.parts if part.kind == "call"]
+    results = [part.text for part in message.parts if part.kind == "result"]
+    return (
+        bool(calls or results)
+        and not message.text
+        # Clients put the server's name before a tool's, and some put a line of their own before its result.
+        and all(name.endswith("search_history") for name in calls)
+        and all(_HEADING in text[: 3 * len(_HEADING)] for text in results)
+    )
