@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, false, func, select
+from sqlalchemy import ColumnElement, Connection, and_, exists, false, func, select, true
 
 from app import workload
 from app.core.history.chain import MessageMeta
@@ -12,7 +12,6 @@ from app.store import search
 from app.store.tables import conversations, messages
 
 _c, _m = conversations.c, messages.c
-_JOINED = messages.join(conversations, _c.pk == _m.conversation)
 _META = [_m[name] for name in MessageMeta.__struct_fields__]
 _MOST_HOLDERS = 32
 _FEW_CONVERSATIONS = 32
@@ -56,7 +55,7 @@ def holders(connection: Connection, reach: Reach, id_prefix: str) -> list[tuple[
     workload.spend()
     chosen = (
         select(_c.pk, _m.id)
-        .select_from(_JOINED)
+        .join_from(messages, conversations, _c.pk == _m.conversation)
         # Ids are hexadecimal. Unlike LIKE, a range can use the index on both databases.
         .where(_m.id >= id_prefix, _m.id < id_prefix + "g", _within(reach, by_workspace=False))
         .order_by(_m.on_main.desc(), _c.updated_at.desc(), _c.pk.desc())
@@ -80,10 +79,8 @@ def holding(connection: Connection, searched: Extent, terms: Sequence[str], limi
     workload.spend()
     if searched.conversations == []:
         return []
-    chosen = (
-        select(_m.conversation, *_META)
-        .select_from(_JOINED)
-        .where(_m.on_main, _within(searched.reach, by_workspace=False))
-    )
+    # Unlike a join, this leaves the planner one way in: the index of terms, asked once.
+    reached = exists().where(_c.pk == _m.conversation, _within(searched.reach, by_workspace=False))
+    chosen = select(_m.conversation, *_META).where(_m.on_main, reached.is_(true()))
     chosen = search.newest_matches(connection, chosen, terms, searched.conversations).limit(limit)
     return [Found(row[0], MessageMeta(*row[1:])) for row in connection.execute(chosen)]

@@ -35,9 +35,9 @@ def quotes(result):
 
 
 class Tools:
-    """`mode` is the SDK's: `auto` speaks the newest protocol, and `legacy` starts with a handshake."""
+    """`mode` is the SDK's: `auto` asks for the server's versions, and `legacy` starts with a handshake."""
 
-    def __init__(self, server, path="/mcp", headers=None, mode="auto"):
+    def __init__(self, server, path="/mcp", headers=None, mode="2026-07-28"):
         self.url, self.headers, self.mode = server.url + path, headers, mode
 
     def listed(self):
@@ -76,7 +76,11 @@ class Tools:
         async def connected():
             async with (
                 httpx2.AsyncClient(headers=self.headers, trust_env=False, verify=False, timeout=60) as http,
-                Client(streamable_http_client(self.url, http_client=http), mode=self.mode) as client,
+                Client(
+                    streamable_http_client(self.url, http_client=http),
+                    mode=self.mode,
+                    validate_tool_results=False,
+                ) as client,
             ):
                 return await use(client)
 
