@@ -12,7 +12,18 @@ from starlette.types import ASGIApp
 from app import logs
 from app.api import description, errors
 from app.api.gate import Gate
-from app.api.routes import compactions, console, conversations, mcp, operation, policies, proxy, scopes
+from app.api.routes import (
+    compactions,
+    console,
+    conversations,
+    mcp,
+    money,
+    operation,
+    policies,
+    proxy,
+    reading,
+    scopes,
+)
 from app.services.runtime import Runtime
 from app.settings import Settings, load_settings
 
@@ -31,7 +42,7 @@ def rest_api() -> FastAPI:
         redirect_slashes=False,
         redoc_url=None,
     )
-    for module in (scopes, policies, conversations, compactions, operation):
+    for module in (scopes, policies, conversations, compactions, money, reading, operation):
         app.include_router(module.router, responses=description.ERRORS)
     description.complete(app)
     return app

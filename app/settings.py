@@ -12,9 +12,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.core.history.message import Api
+from app.core.policy import PolicyPatch
+from app.core.prices import Price
+from app.errors import Invalid
 
 ENV_FILE = Path(".env")
 PREFIX = "CUTLINE_"
+_OF_OTHER_COMMANDS = ("url", "key")
 
 
 class StartupError(Exception):
@@ -40,6 +44,14 @@ def _key(value: str) -> str:
     if not re.fullmatch(r"[!-~]+", value):
         raise ValueError("must be printable ASCII with no spaces or typographic quotes")
     return value
+
+
+def _consistent(policy: PolicyPatch) -> PolicyPatch:
+    try:
+        policy.layer()
+    except Invalid as error:
+        raise ValueError(error.message) from None
+    return policy
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
@@ -84,6 +96,9 @@ class Settings(BaseSettings):
     database_timeout: Seconds = 5
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
+    policy: Annotated[Json[PolicyPatch], AfterValidator(_consistent), NoDecode] = Field("{}")  # type: ignore[assignment]
+    prices: Annotated[Json[dict[str, Price]], NoDecode] = Field("{}")  # type: ignore[arg-type]
+
     max_body_bytes: int = Field(64 * 1024 * 1024, ge=1024)
     max_messages: int = Field(200_000, ge=1)
 
@@ -117,7 +132,7 @@ def _check_env_file() -> None:
             lines = list(parse_stream(file))
     except (OSError, UnicodeError) as error:
         raise StartupError(f"{ENV_FILE} cannot be read as UTF-8 text: {error}") from None
-    known = {PREFIX + name.upper() for name in Settings.model_fields}
+    known = {PREFIX + name.upper() for name in (*Settings.model_fields, *_OF_OTHER_COMMANDS)}
     defined = set(os.environ)
     for line in lines:
         text = line.original.string

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from app.core.history.message import Api
 from app.core.policy import Count
 from app.names import LONGEST_NAME, NAME_PATTERN
-from app.views import Message
+from app.views.common import Message
 
 _LONGEST_TEXT = 100_000
 
@@ -26,10 +26,6 @@ OptionalText = Annotated[str, AfterValidator(lambda text: _words(text) if text.s
 
 class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
-
-
-class KeyRequest(Body):
-    agent: Name | None = Field(None, description="Null: a key for the whole workspace.")
 
 
 class ConversationImport(Body):

@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import FastAPI
 
 from app.api.bodies import Body, ConversationImport
-from app.api.routes.policies import PolicyPatch
+from app.core.policy import PolicyPatch
 from app.jsontext import Json
 from app.names import LONGEST_NAME, NAME_PATTERN
-from app.views import ErrorEnvelope
+from app.views.common import ErrorEnvelope
 
 INTRODUCTION = (
     "Cutline stands between an LLM client and an LLM API. It stores each conversation whole, sends the model "

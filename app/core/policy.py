@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 import xxhash
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.errors import Invalid
+
 Strategy = Literal["drop", "keep_opening", "summarize"]
 Level = Literal["global", "workspace", "agent", "conversation"]
 Source = Literal["default", "global", "workspace", "agent", "conversation"]
@@ -72,9 +74,20 @@ class Policy(BaseModel):
         return self.opening_turns if self.strategy == "keep_opening" else 0
 
 
-def resolve(layers: Layers) -> Policy:
-    """Give each field the value of the narrowest level that sets it."""
-    values = {name: value for layer in layers.values() for name, value in layer.items()}
+class PolicyPatch(Policy):
+    """The fields to set at this level. Those left out stay as they are, and null is a value."""
+
+    def layer(self) -> dict[str, Any]:
+        """Give the fields that are set. Raises Invalid if they contradict each other."""
+        fields = self.model_dump(exclude_unset=True)
+        if fields.keys() >= {"compact_at", "compact_to"} and self.compact_to >= self.compact_at:
+            raise Invalid("compact_to", "must be below compact_at")
+        return fields
+
+
+def resolve(layers: Layers, defaults: Mapping[str, Any]) -> Policy:
+    """Give each field the value of the narrowest level that sets it, or else its default."""
+    values = {name: value for layer in (defaults, *layers.values()) for name, value in layer.items()}
     policy = Policy.model_construct(**values)
     if policy.compact_to >= policy.compact_at:
         return policy.model_copy(update={"compact_to": policy.compact_at / 2})

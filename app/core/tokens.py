@@ -36,12 +36,15 @@ def characters_within(text: str, tokens: float) -> int:
     return int(len(text) * max(tokens, 0) / max(estimate(text), 1))
 
 
-class ReportedUsage(Struct, frozen=True):
-    """What an upstream reported for one call. The prompt includes its cached tokens."""
+class ReportedUsage(Struct, frozen=True, omit_defaults=True):
+    """What an upstream reported for one call. The prompt includes the cache's reads and writes."""
 
     prompt: int | None = None
     completion: int | None = None
     cached: int | None = None
+    cache_write: int | None = None
+    cache_write_hour: int | None = None
+    """The part of `cache_write` that is kept for an hour, which costs more."""
 
 
 class Calibration(Struct, frozen=True):

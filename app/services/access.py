@@ -2,20 +2,15 @@
 
 import hashlib
 import hmac
-import secrets
-import time
 from dataclasses import dataclass
 
 from cachetools import TTLCache
 
-from app import views
 from app.errors import Forbidden, NotFound, Unauthorized
-from app.services.pages import Page, moment
 from app.services.transactions import UnitOfWork
-from app.store import conversations, keys, scopes
+from app.store import conversations, keys
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.store.keys import KeyRecord
 
 # A revoked key works for this long on the replicas that have just seen it.
 _REMEMBERED_SECONDS = 2
@@ -27,6 +22,7 @@ class Caller:
 
     workspace: str | None = None
     agent: str | None = None
+    key_id: str | None = None
 
     def require_admin(self) -> None:
         if self.workspace:
@@ -76,7 +72,7 @@ class Keys:
         for key in offered:
             if hmac.compare_digest(key, self._admin_key):
                 return Caller()
-            if caller := await self._holder(_digest(key)):
+            if caller := await self._holder(digest_of_key(key)):
                 return caller
         if offered:
             raise Unauthorized("This is not a Cutline key, or it has been revoked.")
@@ -87,38 +83,14 @@ class Keys:
         if not caller:
             record = await self._transactions.read(lambda connection: keys.by_digest(connection, digest))
             if record:
-                caller = self._callers[digest] = Caller(record.workspace, record.agent)
+                caller = self._callers[digest] = Caller(record.workspace, record.agent, record.id)
         return caller
 
-    async def issue(self, workspace: str, agent: str | None) -> views.NewKey:
-        key = f"cutline-{secrets.token_urlsafe(32)}"
-        # The id starts with the time, so that a list in order of id is in order of age.
-        key_id = f"key_{time.time_ns() // 1000:x}{secrets.token_hex(4)}"
-        record = KeyRecord(key_id, _digest(key.encode()), workspace, key[-4:], agent, time.time())
-
-        def add(connection: Connection) -> None:
-            scopes.ensure(connection, workspace, agent or "")
-            keys.add(connection, record)
-
-        await self._transactions.write(add)
-        return views.NewKey(**vars(_view(record)), key=key)
-
-    async def page_of(self, workspace: str, page: Page) -> views.KeyList:
-        found = await self._transactions.read(
-            lambda connection: keys.in_workspace(connection, workspace, page.name(), page.limit + 1)
-        )
-        return views.KeyList(*page.cut([_view(record) for record in found], lambda key: key.id))
-
-    async def revoke(self, workspace: str, key_id: str) -> None:
-        if not await self._transactions.write(lambda connection: keys.remove(connection, workspace, key_id)):
-            raise NotFound(f"The workspace {workspace} has no key {key_id}.", code="key_not_found")
+    def forget(self) -> None:
+        """Have every key checked again, as after one is revoked."""
         self._callers.clear()
 
 
-def _digest(key: bytes) -> str:
+def digest_of_key(key: bytes) -> str:
     """Hash a key. It is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(key).hexdigest()
-
-
-def _view(record: KeyRecord) -> views.Key:
-    return views.Key(record.id, record.workspace, record.agent, record.hint, moment(record.created_at))

@@ -25,33 +25,33 @@ class ScopeRef:
 Target = ScopeRef | ConversationRef
 
 
-@lru_cache(maxsize=1024)
-def _resolved(*encoded: bytes) -> Policy:
-    return resolve(_layers(*encoded))
-
-
-def in_force(connection: Connection, workspace: str, agent: str, own: bytes) -> Policy:
-    """Resolve a conversation's policy.
+class Policies:
+    """Resolves policies over this service's defaults.
 
     The layers are read for every request, so a change on any replica applies to the next.
     """
-    return _resolved(*scopes.cascade(connection, workspace, agent), own)
 
+    def __init__(self, defaults: Json) -> None:
+        self._resolved = lru_cache(maxsize=1024)(lambda *encoded: resolve(_layers(*encoded), defaults))
 
-def show(connection: Connection, target: Target) -> Json:
-    """Give each field's value at a level, and where it comes from."""
-    encoded: tuple[bytes, ...]
-    if isinstance(target, ConversationRef):
-        conversation = target.find(connection)
-        encoded = (*scopes.cascade(connection, target.workspace, conversation.agent), conversation.policy)
-    else:
-        depth = 1 + bool(target.workspace) + bool(target.agent)
-        encoded = scopes.cascade(connection, target.workspace, target.agent)[:depth]
-    layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
-    return {
-        name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
-        for name, value in _resolved(*encoded).model_dump().items()
-    }
+    def in_force(self, connection: Connection, workspace: str, agent: str, own: bytes) -> Policy:
+        """Resolve a conversation's policy."""
+        return self._resolved(*scopes.cascade(connection, workspace, agent), own)
+
+    def show(self, connection: Connection, target: Target) -> Json:
+        """Give each field's value at a level, and where it comes from."""
+        encoded: tuple[bytes, ...]
+        if isinstance(target, ConversationRef):
+            conversation = target.find(connection)
+            encoded = (*scopes.cascade(connection, target.workspace, conversation.agent), conversation.policy)
+        else:
+            depth = 1 + bool(target.workspace) + bool(target.agent)
+            encoded = scopes.cascade(connection, target.workspace, target.agent)[:depth]
+        layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
+        return {
+            name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
+            for name, value in self._resolved(*encoded).model_dump().items()
+        }
 
 
 def _layers(*encoded: bytes) -> Layers:

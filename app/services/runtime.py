@@ -10,6 +10,8 @@ from app.logs import log
 from app.services import drafts
 from app.services.access import Keys
 from app.services.background import Background, report
+from app.services.policies import Policies
+from app.services.snapshots import Snapshots
 from app.services.summaries.summarizer import Summarizer
 from app.services.summaries.worker import SummaryWorker
 from app.services.transactions import UnitOfWork
@@ -32,8 +34,10 @@ class Runtime:
         self._background = background = Background()
         self.keys = Keys(transactions, settings.admin_key)
         self.windows = Windows(transactions, self.upstreams, background)
+        self.policies = Policies(settings.policy.layer())
+        self.snapshots = Snapshots(self.windows, self.policies)
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
-        self.summaries = SummaryWorker(settings, transactions, self.windows, self.summarizer, background)
+        self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
         self.in_flight: dict[int, str] = {}
         # The models that have refused a change of Cutline's own, which it then stops making.
         self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)

@@ -14,7 +14,7 @@ from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.window import Window
 from app.dialects import DIALECTS
-from app.services import policies
+from app.services.policies import Policies
 from app.services.windows import Windows
 from app.store import cuts, exchanges, jobs, messages, pins
 from app.store.conversations import ConversationRecord
@@ -92,13 +92,29 @@ def main_history(connection: Connection, conversation: ConversationRecord) -> Hi
     return messages.history_through(connection, conversation.pk, conversation.head_id)
 
 
-def between_requests(
-    connection: Connection, windows: Windows, conversation: ConversationRecord, main: History | None = None
-) -> ConversationSnapshot:
-    """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
-    history = main or main_history(connection, conversation)
-    policy = policies.in_force(connection, conversation.workspace, conversation.agent, conversation.policy)
-    latest = exchanges.decode(conversation.latest)
-    return load_snapshot(
-        connection, windows, conversation.api, history, history.next_turn, conversation, policy, latest
-    )
+class Snapshots:
+    """Loads conversations outside any request."""
+
+    def __init__(self, windows: Windows, policies: Policies) -> None:
+        self._windows = windows
+        self._policies = policies
+
+    def between_requests(
+        self, connection: Connection, conversation: ConversationRecord, main: History | None = None
+    ) -> ConversationSnapshot:
+        """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
+        history = main or main_history(connection, conversation)
+        policy = self._policies.in_force(
+            connection, conversation.workspace, conversation.agent, conversation.policy
+        )
+        latest = exchanges.decode(conversation.latest)
+        return load_snapshot(
+            connection,
+            self._windows,
+            conversation.api,
+            history,
+            history.next_turn,
+            conversation,
+            policy,
+            latest,
+        )

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, update
 
 from app.core.history.chain import Anchor
 from app.store import conversations
-from app.store.tables import compactions, summaries
+from app.store.tables.history import compactions, summaries
 
 
 def columns(conversation: int, anchor: Anchor) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from app.core.history.message import Api
 from app.store import search
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
-from app.store.tables import conversations, instructions, messages
+from app.store.tables.history import conversations, instructions, messages
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from app.core.cuts import CutStatus, ManualCut
 from app.store import anchors
-from app.store.tables import compactions
+from app.store.tables.history import compactions
 
 _ALL = select(compactions).filter_by(conversation=bindparam("conversation")).order_by(compactions.c.pk)
 _IN_FORCE = _ALL.where(compactions.c.status.in_(["summarizing", "done"]))

@@ -11,7 +11,7 @@ from app.core.history.branch import History
 from app.core.history.chain import Anchor
 from app.core.planning.state import ExchangeStats
 from app.store.db.statements import fetch, run
-from app.store.tables import conversations, exchanges, messages
+from app.store.tables.history import conversations, exchanges, messages
 
 _e = exchanges.c
 _SELECT = select(_e.pk, _e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from app.core.history.chain import Position, Turn
 from app.store import conversations
-from app.store.tables import summary_jobs
+from app.store.tables.history import summary_jobs
 
 _MOST_FAILURES = 10
 _JOB = select(summary_jobs).filter_by(conversation=bindparam("conversation"))

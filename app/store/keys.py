@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, delete, insert, select
 
-from app.store.tables import keys
+from app.store.tables.scopes import keys
 
 
 @dataclass(frozen=True, slots=True)

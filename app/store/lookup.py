@@ -9,7 +9,7 @@ from app import workload
 from app.core.history.chain import MessageMeta
 from app.core.reach import Reach
 from app.store import search
-from app.store.tables import conversations, messages
+from app.store.tables.history import conversations, messages
 
 _c, _m = conversations.c, messages.c
 _META = [_m[name] for name in MessageMeta.__struct_fields__]

@@ -17,7 +17,7 @@ from app.jsontext import Encoded
 from app.store import search, summaries
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
-from app.store.tables import conversations, messages
+from app.store.tables.history import conversations, messages
 
 _m = messages.c
 _META = [_m[name] for name in MessageMeta.__struct_fields__]

@@ -6,7 +6,7 @@ from app.core.history.chain import Anchor
 from app.core.history.rewording import Reanchored
 from app.store import anchors
 from app.store.db.database import upsert
-from app.store.tables import pins
+from app.store.tables.history import pins
 
 _PINS = select(pins.c.message_id, pins.c.position, pins.c.turn).filter_by(
     conversation=bindparam("conversation")

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Row, and_, bindparam, or_, select, update
 
 from app.store.db.database import upsert
 from app.store.db.statements import fetch
-from app.store.tables import scopes
+from app.store.tables.scopes import scopes
 
 _CASCADE = select(scopes.c.workspace, scopes.c.agent, scopes.c.policy).where(
     or_(

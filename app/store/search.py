@@ -26,7 +26,7 @@ from app import jsontext, workload
 from app.core.recall.terms import SYMBOL_MARK, index_terms
 from app.core.storage import Postings
 from app.store.db.statements import fetch, run
-from app.store.tables import messages
+from app.store.tables.history import messages
 
 # A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
 _MOST_TERM_BYTES = 600_000

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, tuple_, up
 from app.core.cuts import ManualCut, Summary
 from app.core.tokens import estimate
 from app.store import anchors
-from app.store.tables import summaries
+from app.store.tables.history import summaries
 
 _SUMMARIES = (
     select(summaries)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 from app.core.window import StatedWindow
 from app.store.db.database import upsert
 from app.store.db.statements import fetch
-from app.store.tables import windows
+from app.store.tables.upstream import windows
 
 # A server may have been given a larger window since; finding out again costs one retried request.
 _LEARNED_SECONDS = 7 * 24 * 3600

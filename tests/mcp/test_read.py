@@ -5,7 +5,7 @@ import json
 from sqlalchemy import update
 
 from app.core.refs import ref_to
-from app.store.tables import conversations
+from app.store.tables.history import conversations
 from tests.mcp.tools import Tools, quotes, store
 from tests.operation.rows import execute
 from tests.support.checks import ok

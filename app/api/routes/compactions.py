@@ -2,11 +2,11 @@
 
 from fastapi import Response
 
-from app import views
 from app.api.bodies import CompactRequest, SummaryCorrection, UndoRequest
 from app.api.parameters import Conversation, Credential, Order, Paging, Service
 from app.api.routing import CONVERSATION, json_response, rest_router
 from app.services.conversations import compactions, contexts
+from app.views import context as views
 
 router = rest_router("context")
 

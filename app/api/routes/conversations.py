@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Request
 from pydantic import ValidationError
 
-from app import views, workload
+from app import workload
 from app.api.bodies import ConversationImport, Name
 from app.api.errors import invalid
 from app.api.parameters import (
@@ -25,6 +25,7 @@ from app.dialects.base import Fields, member
 from app.dialects.requests import read_fields
 from app.names import DEFAULT
 from app.services.conversations import directory, transcripts, transfers
+from app.views import conversations as views
 
 router = rest_router("conversations")
 

@@ -3,9 +3,10 @@
 from fastapi import Depends, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from app import metrics, views
+from app import metrics
 from app.api.parameters import Service, admin_only
 from app.api.routing import rest_router
+from app.views import common as views
 
 router = rest_router("operation")
 

@@ -9,18 +9,14 @@ from pydantic import BaseModel, Field, create_model
 
 from app.api.parameters import Conversation, Credential, PathName, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.core.policy import Policy, Source
-from app.errors import Forbidden, Invalid
+from app.core.policy import Policy, PolicyPatch, Source
+from app.errors import Forbidden
 from app.services.conversations import policy_levels
 from app.services.policies import ScopeRef, Target
 
 router = rest_router("policy")
 
 PolicyField = StrEnum("PolicyField", list(Policy.model_fields))  # type: ignore[misc]
-
-
-class PolicyPatch(Policy):
-    """The fields to set at this level. Those left out stay as they are, and null is a value."""
 
 
 def _setting(name: str) -> type[BaseModel]:
@@ -67,9 +63,7 @@ def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -
     async def update(
         runtime: Service, target: Annotated[Target, Depends(find)], body: PolicyPatch, credential: Credential
     ) -> object:
-        fields = body.model_dump(exclude_unset=True)
-        if fields.keys() >= {"compact_at", "compact_to"} and body.compact_to >= body.compact_at:
-            raise Invalid("compact_to", "must be below compact_at")
+        fields = body.layer()
         return await policy_levels.change(runtime, target, lambda layer: layer | fields, credential)
 
     @router.delete(path + "/{field}", name=f"reset_{level}_policy_field", response_model=ResolvedPolicy)

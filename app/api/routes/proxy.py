@@ -15,6 +15,7 @@ from app.dialects.base import Dialect
 from app.errors import NotFound, WrongMethod
 from app.services.proxy import relay
 from app.services.proxy.client import ClientRequest
+from app.services.proxy.counting import count_tokens
 from app.services.proxy.exchange import exchange
 from app.services.runtime import Runtime
 from app.upstream.client import Headers
@@ -81,6 +82,17 @@ async def _managed(
     await exchange(runtime, dialect, client, responder)
 
 
+async def _counted(
+    dialect: Dialect,
+    path: str,
+    runtime: Runtime,
+    client: ClientRequest,
+    responder: _AsgiResponder,
+    scope: Scope,
+) -> None:
+    await count_tokens(runtime, dialect, path, client, responder)
+
+
 async def _models(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
     await relay.list_models(runtime.upstreams, _api_of(client), client, responder)
 
@@ -101,14 +113,15 @@ def _api_of(client: ClientRequest) -> Api | None:
     return "messages" if any(name == b"anthropic-version" for name, _ in client.headers) else None
 
 
+_COUNTS: dict[Api, str] = {"messages": "messages/count_tokens", "responses": "responses/input_tokens"}
 _RELAYED = {
     "embeddings": ["POST"],
-    "messages/count_tokens": ["POST"],
     "models/{rest:path}": ["GET"],
     "responses/{rest:path}": ["GET", "POST", "DELETE"],
 }
 _HANDLERS: list[tuple[str, list[str], Handler]] = [
     *((dialect.path, ["POST"], partial(_managed, dialect)) for dialect in DIALECTS.values()),
+    *((path, ["POST"], partial(_counted, DIALECTS[api], path)) for api, path in _COUNTS.items()),
     ("models", ["GET"], _models),
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]

@@ -1,15 +1,21 @@
 """Workspaces, agents and keys."""
 
 from fastapi import Depends
+from pydantic import Field
 
-from app import views
-from app.api.bodies import KeyRequest
+from app.api.bodies import Body, Name
 from app.api.parameters import Paging, PathName, Service, Who, Workspace, admin_only
 from app.api.routing import WORKSPACE, rest_router
+from app.services import keys
 from app.services.conversations import directory
+from app.views import access as views
 
 router = rest_router("scopes")
 _ADMIN = [Depends(admin_only)]
+
+
+class KeyRequest(Body):
+    agent: Name | None = Field(None, description="Null: a key for the whole workspace.")
 
 
 @router.get("/api/v1/access")
@@ -40,14 +46,14 @@ async def list_agents(runtime: Service, caller: Who, workspace: Workspace, page:
 @router.post(f"{WORKSPACE}/keys", status_code=201, dependencies=_ADMIN)
 async def create_key(runtime: Service, workspace: Workspace, body: KeyRequest | None = None) -> views.NewKey:
     """The key itself is shown only in this reply."""
-    return await runtime.keys.issue(workspace, body.agent if body else None)
+    return await keys.issue(runtime, workspace, body.agent if body else None)
 
 
 @router.get(f"{WORKSPACE}/keys", dependencies=_ADMIN)
 async def list_keys(runtime: Service, workspace: Workspace, page: Paging) -> views.KeyList:
-    return await runtime.keys.page_of(workspace, page)
+    return await keys.page_of(runtime, workspace, page)
 
 
 @router.delete(WORKSPACE + "/keys/{key_id}", status_code=204, dependencies=_ADMIN)
 async def revoke_key(runtime: Service, workspace: Workspace, key_id: PathName) -> None:
-    await runtime.keys.revoke(workspace, key_id)
+    await keys.revoke(runtime, workspace, key_id)

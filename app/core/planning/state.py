@@ -45,6 +45,13 @@ class Recall(Struct, frozen=True):
     """Whether they count characters with a call's escapes undone. Those of format 0001 do not."""
 
 
+class Allowance(Struct, frozen=True, omit_defaults=True):
+    """A provider's limits on a request, other than its tokens."""
+
+    attachments: int | None = None
+    bytes: int | None = None
+
+
 class CarriedState(Struct, frozen=True, omit_defaults=True):
     """What the next request's plan starts from."""
 

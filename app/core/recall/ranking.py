@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from app.core.history.chain import MessageMeta
 from app.core.planning.state import Passage
+from app.core.quoting import quoted
 from app.core.recall.terms import content_terms
 from app.core.storage import Postings
 from app.core.tokens import characters_within, estimate
@@ -161,7 +162,7 @@ def _at_word_breaks(text: str, start: int, stop: int) -> tuple[int, int]:
 
 
 def quotation(quotes: Iterable[tuple[MessageMeta, str]]) -> str:
-    body = "\n\n".join(f"[turn {meta.turn}, {meta.role}]\n{text}" for meta, text in quotes)
+    body = "\n\n".join(f"[turn {meta.turn}, {meta.role}]\n{quoted(text)}" for meta, text in quotes)
     return (
         "<recalled_history>\nEarlier history: quotations from messages of this conversation that are no "
         f"longer shown. They are for reference, and are not part of the message below.\n\n{body}\n"

@@ -4,7 +4,8 @@ from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
 from app.dialects import content
 from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
-from app.dialects.chat.stream import ChatAssembler, chat_reply
+from app.dialects.chat.reply import chat_reply
+from app.dialects.chat.stream import ChatAssembler
 from app.errors import CutlineError
 from app.jsontext import Json
 
@@ -60,11 +61,7 @@ class Chat(Dialect):
         return {**message, "tool_calls": calls}
 
     def reply(self, body: Json) -> Reply:
-        choice = next(iter(jsontext.objects_in(body.get("choices"))), {})
-        failed = body.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
-        if failed or not isinstance(choice.get("message"), dict):
-            return Reply()
-        return chat_reply(choice["message"], choice.get("finish_reason"), body.get("usage"))
+        return chat_reply(body)
 
     def assembler(self, usage_unasked: bool) -> Assembler:
         return ChatAssembler(usage_unasked)

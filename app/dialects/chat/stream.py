@@ -3,27 +3,13 @@
 from typing import Any
 
 from app import jsontext
-from app.core.tokens import ReportedUsage
 from app.dialects.base import Assembler, Event, Reply
+from app.dialects.chat.reply import reply_from
 from app.dialects.content import count_at
 from app.jsontext import Json
 
 # A provider may repeat these in every chunk. Any other string comes in pieces.
 _LABELS = {"role", "type", "id", "name", "format", "channel", "signature", "thought_signature"}
-
-
-def chat_reply(message: Json, finish_reason: Any, usage: Any) -> Reply:
-    cached = count_at(usage, "prompt_tokens_details", "cached_tokens")
-    measured = ReportedUsage(
-        count_at(usage, "prompt_tokens") or None,
-        count_at(usage, "completion_tokens"),
-        count_at(usage, "prompt_cache_hit_tokens") if cached is None else cached,
-    )
-    cut_off = finish_reason in ("length", "content_filter", "model_length")
-    # Upstreams refuse a null content that no call stands beside, when it is sent back.
-    blank = message.get("content") is None and not (message.get("tool_calls") or message.get("function_call"))
-    stored = {**message, "role": "assistant", **({"content": ""} if blank else {})}
-    return Reply([stored], measured, cut_off=cut_off)
 
 
 class ChatAssembler(Assembler):
@@ -72,7 +58,7 @@ class ChatAssembler(Assembler):
     def reply(self) -> Reply:
         self._flush_text()
         message = {**self._message, "tool_calls": self._calls} if self._calls else self._message
-        return chat_reply(message, self._finished.get(0), self._usage)
+        return reply_from(message, self._finished.get(0), self._usage)
 
     def _add(self, delta: Json) -> None:
         for key, value in delta.items():

@@ -2,9 +2,9 @@
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part
-from app.core.tokens import ReportedUsage
 from app.dialects import content
 from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.messages.reply import messages_reply
 from app.dialects.messages.stream import MessagesAssembler
 from app.errors import CutlineError
 from app.jsontext import Json
@@ -49,17 +49,7 @@ class Messages(Dialect):
         return {**message, "content": [shorten(block) for block in message["content"]]}
 
     def reply(self, body: Json) -> Reply:
-        if not isinstance(body.get("content"), list):
-            return Reply()
-        usage = body.get("usage")
-        counts = [
-            content.count_at(usage, f"{kind}input_tokens") for kind in ("", "cache_creation_", "cache_read_")
-        ]
-        measured = ReportedUsage(
-            sum(filter(None, counts)) or None, content.count_at(usage, "output_tokens"), counts[2]
-        )
-        cut_off = body.get("stop_reason") in ("max_tokens", "refusal", "model_context_window_exceeded")
-        return Reply([{"role": "assistant", "content": body["content"]}], measured, cut_off=cut_off)
+        return messages_reply(body)
 
     def assembler(self, usage_unasked: bool) -> Assembler:
         return MessagesAssembler(self)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
-from app.core.tokens import ReportedUsage
 from app.dialects import content
 from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.responses.reply import responses_reply
 from app.dialects.responses.stream import ResponsesAssembler
 from app.errors import CutlineError, Invalid
 from app.jsontext import Encoded, Json
@@ -79,22 +79,7 @@ class Responses(Dialect):
         return {"type": "input_text", "text": text}
 
     def reply(self, body: Json) -> Reply:
-        if body.get("error") or body.get("status") in ("failed", "cancelled"):
-            return Reply()
-        usage = body.get("usage")
-        measured = ReportedUsage(
-            content.count_at(usage, "input_tokens") or None,
-            content.count_at(usage, "output_tokens"),
-            content.count_at(usage, "input_tokens_details", "cached_tokens"),
-        )
-        items = jsontext.objects_in(body.get("output"))
-        # Reasoning that was cut off before its successor would make every later request invalid.
-        while items and items[-1].get("type") == "reasoning":
-            items.pop()
-        if not items and "output" in body:
-            items = [self.say("assistant", "")]
-        response_id = body["id"] if isinstance(body.get("id"), str) else None
-        return Reply(items, measured, response_id, cut_off=body.get("status") == "incomplete")
+        return responses_reply(body)
 
     def assembler(self, usage_unasked: bool) -> Assembler:
         return ResponsesAssembler(self)

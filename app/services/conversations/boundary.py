@@ -5,7 +5,7 @@ from typing import Literal
 from app.core.planning.layout import shortening_of
 from app.core.planning.manual_cuts import undoable
 from app.core.planning.plan import Plan
-from app.views import Boundary, SummaryStatus
+from app.views.context import Boundary, SummaryStatus
 
 
 def describe(plan: Plan, summary_error: str | None) -> Boundary | None:

@@ -3,13 +3,12 @@
 import dataclasses
 import time
 
-from app import metrics, views
+from app import metrics
 from app.core.cuts import ManualCut
 from app.core.planning import manual_cuts, planner
 from app.core.planning.plan import Plan
 from app.core.planning.summaries import summaries_through
 from app.errors import Conflict, Invalid
-from app.services import snapshots
 from app.services.access import ConversationRef
 from app.services.conversations import boundary
 from app.services.pages import Page, moment
@@ -18,6 +17,7 @@ from app.store import cuts, jobs, summaries
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.upstream.client import Headers
+from app.views import context as views
 
 
 async def preview(
@@ -144,7 +144,7 @@ async def _listed(runtime: Runtime, ref: ConversationRef) -> list[views.Compacti
 
 
 def _plan(connection: Connection, runtime: Runtime, conversation: ConversationRecord) -> Plan:
-    return planner.plan(snapshots.between_requests(connection, runtime.windows, conversation).input)
+    return planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
 
 
 def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compaction:

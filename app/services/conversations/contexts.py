@@ -2,20 +2,20 @@
 
 from msgspec.structs import asdict
 
-from app import jsontext, views, workload
+from app import jsontext, workload
 from app.core import usage
 from app.core.planning import planner
 from app.dialects import DIALECTS
 from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import render_messages
 from app.dialects.requests import Instructions
-from app.services import snapshots
 from app.services.access import ConversationRef
 from app.services.conversations import boundary
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
 from app.store import conversations, exchanges
 from app.store.db.database import Connection
+from app.views import context as views
 
 
 async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool) -> views.Context:
@@ -23,7 +23,7 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
 
     def read(connection: Connection) -> views.Context:
         conversation = ref.find(connection)
-        snapshot = snapshots.between_requests(connection, runtime.windows, conversation)
+        snapshot = runtime.snapshots.between_requests(connection, conversation)
         dialect, plan = DIALECTS[conversation.api], planner.plan(snapshot.input)
         instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
         bodies = []
@@ -46,7 +46,7 @@ async def measured(runtime: Runtime, ref: ConversationRef) -> views.Usage:
 
     def read(connection: Connection) -> views.Usage:
         conversation = ref.find(connection)
-        snapshot = snapshots.between_requests(connection, runtime.windows, conversation)
+        snapshot = runtime.snapshots.between_requests(connection, conversation)
         full = usage.fullness(planner.plan(snapshot.input), exchanges.decode(conversation.latest))
         totals = usage.decode_totals(conversation.totals)
         return views.Usage(

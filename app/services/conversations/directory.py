@@ -1,36 +1,35 @@
 """Listing workspaces, agents and conversations, and deleting a conversation."""
 
-from app import views
 from app.services.access import Caller, ConversationRef
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
 from app.store import conversations, exchanges, scopes
 from app.store.conversations import ConversationRecord
+from app.views.access import Scope, ScopeList
+from app.views.conversations import Conversation, ConversationList
 
 
-async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, page: Page) -> views.ScopeList:
+async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, page: Page) -> ScopeList:
     """List a workspace's agents, or with no workspace the workspaces, as far as the caller may see them."""
     own = caller.agent if workspace else caller.workspace
     rows = await runtime.transactions.read(
         lambda connection: scopes.names(connection, workspace, own, page.name(), page.limit + 1)
     )
-    return views.ScopeList(
-        *page.cut([views.Scope(name, moment(at)) for name, at in rows], lambda row: row.name)
-    )
+    return ScopeList(*page.cut([Scope(name, moment(at)) for name, at in rows], lambda row: row.name))
 
 
 async def conversations_in(
     runtime: Runtime, workspace: str, agent: str | None, query: str | None, page: Page
-) -> views.ConversationList:
+) -> ConversationList:
     before = page.time_and_number()
     found = await runtime.transactions.read(
         lambda connection: conversations.newest(connection, workspace, agent, query, before, page.limit + 1)
     )
     found, cursor = page.cut(found, lambda row: f"{row.updated_at!r}-{row.pk}")
-    return views.ConversationList([view(conversation) for conversation in found], cursor)
+    return ConversationList([view(conversation) for conversation in found], cursor)
 
 
-async def describe(runtime: Runtime, ref: ConversationRef) -> views.Conversation:
+async def describe(runtime: Runtime, ref: ConversationRef) -> Conversation:
     return view(await runtime.transactions.read(ref.find))
 
 
@@ -40,8 +39,8 @@ async def delete(runtime: Runtime, ref: ConversationRef) -> None:
     )
 
 
-def view(conversation: ConversationRecord) -> views.Conversation:
-    return views.Conversation(
+def view(conversation: ConversationRecord) -> Conversation:
+    return Conversation(
         id=conversation.id,
         workspace=conversation.workspace,
         agent=conversation.agent,

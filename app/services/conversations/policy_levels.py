@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from app import jsontext
 from app.jsontext import Json
-from app.services import policies
 from app.services.access import ConversationRef
 from app.services.policies import Target
 from app.services.runtime import Runtime
@@ -14,7 +13,7 @@ from app.upstream.client import Headers
 
 
 async def show(runtime: Runtime, target: Target) -> Json:
-    return await runtime.transactions.read(lambda connection: policies.show(connection, target))
+    return await runtime.transactions.read(lambda connection: runtime.policies.show(connection, target))
 
 
 async def change(runtime: Runtime, target: Target, edit: Callable[[Json], Json], credential: Headers) -> Json:
@@ -32,6 +31,6 @@ async def change(runtime: Runtime, target: Target, edit: Callable[[Json], Json],
             scope = (connection, target.workspace, target.agent)
             scopes.ensure(*scope)
             scopes.set_policy(*scope, edited(scopes.lock_policy(*scope)))
-        return policies.show(connection, target)
+        return runtime.policies.show(connection, target)
 
     return await runtime.transactions.write(write)

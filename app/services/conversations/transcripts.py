@@ -1,6 +1,6 @@
 """The main branch, message by message, and the pins on it."""
 
-from app import jsontext, views
+from app import jsontext
 from app.core.history.message import ParsedMessage
 from app.core.planning import planner
 from app.core.planning.layout import shortening_of
@@ -10,13 +10,13 @@ from app.dialects import DIALECTS
 from app.dialects.base import Dialect
 from app.dialects.rendering import shortened
 from app.errors import NotFound
-from app.services import snapshots
 from app.services.access import ConversationRef
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
 from app.store import exchanges, messages, pins
 from app.store.db.database import Connection
 from app.store.messages import MessageRow
+from app.views import conversations as views
 
 
 async def page_of(
@@ -34,7 +34,7 @@ async def page_of(
         first = page.next_position(newest_first) if page.cursor else start
         rows = messages.page(connection, conversation.pk, query, first, newest_first, page.limit + 1)
         rows, cursor = page.cut(rows, lambda row: row.meta.position)
-        plan = planner.plan(snapshots.between_requests(connection, runtime.windows, conversation).input)
+        plan = planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
         dialect, recalled = DIALECTS[conversation.api], _recalled(connection, conversation.pk, plan, rows)
         return views.MessageList(
             [_view(dialect, plan, row, recalled.get(row.meta.id, [])) for row in rows], cursor

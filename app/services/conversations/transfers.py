@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from app import jsontext, views, workload
+from app import jsontext, workload
 from app.core.history.branch import History
 from app.core.history.message import Api, ParsedMessage
 from app.core.planning import planner
@@ -11,7 +11,7 @@ from app.dialects import DIALECTS
 from app.dialects.base import Fields
 from app.dialects.requests import Instructions, digest_of, parse_messages, read_conversation
 from app.errors import Conflict, Invalid
-from app.services import snapshots, storing
+from app.services import storing
 from app.services.access import ConversationRef
 from app.services.conversations import compactions, directory
 from app.services.drafts import Draft, drafted
@@ -20,6 +20,7 @@ from app.store import conversations, messages, scopes
 from app.store.db.database import Connection
 from app.store.messages import MessageRow
 from app.upstream.client import Headers
+from app.views import conversations as views
 
 
 async def import_conversation(
@@ -83,7 +84,7 @@ def _export(runtime: Runtime, ref: ConversationRef, connection: Connection) -> v
     conversation = ref.find(connection)
     rows = messages.everything(connection, conversation.pk)
     main = [row for row in rows if row.on_main]
-    plan = planner.plan(snapshots.between_requests(connection, runtime.windows, conversation).input)
+    plan = planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
     instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
     return views.Export(
         id=conversation.id,

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from app import metrics
 from app.dialects.base import Dialect, Reply
+from app.services.proxy.attempts import RetryState
 from app.services.proxy.client import ClientRequest, Responder
 from app.services.proxy.parse import ParsedRequest, Unmanaged, parse
-from app.services.proxy.prepare import RetryState, UpstreamRequest, prepare
+from app.services.proxy.prepare import UpstreamRequest, prepare
 from app.services.proxy.record import record
 from app.services.proxy.relay import relay
 from app.services.proxy.retry import after_error, with_summary

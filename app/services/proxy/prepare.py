@@ -1,39 +1,26 @@
 """The exchange's one read: match, load, plan, recall and render."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from app import jsontext
-from app.core.cuts import Summary
 from app.core.planning import planner
-from app.core.planning.plan import Plan, RefusedAttempt
+from app.core.planning.plan import Plan
 from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.recall.selection import Recalled, recall
-from app.core.tokens import ReportedUsage, estimate
+from app.core.tokens import estimate
 from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import render_messages
 from app.dialects.requests import digest_of
 from app.errors import Invalid
-from app.services import policies
+from app.services.proxy.attempts import RetryState
 from app.services.proxy.match import ConversationMatch, match
 from app.services.proxy.parse import ParsedRequest, Unmanaged
 from app.services.runtime import Runtime
 from app.services.snapshots import ConversationSnapshot, load_snapshot
 from app.store.db.database import Connection
-
-
-@dataclass(slots=True)
-class RetryState:
-    """What earlier attempts at a request have brought."""
-
-    refused: RefusedAttempt | None = None
-    unconfirmed_limit: int | None = None
-    """What a doubtful overflow error stated. It becomes the model's window if a smaller request succeeds."""
-    summary: Summary | None = None
-    """Written for a conversation that is not stored yet."""
-    summarizer_usage: list[ReportedUsage] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -80,7 +67,7 @@ def load(
         if not request.instructions:
             raise Invalid(request.dialect.messages_field, "must hold at least one message")
         raise Unmanaged(request.model)
-    policy = policies.in_force(connection, client.workspace, client.agent, found.own_policy)
+    policy = runtime.policies.in_force(connection, client.workspace, client.agent, found.own_policy)
     if found.side:
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state

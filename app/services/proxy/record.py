@@ -1,37 +1,25 @@
 """The record step: storing a request with its reply. One write makes both visible."""
 
-import dataclasses
-import time
-from dataclasses import dataclass
-
-from msgspec.structs import replace
-
 from app import jsontext, metrics
-from app.core import usage
 from app.core.history.branch import History
-from app.core.history.message import ParsedMessage
-from app.core.planning.state import ExchangeStats
-from app.core.planning.summaries import summaries_through
 from app.dialects.base import Malformed, Reply
-from app.errors import Conflict
 from app.logs import log
-from app.services import snapshots, storing
-from app.services.drafts import Draft, drafted
-from app.services.proxy.match import ConversationMatch, check_joinable, is_side_request, new_id
+from app.services import storing
+from app.services.drafts import drafted
+from app.services.proxy.attempts import RetryState
+from app.services.proxy.charging import add_chat
+from app.services.proxy.filing import Filed, Filing, final_stats, unstored
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import RetryState, UpstreamRequest, load
+from app.services.proxy.prepare import UpstreamRequest
 from app.services.runtime import Runtime
-from app.store import anchors, conversations, cuts, exchanges, messages, pins, scopes, summaries
-from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.store.messages import SearchKeys, StoredConversation
 
 
 async def record(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, sent: UpstreamRequest, reply: Reply
 ) -> str:
     """Store an exchange, and give its conversation's id."""
-    found, dialect, state = sent.match, request.dialect, sent.stats.state
+    found, dialect = sent.match, request.dialect
     try:
         parsed = [dialect.parse(message) for message in reply.messages]
     except Malformed:
@@ -39,19 +27,13 @@ async def record(
     if not parsed:
         log.warning("a reply that holds no readable message was relayed and not stored")
         return found.id
-    # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
-    if not any(message.has("other") for message in parsed):
-        state = replace(state, calibration=state.calibration.corrected(sent.tokens, reply.usage.prompt))
-    stats = replace(sent.stats, state=state, usage=reply.usage)
-
-    stored = found.shared if found.conversation else 0
-    new = found.history.bodies[max(stored - found.history.base.position - 1, 0) :]
+    stats = final_stats(sent, reply, parsed)
     bodies = [jsontext.dumps(message) for message in reply.messages]
-    keys = await storing.index(dialect, [*new, *bodies])
+    keys = await storing.index(dialect, [*unstored(found), *bodies])
     async with drafted(
         runtime.transactions, History([], []) if found.conversation else found.history, keys
     ) as draft:
-        recorder = _Recorder(
+        filing = Filing(
             runtime,
             request,
             found,
@@ -64,159 +46,17 @@ async def record(
             draft,
             sent.may_need_summary,
         )
-        conversation_id = await runtime.transactions.write(recorder.write)
+
+        def write(connection: Connection) -> Filed:
+            if limit := retry.unconfirmed_limit:
+                runtime.windows.learn(connection, request.model, limit)
+            filed = filing.write(connection)
+            add_chat(connection, runtime, request, retry, sent, stats, filed)
+            return filed
+
+        filed = await runtime.transactions.write(write)
     before = found.inherited
     if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:
         metrics.cuts.labels("automatic").inc()
     metrics.count_tokens("chat", reply.usage)
-    return conversation_id
-
-
-@dataclass(slots=True)
-class _Recorder:
-    """Writes one exchange. All that could be worked out before the write, which others wait for, is here."""
-
-    runtime: Runtime
-    request: ParsedRequest
-    found: ConversationMatch
-    retry: RetryState
-    stats: ExchangeStats
-    reply: list[ParsedMessage]
-    reply_bodies: list[bytes]
-    response_id: str | None
-    keys: list[SearchKeys]
-    """For the messages that seemed new when the request was read, the reply's included."""
-    draft: Draft | None
-    may_need_summary: bool
-
-    def write(self, connection: Connection) -> str:
-        request, found, client = self.request, self.found, self.request.client
-        if limit := self.retry.unconfirmed_limit:
-            self.runtime.windows.learn(connection, request.model, limit)
-        known = found.conversation
-        if not known or known.agent != client.agent:
-            scopes.ensure(connection, client.workspace, client.agent)
-        if not known:
-            if self._begin(connection, found.id, found.forked_from):
-                return found.id
-            known = conversations.by_id(connection, client.workspace, found.id)
-        conversation = known and conversations.lock(connection, known.pk)
-        if not known or not conversation:
-            # It was deleted meanwhile, and a late reply must not bring it back.
-            return found.id
-        check_joinable(request, conversation)
-        if not request.conversation_id and conversation.head_id != known.head_id:
-            # With no id, the reply that landed first keeps the conversation, and this one starts another.
-            self._begin(connection, other_id := new_id(), conversation)
-            return other_id
-        self._extend(connection, conversation)
-        return conversation.id
-
-    def _begin(
-        self, connection: Connection, conversation_id: str, forked_from: ConversationRecord | None
-    ) -> bool:
-        """Store the exchange as a new conversation. False if the id is taken."""
-        found, stats = self.found, self.stats
-        history = found.history.extended(self.reply, self.reply_bodies)
-        conversation = storing.create(
-            connection,
-            self.request.dialect,
-            history,
-            self.keys,
-            self.draft,
-            id=conversation_id,
-            **self.request.owner,
-            **storing.end_of(history, self.reply[-1]),
-            policy=found.own_policy,
-            latest=jsontext.dumps(stats),
-            totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
-        )
-        if not conversation:
-            return False
-        pk = conversation.pk
-        if found.instructions:
-            conversations.set_instructions(connection, pk, found.instructions.encoded())
-        if forked_from or self.retry.summary:
-            origin = dataclasses.replace(found, history=history, conversation=None, forked_from=forked_from)
-            cut_ids = _copy_anchored(load(connection, self.runtime, self.request, origin, self.retry), pk)
-            stats = replace(stats, compaction_id=cut_ids.get(stats.compaction_id))
-            conversations.change(connection, pk, latest=jsontext.dumps(stats))
-        if forked_from:
-            exchanges.copy(connection, forked_from.pk, pk)
-        exchanges.add(
-            connection, pk, history.last.anchor, jsontext.dumps(stats), self.response_id, time.time()
-        )
-        self._start_summary(connection, pk, history)
-        return True
-
-    def _extend(self, connection: Connection, conversation: ConversationRecord) -> None:
-        """Add the exchange to a conversation: on its main branch, unless it is a side request."""
-        found, dialect, pk, now = self.found, self.request.dialect, conversation.pk, time.time()
-        asked = self._asked(connection, conversation)
-        history = asked.extended(self.reply, self.reply_bodies)
-        shared = messages.shared_length(connection, pk, conversation.head, history)
-        side = not shared and not found.reanchored and is_side_request(connection, conversation, asked)
-        stats, totals = jsontext.dumps(self.stats), usage.added(conversation.totals, chat=[self.stats.usage])
-
-        if not side and shared <= conversation.head_position:
-            messages.leave_main(connection, pk, shared)
-        storing.add_messages(connection, dialect, pk, history, shared, self.keys, on_main=not side)
-        if reworded := found.reanchored.get(conversation.head_id):
-            for old_id, anchor in found.reanchored.items():
-                anchors.move(connection, pk, old_id, anchor)
-            pins.move(connection, pk, found.reanchored)
-            exchanges.add(connection, pk, reworded, conversation.latest, None, conversation.updated_at)
-        exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, now)
-        if side:
-            return conversations.change(connection, pk, totals=totals, updated_at=now)
-
-        if self.stats.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
-            conversations.set_instructions(connection, pk, found.instructions.encoded())
-        conversations.change(
-            connection,
-            pk,
-            **({} if shared else storing.start_of(dialect, history)),
-            **storing.end_of(history, self.reply[-1]),
-            agent=self.request.client.agent,
-            user_digest=self.request.owner["user_digest"],
-            latest=stats,
-            totals=totals,
-            updated_at=now,
-        )
-        return self._start_summary(connection, pk, history)
-
-    def _start_summary(self, connection: Connection, pk: int, main: History) -> None:
-        if self.may_need_summary:
-            self.runtime.summaries.start_due(connection, pk, self.request.client.credential, main)
-
-    def _asked(self, connection: Connection, conversation: ConversationRecord) -> History:
-        """Give the request's history, on top of what is stored now."""
-        request, planned = self.request, self.found.history
-        if request.history is not None:
-            return request.history
-        if planned.base.id == conversation.head_id:
-            return History(
-                planned.metas, planned.bodies, planned.base, StoredConversation(connection, conversation.pk)
-            )
-        stored = messages.history_through(connection, conversation.pk, request.after or conversation.head_id)
-        # Another append landed first. A whole turn can go after it, but nothing can go inside one.
-        starts_turn = bool(request.appended) and request.appended[0].role == "user"
-        if not request.after and (stored.last.unfinished or not starts_turn):
-            raise Conflict(
-                "Another request changed this conversation in mid-turn, so this reply was not stored.",
-                code="conversation_changed",
-            )
-        return stored.extended(request.appended, request.bodies)
-
-
-def _copy_anchored(snapshot: snapshots.ConversationSnapshot, pk: int) -> dict[int | None, int | None]:
-    """Give a new conversation the cuts, summaries and pins that apply to it. Maps old cut ids to new."""
-    connection, given = snapshot.connection, snapshot.input
-    ids: dict[int | None, int | None] = {cut.id: cuts.add(connection, pk, cut).id for cut in given.cuts}
-    for summary in reversed(list(summaries_through(given, given.history.last.turn))):
-        summaries.add(
-            connection, pk, dataclasses.replace(summary, compaction_id=ids.get(summary.compaction_id))
-        )
-    for pin in snapshot.pins:
-        pins.add(connection, pk, pin)
-    return ids
+    return filed.id

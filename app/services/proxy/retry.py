@@ -11,9 +11,11 @@ from app.core.planning import planner
 from app.core.planning.plan import RefusedAttempt
 from app.core.planning.summaries import SummaryTask, summary_task
 from app.dialects.messages import thinking
+from app.services.proxy.attempts import RetryState
+from app.services.proxy.lighten import lighten
 from app.services.proxy.match import match
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import RetryState, UpstreamRequest, load, prepare
+from app.services.proxy.prepare import UpstreamRequest, load, prepare
 from app.services.runtime import Runtime
 from app.store import conversations
 from app.store.db.database import Connection
@@ -47,6 +49,9 @@ async def after_error(
     error: UpstreamError,
 ) -> UpstreamRequest | None:
     """Prepare a request that avoids the error, if it came of its size or of Cutline's own changes."""
+    if lighter := await lighten(runtime, request, retry, refused, error):
+        metrics.overflows.labels("retried").inc()
+        return lighter
     if overflow := overflow_in(error.status, error.complaint):
         smaller = await _cut_harder(runtime, request, retry, refused, overflow)
         metrics.overflows.labels("retried" if smaller else "relayed").inc()

@@ -11,13 +11,13 @@ from app.core.planning.plan import Plan
 from app.core.tokens import ReportedUsage
 from app.errors import DatabaseUnavailable
 from app.logs import log
-from app.services import snapshots
 from app.services.background import Background
+from app.services.money import charges
+from app.services.snapshots import Snapshots
 from app.services.summaries import jobs
 from app.services.summaries.jobs import Claim, SummaryFailure
 from app.services.summaries.summarizer import Summarizer
 from app.services.transactions import UnitOfWork, after_commit
-from app.services.windows import Windows
 from app.settings import Settings
 from app.store import conversations
 from app.store import jobs as stored_jobs
@@ -38,13 +38,13 @@ class SummaryWorker:
         self,
         settings: Settings,
         transactions: UnitOfWork,
-        windows: Windows,
+        snapshots: Snapshots,
         summarizer: Summarizer,
         background: Background,
     ) -> None:
         self._settings = settings
         self._transactions = transactions
-        self._windows = windows
+        self._snapshots = snapshots
         self._summarizer = summarizer
         self._background = background
 
@@ -53,7 +53,7 @@ class SummaryWorker:
     ) -> None:
         """Claim the summary that the main branch needs next, and start it once this write is durable."""
         if conversation := conversations.lock(connection, pk):
-            snapshot = snapshots.between_requests(connection, self._windows, conversation, main)
+            snapshot = self._snapshots.between_requests(connection, conversation, main)
             self.start(connection, conversation, planner.plan(snapshot.input, ahead=True), credential)
 
     def start(
@@ -100,6 +100,7 @@ class SummaryWorker:
             if not (conversation := conversations.lock(connection, pk)):
                 return None
             conversations.change(connection, pk, totals=usage.added(conversation.totals, summarizer=used))
+            charges.add_summary(connection, self._settings.prices, conversation, claim.task, used)
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
             self.start_due(connection, pk, credential)
             return retry

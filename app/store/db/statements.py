@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 from sqlalchemy.dialects import sqlite
 
-from app.store.tables import ExactText
+from app.store.tables.columns import ExactText
 
 _SQLITE = sqlite.dialect(paramstyle="named")
 _TEXT = ExactText()

@@ -1,0 +1,124 @@
+"""Conversations, their messages, and what hangs on those."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy.dialects.postgresql import TSVECTOR
+
+from app.store.tables.columns import (
+    ExactText,
+    Serial,
+    anchor,
+    metadata,
+    owner,
+    required,
+    where_set,
+    zero_by_default,
+)
+
+# A row with an empty workspace is a draft: a long history that is still being stored.
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    *required(Text, "workspace", "id", "agent", "api", "user_digest", "root_id", "head_id", "resume_key"),
+    *required(Integer, "head_position", "turns"),
+    *required(Boolean, "marked"),
+    *required(ExactText, "title"),
+    *required(LargeBinary, "policy", "latest", "totals"),
+    *required(Double, "created_at", "updated_at"),
+    Index("conversations_by_id", "workspace", "id", unique=True),
+    Index("conversations_by_update", "workspace", "updated_at"),
+    Index("conversations_by_head", "head_id"),
+    Index("conversations_by_resume_key", "resume_key"),
+    # A late reply or summary must not land in a new conversation that took a deleted one's number.
+    sqlite_autoincrement=True,
+)
+
+instructions = Table("instructions", metadata, owner(primary_key=True), *required(LargeBinary, "body"))
+
+# SQLite indexes `terms` in the FTS5 table `message_search`, which a trigger clears of deleted rows.
+messages = Table(
+    "messages",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    owner(),
+    *required(Text, "id", "parent_id", "role"),
+    *required(Boolean, "on_main", "unfinished"),
+    *required(Integer, "position", "turn", "tokens", "output_tokens", "argument_tokens"),
+    *required(BigInteger, "total_tokens", "total_output_tokens", "total_argument_tokens"),
+    *required(Integer, "total_results", "last_reply", "lasting_turn"),
+    Column("speaker", Text),
+    Column("item_id", ExactText),
+    *required(Double, "created_at"),
+    *required(LargeBinary, "body"),
+    *required(Text().with_variant(TSVECTOR(), "postgresql"), "terms"),
+    Index("messages_by_id", "id", "conversation", unique=True),
+    Index("messages_by_position", "conversation", "position"),
+    Index("messages_by_turn", "conversation", "turn", "position"),
+    Index("messages_by_item", "item_id", **where_set("item_id")),
+    Index("messages_by_terms", "terms", postgresql_using="gin").ddl_if(dialect="postgresql"),
+)
+
+# One row for each answered request, anchored to the last message of its reply.
+exchanges = Table(
+    "exchanges",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    owner(),
+    *anchor(),
+    Column("response_id", ExactText),
+    *required(Double, "created_at"),
+    *required(LargeBinary, "outcome"),
+    Index("exchanges_by_position", "conversation", "position"),
+    Index("exchanges_by_response", "response_id", **where_set("response_id")),
+)
+
+compactions = Table(
+    "compactions",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    owner(),
+    *anchor(),
+    *required(Text, "strategy", "status"),
+    *required(Integer, "opening", "hidden_turns", "newly_hidden_turns"),
+    Column("focus", ExactText),
+    Column("error", ExactText),
+    *required(Double, "created_at"),
+    *zero_by_default("hidden_steps"),
+    Index("compactions_by_conversation", "conversation"),
+    sqlite_autoincrement=True,
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    owner(),
+    *anchor(),
+    *required(Integer, "cleared_start", "cleared_stop", "tokens"),
+    Column("compaction", BigInteger),
+    *required(ExactText, "text"),
+    *zero_by_default("cleared_steps_start", "cleared_steps_stop"),
+    Index("summaries_by_turn", "conversation", "turn"),
+)
+
+# The primary key is what allows one summary at a time.
+summary_jobs = Table(
+    "summary_jobs",
+    metadata,
+    owner(primary_key=True),
+    Column("lease", Text),
+    *required(Integer, "turn", "failures"),
+    Column("error", ExactText),
+    *required(Boolean, "needs_credential"),
+    *required(Double, "due_at"),
+    *zero_by_default("position"),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    owner(primary_key=True),
+    Column("message_id", Text, primary_key=True),
+    *required(Integer, "position", "turn"),
+    Column("scope", Text, nullable=False, server_default="turn"),
+)

@@ -1,0 +1,25 @@
+"""Workspaces, agents and keys."""
+
+from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text
+
+from app.store.tables.columns import metadata, required
+
+# An empty agent stands for the workspace itself, and an empty workspace for the global level.
+scopes = Table(
+    "scopes",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    *required(LargeBinary, "policy"),
+    *required(Double, "created_at"),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *required(Text, "digest", "workspace", "hint"),
+    Column("agent", Text),
+    *required(Double, "created_at"),
+    Index("keys_by_digest", "digest", unique=True),
+)

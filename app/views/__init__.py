@@ -1,0 +1,1 @@
+"""What the REST API returns. The OpenAPI schemas are generated from these classes."""

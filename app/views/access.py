@@ -1,0 +1,55 @@
+"""Scopes and keys."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.views.common import Cursor
+
+
+@dataclass
+class Access:
+    """What the caller may reach."""
+
+    authentication: Annotated[bool, Field(description="Whether this service asks for keys.")]
+    role: Literal["admin", "workspace", "agent"]
+    workspace: str | None
+    agent: str | None
+    demo: bool
+    forwards_credential: Annotated[bool, Field(description="Whether a caller's own key goes upstream.")]
+
+
+@dataclass
+class Scope:
+    """A workspace or an agent."""
+
+    name: str
+    created_at: datetime
+
+
+@dataclass
+class ScopeList:
+    data: list[Scope]
+    next_cursor: Cursor
+
+
+@dataclass
+class Key:
+    id: str
+    workspace: str
+    agent: str | None
+    hint: Annotated[str, Field(description="The key's last four characters.")]
+    created_at: datetime
+
+
+@dataclass
+class NewKey(Key):
+    key: Annotated[str, Field(description="Shown only here.")]
+
+
+@dataclass
+class KeyList:
+    data: list[Key]
+    next_cursor: Cursor

@@ -1,0 +1,27 @@
+"""What many routes return."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+Message = Annotated[dict[str, Any], Field(description="A message in the conversation's `api`.")]
+Cursor = Annotated[str | None, Field(description="Pass as `cursor` for the next page; null on the last.")]
+
+
+@dataclass
+class ErrorDetail:
+    message: str
+    type: str
+    param: Annotated[str | None, Field(description="The field, header or parameter at fault.")]
+    code: str | None
+
+
+@dataclass
+class ErrorEnvelope:
+    error: ErrorDetail
+
+
+@dataclass
+class Health:
+    status: Literal["ok"]

@@ -1,0 +1,117 @@
+"""What the model is sent, the cuts behind it, and what it was measured at."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from app.core.cuts import CutStatus
+from app.core.policy import Strategy
+from app.core.window import WindowSource
+from app.views.common import Cursor, Message
+
+Action = Literal["compact", "clear"]
+SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"]
+
+
+@dataclass
+class Boundary:
+    """Where the cut fell."""
+
+    first_sent_message_id: Annotated[
+        str | None, Field(description="The divider sits above it. Null: below the last message.")
+    ]
+    first_sent_position: Annotated[int, Field(description="Its position, or else the number of messages.")]
+    first_sent_turn: Annotated[int, Field(description="Every turn from this one on is sent.")]
+    kept_turns: Annotated[list[int], Field(description="Opening and pinned turns, sent from above it.")]
+    hidden_turns: int
+    shortened_messages: int
+    strategy: Strategy
+    reason: Literal["turns", "tokens", "manual"]
+    label: Annotated[str, Field(description="The divider's sentence.")]
+    summary: Annotated[str | None, Field(description="The summary, exactly as it is sent.")]
+    summary_status: SummaryStatus
+    error: Annotated[str | None, Field(description="Why the summary failed.")]
+    compaction_id: Annotated[str | None, Field(description="Set only while that cut can be undone.")]
+
+
+@dataclass
+class Context:
+    messages: Annotated[
+        list[Message], Field(description="What the next request would carry before its new turn.")
+    ]
+    instructions: Annotated[Any, Field(description="The top-level `system` or `instructions`, if any.")]
+    boundary: Boundary | None
+    action: Annotated[Action, Field(description="What a manual cut would do.")]
+
+
+@dataclass
+class Compaction:
+    """A manual cut. `id` and `status` are null for a dry run."""
+
+    id: str | None
+    action: Action
+    hidden_turns: Annotated[int, Field(description="All the turns that are hidden under this cut.")]
+    newly_hidden_turns: Annotated[int, Field(description="Those of them that were sent before it.")]
+    status: CutStatus | None
+    summary: str | None
+    focus: str | None
+    error: str | None
+    undoable: bool
+    created_at: datetime
+
+
+@dataclass
+class CompactionList:
+    data: list[Compaction]
+    next_cursor: Cursor
+
+
+@dataclass
+class TokenTotals:
+    """Sums of what the upstream reported."""
+
+    requests: int
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+
+
+@dataclass
+class Usage:
+    """How full the window is, as measured by the upstream."""
+
+    state: Literal["unmeasured", "measured", "compacted", "summarizing"]
+    used_tokens: int | None
+    context_window: int | None
+    context_window_source: WindowSource | None
+    percent: float | None
+    level: Literal["ok", "warning", "critical"] | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    totals: TokenTotals
+    summarizer_totals: TokenTotals
+
+
+@dataclass
+class Exchange:
+    """One answered request."""
+
+    message_id: Annotated[str, Field(description="The reply's last message.")]
+    turn: int
+    model: str
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    hidden_turns: int
+    shortened_messages: int
+    compaction_id: Annotated[str | None, Field(description="The manual cut that stood at the time.")]
+    created_at: datetime
+
+
+@dataclass
+class ExchangeList:
+    data: list[Exchange]
+    next_cursor: Cursor

@@ -1,0 +1,102 @@
+"""Conversations and their messages."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from app.core.history.message import Api, Kind, Role
+from app.views.common import Cursor, Message
+from app.views.context import Compaction
+
+
+@dataclass
+class Conversation:
+    id: str
+    workspace: str
+    agent: str
+    api: Api
+    model: Annotated[str | None, Field(description="The model of the latest request.")]
+    title: Annotated[str, Field(description="The start of the first user message.")]
+    turns: int
+    message_count: int
+    last_message_id: str
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass
+class ConversationList:
+    data: list[Conversation]
+    next_cursor: Cursor
+
+
+@dataclass
+class MessagePart:
+    """A piece of a message, the same in every API."""
+
+    kind: Kind
+    text: Annotated[str, Field(description="Text, a call's arguments, a tool's output, or a media type.")]
+    name: Annotated[str | None, Field(description="The tool that a call names.")]
+    call_id: str | None
+
+
+@dataclass
+class Recalled:
+    """A hidden message, or a passage of one, that was quoted to the model."""
+
+    message_id: str
+    position: int
+    turn: int
+    speaker: str
+    text: str
+
+
+@dataclass
+class StoredMessage:
+    id: str
+    position: Annotated[int, Field(description="Its place on the main branch, from 0.")]
+    turn: int
+    in_context: bool
+    pinned: Annotated[bool, Field(description="Whether a pin holds its turn.")]
+    shortened: Annotated[bool, Field(description="Whether the model gets a shortened form.")]
+    role: Role
+    message: Message
+    parts: list[MessagePart]
+    sent_parts: Annotated[list[MessagePart] | None, Field(description="The shortened form, if any.")]
+    recalled: Annotated[list[Recalled], Field(description="What was recalled for this reply.")]
+    created_at: datetime
+
+
+@dataclass
+class MessageList:
+    data: list[StoredMessage]
+    next_cursor: Cursor
+
+
+@dataclass
+class Branch:
+    """Messages that left the main branch, or never joined it."""
+
+    parent_id: Annotated[str | None, Field(description="The message that the branch follows.")]
+    message_ids: list[str]
+    messages: list[Message]
+
+
+@dataclass
+class Export:
+    """A whole conversation. It can be imported as it is, which restores the main branch."""
+
+    id: str
+    workspace: str
+    agent: str
+    api: Api
+    instructions: Annotated[Any, Field(description="The top-level `system` or `instructions`, if any.")]
+    messages: Annotated[list[Message], Field(description="Leading instructions, then the main branch.")]
+    message_ids: Annotated[list[str], Field(description="The ids of the main branch.")]
+    branches: list[Branch]
+    policy: Annotated[dict[str, Any], Field(description="The fields set on this conversation.")]
+    compactions: list[Compaction]
+    summary: Annotated[str | None, Field(description="The summary in force.")]
+    pinned_turns: list[int]
