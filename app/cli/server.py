@@ -1,69 +1,60 @@
-"""The `cutline` command."""
+"""Starting the server, once the flags are in the environment."""
 
-import argparse
 import asyncio
 import contextlib
 import gc
+import json
 import os
 import socket
-import sys
 import tempfile
-from importlib.metadata import version
+from collections.abc import Mapping
 from typing import Any
 
+import click
 import uvicorn
+from pydantic import ValidationError
 from uvicorn.supervisors import Multiprocess
 
 from app import logs
 from app.api.origins import is_loopback
+from app.core.policy import PolicyPatch
+from app.errors import Invalid
 from app.metrics import SHARED_FOLDER
 from app.settings import PREFIX, Settings, StartupError, load_settings
 
-_FLAGS = {"upstream": "upstream_url"}
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is only slow, on a busy machine, must not be killed with all its streams.
 _HUNG_WORKER_SECONDS = 60
 
 
-def main() -> None:
-    flags = vars(_parser().parse_args())
-    del flags["command"]
-    for name, value in flags.items():
-        # An unset shell variable would otherwise select the default upstream or database.
-        if not str(value).strip():
-            sys.exit(f"cutline: --{name.replace('_', '-')} is empty")
-    # Workers are new processes, which get their settings through the environment.
-    os.environ.update({PREFIX + _FLAGS.get(name, name).upper(): str(value) for name, value in flags.items()})
+def start(policy: Mapping[str, Any]) -> None:
+    """Serve until a signal ends it. The policy's fields go over those of `CUTLINE_POLICY`."""
     try:
-        settings = load_settings()
+        settings = with_policy(load_settings(), policy)
         _check_address(settings)
         _prepare(settings)
     except StartupError as error:
-        sys.exit(f"cutline: {error}")
+        raise click.ClickException(str(error)) from None
     with contextlib.suppress(KeyboardInterrupt):
         _serve(settings)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cutline", description="A context-managing proxy for LLM APIs.")
-    parser.add_argument("--version", action="version", version=version("cutline"))
-    serve = parser.add_subparsers(dest="command", required=True).add_parser(
-        "serve",
-        help="run the proxy, the REST API and the console",
-        epilog="Other settings are CUTLINE_* variables, in the environment or in a .env file.",
-        argument_default=argparse.SUPPRESS,
-    )
-    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
-    serve.add_argument("--port", help="default: 8700")
-    serve.add_argument("--upstream", metavar="URL", help="the LLM API's base URL (default: OpenAI's)")
-    serve.add_argument("--database-url", metavar="URL", help="default: a SQLite file in your data folder")
-    serve.add_argument("--workers", metavar="N", help="processes to run (default: 1)")
-    serve.add_argument(
-        "--demo", action="store_true", help="use a built-in stand-in model, with no key or network"
-    )
-    serve.add_argument("--no-auth", action="store_true", help="serve beyond loopback without an admin key")
-    return parser
+def with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
+    """Merge fields into the default policy, in the environment too, where workers will look for it."""
+    if not fields:
+        return settings
+    merged = json.dumps({**settings.policy.layer(), **fields})
+    try:
+        PolicyPatch.model_validate_json(merged).layer()
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "is not a policy field" if first["type"] == "extra_forbidden" else first["msg"]
+        raise StartupError(f"--policy {'.'.join(map(str, first['loc']))}: {problem}") from None
+    except Invalid as error:
+        raise StartupError(f"--policy {error.message}") from None
+    os.environ[f"{PREFIX}POLICY"] = merged
+    return load_settings()
 
 
 def _check_address(settings: Settings) -> None:
