@@ -1,5 +1,66 @@
 """Text as people read it."""
 
-from app.api.routing import rest_router
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import AfterValidator, Field
+
+from app.api.bodies import Body, Name
+from app.api.parameters import Conversation, Paging, Search, Service, Who, Workspace
+from app.api.routing import CONVERSATION, WORKSPACE, rest_router
+from app.services.reading import matches, runs, texts
+from app.views import reading as views
 
 router = rest_router("reading")
+
+_MOST_CHARACTERS = 200_000
+
+Ids = Annotated[list[Name] | None, Query(max_length=100, description="An id. Repeat it for more.")]
+
+
+def _short_enough(given: list[str]) -> list[str]:
+    if sum(map(len, given)) > _MOST_CHARACTERS:
+        raise ValueError(f"must hold at most {_MOST_CHARACTERS} characters in all")
+    return given
+
+
+class FormatRequest(Body):
+    texts: Annotated[list[str], AfterValidator(_short_enough)] = Field([], max_length=1000)
+
+
+@router.post("/api/v1/format")
+async def format_texts(body: FormatRequest) -> views.FormattedTexts:
+    """Parse Markdown as the console shows replies. Nothing is stored."""
+    return await texts.format_all(body.texts)
+
+
+@router.get(f"{WORKSPACE}/matches")
+async def list_workspace_matches(
+    runtime: Service,
+    caller: Who,
+    workspace: Workspace,
+    q: Search = None,
+    conversation: Ids = None,
+) -> views.MatchList:
+    """The newest match in each of these conversations."""
+    return await matches.newest_in_each(runtime, caller, workspace, conversation or [], q or "")
+
+
+@router.get(f"{CONVERSATION}/matches")
+async def list_matches(
+    runtime: Service, ref: Conversation, page: Paging, q: Search = None
+) -> views.MatchList:
+    """The messages that `messages?q=` finds, newest first, each with the passage that matched."""
+    return await matches.in_conversation(runtime, ref, q or "", page)
+
+
+@router.get(f"{CONVERSATION}/runs")
+async def list_runs(runtime: Service, ref: Conversation) -> views.Runs:
+    """The turns of 12 steps or more, and where each step starts."""
+    return await runs.runs_of(runtime, ref)
+
+
+@router.get(f"{CONVERSATION}/instructions")
+async def get_instructions(runtime: Service, ref: Conversation) -> views.InstructionTexts:
+    """The latest request's instructions, as text."""
+    return await texts.instructions_of(runtime, ref)

@@ -1,0 +1,152 @@
+"""Formatting a reply's Markdown as a tree, without changing what it says.
+
+Models write code, paths and diffs outside fences, where CommonMark would take their stars, backslashes and
+signs for formatting. Wherever a mark may be meant literally, it stays.
+"""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
+
+from app.views.reading import TextNode
+
+_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_PASTED_OUTPUT = re.compile(r"diff --git |--- \S|@@ -\d|>>> ")
+_OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]*)[^<>]*>")
+_BEFORE_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/\\.)\]]\Z")
+_AFTER_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/]|\.[A-Za-z]")
+_WORD_CHARACTER = re.compile(r"\w")
+# How far ahead a block's end is looked for, which keeps the parse linear.
+_DIFF_LINES, _TAGGED_CHARACTERS = 12, 30_000
+
+
+class _Parser(MarkdownIt):
+    """Takes only web and mail addresses for links, and leaves them as they are spelled."""
+
+    def validateLink(self, url: str) -> bool:
+        return bool(_ADDRESS.match(url))
+
+    def normalizeLink(self, url: str) -> str:
+        return url
+
+    def normalizeLinkText(self, link: str) -> str:
+        return link
+
+
+def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bool:
+    """Take a diff, a Python session or a block in tags for code, though it has no fence."""
+
+    def line(number: int) -> str:
+        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
+
+    def has_text(number: int) -> bool:
+        return not state.isEmpty(number)
+
+    first, end = line(start), None
+    signs = {line(number)[:1] for number in takewhile(has_text, range(start, min(start + _DIFF_LINES, stop)))}
+    if tag := _OPENING_TAG.fullmatch(first.rstrip()):
+        here = state.bMarks[start]
+        closing = state.src.find(f"</{tag[1]}>", here, min(here + _TAGGED_CHARACTERS, state.eMarks[stop - 1]))
+        end = bisect_right(state.bMarks, closing, start, stop) if closing >= 0 else None
+    elif _PASTED_OUTPUT.match(first) or (first[:1] in ("-", "+") and {"-", "+"} <= signs):
+        end = max(takewhile(has_text, range(start, stop))) + 1
+    if end and not silent:
+        token = state.push("code_block", "code", 0)
+        token.content, token.map = state.getLines(start, end, state.blkIndent, True), [start, end]
+        state.line = end
+    return bool(end)
+
+
+_parser = _Parser("js-default").disable(["escape", "entity", "reference", "image", "lheading", "newline"])
+_parser.block.ruler.before("table", "unfenced_code", _unfenced_code, {"alt": ["paragraph"]})
+
+
+def formatted(text: str) -> TextNode:
+    """Give a text's tree. A block that would lose a letter or a digit stays as it was typed."""
+    lines = re.split(r"\r\n?|\n", text)
+    root = TextNode("div")
+    for tokens in _blocks(_parser.parse(text)):
+        typed = "\n".join(lines[slice(*tokens[0].map or ())])
+        nodes = _nodes(tokens)
+        lost = _letters(typed) - _letters("".join(_strings(nodes)))
+        root.children += [TextNode("pre", [typed])] if lost else nodes
+    return root
+
+
+def _blocks(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    start = 0
+    for at, token in enumerate(tokens):
+        if token.level == 0 and token.nesting <= 0:
+            yield tokens[start : at + 1]
+            start = at + 1
+
+
+def _nodes(tokens: Sequence[Token]) -> list[TextNode | str]:
+    """Nest a flat run of tokens."""
+    stack, openings = [TextNode("")], []
+    for at, token in enumerate(tokens):
+        if token.nesting > 0:
+            stack.append(TextNode(token.tag, detail=_detail(token)))
+            openings.append(at)
+        elif token.nesting < 0:
+            node, opening = stack.pop(), openings.pop()
+            if token.tag in ("em", "strong") and _is_literal(tokens, opening, at):
+                stack[-1].children += [token.markup, *node.children, token.markup]
+            else:
+                stack[-1].children.append(node)
+        else:
+            stack[-1].children += _leaves(token)
+    return stack[0].children
+
+
+def _leaves(token: Token) -> list[TextNode | str]:
+    match token.type:
+        case "inline":
+            return _nodes([child for child in token.children or [] if child.type != "text" or child.content])
+        case "fence" | "code_block":
+            return [TextNode("pre", [token.content.removesuffix("\n")], token.info.strip() or None)]
+        case "code_inline":
+            return [TextNode("code", [token.content])]
+        case "hr":
+            return [TextNode("hr")]
+    return [token.content]
+
+
+def _detail(token: Token) -> str | None:
+    if token.tag == "li":
+        return token.info + token.markup
+    detail = token.attrGet("href") or token.attrGet("style")
+    return str(detail).removeprefix("text-align:") if detail else None
+
+
+def _is_literal(tokens: Sequence[Token], opening: int, closing: int) -> bool:
+    """Tell whether a pair of marks is part of a name, a power or a glob, like those of `2**10 + 2**20`."""
+
+    def text_at(at: int) -> str:
+        return tokens[at].content if 0 <= at < len(tokens) and tokens[at].type == "text" else ""
+
+    return bool(
+        "_" in tokens[opening].markup
+        or _BEFORE_LITERAL_STARS.match(text_at(opening - 1)[-1:])
+        or text_at(closing - 1).endswith(("/", "\\"))
+        or _AFTER_LITERAL_STARS.match(text_at(closing + 1))
+    )
+
+
+def _strings(nodes: Sequence[TextNode | str]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, str):
+            yield node
+        else:
+            yield "" if node.tag in ("td", "th") else node.detail or ""
+            yield from _strings(node.children)
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(_WORD_CHARACTER.findall(text))

@@ -1,0 +1,64 @@
+"""Text as people read it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from app.core.history.message import Role
+from app.views.common import Cursor
+
+
+@dataclass
+class TextNode:
+    """An element of a formatted text. A string among its children is text, never markup."""
+
+    tag: Annotated[str, Field(description="The name of the HTML element that it stands for.")]
+    children: list["TextNode | str"] = field(default_factory=list)
+    detail: Annotated[
+        str | None,
+        Field(description="A link's address, a code block's language, an item's marker, a cell's alignment."),
+    ] = None
+
+
+@dataclass
+class FormattedTexts:
+    data: Annotated[list[TextNode], Field(description="One tree for each text, in order.")]
+
+
+@dataclass
+class Match:
+    """A message that a search found."""
+
+    conversation_id: str
+    message_id: str
+    position: int
+    turn: int
+    role: Role
+    in_context: bool
+    excerpt: str
+    spellings: Annotated[list[str], Field(description="The query's words, as this message spells them.")]
+
+
+@dataclass
+class MatchList:
+    data: list[Match]
+    next_cursor: Cursor
+
+
+@dataclass
+class Run:
+    """A turn of many steps."""
+
+    turn: int
+    steps: Annotated[list[int], Field(description="The position of each step's first message.")]
+
+
+@dataclass
+class Runs:
+    data: list[Run]
+
+
+@dataclass
+class InstructionTexts:
+    data: Annotated[list[str], Field(description="The top-level field's, then each leading message's.")]
