@@ -13,11 +13,11 @@ from app.store.keys import KeyRecord
 from app.views import access as views
 
 
-async def issue(runtime: Runtime, workspace: str, agent: str | None) -> views.NewKey:
+async def issue(runtime: Runtime, workspace: str, agent: str | None, name: str | None) -> views.NewKey:
     key = f"cutline-{secrets.token_urlsafe(32)}"
     # The id starts with the time, so that a list in order of id is in order of age.
     key_id = f"key_{time.time_ns() // 1000:x}{secrets.token_hex(4)}"
-    record = KeyRecord(key_id, digest_of_key(key.encode()), workspace, key[-4:], agent, time.time())
+    record = KeyRecord(key_id, digest_of_key(key.encode()), workspace, key[-4:], agent, time.time(), name)
 
     def add(connection: Connection) -> None:
         scopes.ensure(connection, workspace, agent or "")
@@ -35,10 +35,14 @@ async def page_of(runtime: Runtime, workspace: str, page: Page) -> views.KeyList
 
 
 async def revoke(runtime: Runtime, workspace: str, key_id: str) -> None:
-    if not await runtime.transactions.write(lambda connection: keys.remove(connection, workspace, key_id)):
+    if not await runtime.transactions.write(
+        lambda connection: keys.revoke(connection, workspace, key_id, time.time())
+    ):
         raise NotFound(f"The workspace {workspace} has no key {key_id}.", code="key_not_found")
     runtime.keys.forget()
 
 
 def _view(record: KeyRecord) -> views.Key:
-    return views.Key(record.id, record.workspace, record.agent, record.hint, moment(record.created_at))
+    return views.Key(
+        record.id, record.workspace, record.agent, record.hint, moment(record.created_at), record.name
+    )

@@ -42,6 +42,7 @@ class Key:
     agent: str | None
     hint: Annotated[str, Field(description="The key's last four characters.")]
     created_at: datetime
+    name: Annotated[str | None, Field(description="What reports call it.")]
 
 
 @dataclass

@@ -1,5 +1,71 @@
 """Cost, reports and simulation."""
 
-from app.api.routing import rest_router
+import contextlib
+from datetime import UTC, date, datetime
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import Field
+
+from app.api.bodies import Body, Name
+from app.api.parameters import Conversation, Paging, Service, Who, Workspace
+from app.api.routing import CONVERSATION, WORKSPACE, rest_router
+from app.core.policy import PolicyPatch
+from app.errors import Invalid
+from app.services.money import reports, simulations
+from app.views import money as views
 
 router = rest_router("money")
+
+_DAY_SECONDS = 24 * 3600
+
+
+class SimulationRequest(Body):
+    policy: PolicyPatch | None = Field(None, description="Fields to merge over the policy in force.")
+
+
+@router.get(f"{CONVERSATION}/cost")
+async def get_cost(runtime: Service, ref: Conversation) -> views.Cost:
+    """What the conversation has cost, what it would have cost uncut, and where the cache broke."""
+    return await reports.cost(runtime, ref)
+
+
+@router.get(f"{WORKSPACE}/report")
+async def get_report(
+    runtime: Service,
+    caller: Who,
+    workspace: Workspace,
+    page: Paging,
+    by: views.Grouping = "day",
+    since: Annotated[str | None, Query(description="An ISO date or time; UTC unless it says.")] = None,
+    until: Annotated[str | None, Query(description="The same. A date includes its whole day.")] = None,
+    agent: Name | None = None,
+    run: Annotated[Name | None, Query(description="Only requests that had this `X-Run-Id`.")] = None,
+) -> views.Report:
+    """What was spent, deleted conversations included. An agent's key sees only that agent."""
+    if agent:
+        caller.require_agent(agent)
+    period = _moment("since", since, day_end=False), _moment("until", until, day_end=True)
+    return await reports.report(runtime, workspace, by, period, page, agent=agent or caller.agent, run=run)
+
+
+@router.post(f"{CONVERSATION}/simulate")
+async def simulate(
+    runtime: Service, ref: Conversation, body: SimulationRequest | None = None
+) -> views.Simulation:
+    """What another policy would have done to this conversation. It changes nothing and calls no model."""
+    return await simulations.simulate(runtime, ref, body.policy.layer() if body and body.policy else {})
+
+
+def _moment(name: str, text: str | None, *, day_end: bool) -> float | None:
+    if not text:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise Invalid(name, "must be a date or a time, such as 2026-01-31 or 2026-01-31T09:00Z") from None
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    with contextlib.suppress(ValueError):
+        date.fromisoformat(text)
+        return seconds + day_end * _DAY_SECONDS
+    return seconds

@@ -1,5 +1,7 @@
 """Workspaces, agents and keys."""
 
+from typing import Annotated
+
 from fastapi import Depends
 from pydantic import Field
 
@@ -13,9 +15,12 @@ from app.views import access as views
 router = rest_router("scopes")
 _ADMIN = [Depends(admin_only)]
 
+KeyName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+
 
 class KeyRequest(Body):
     agent: Name | None = Field(None, description="Null: a key for the whole workspace.")
+    name: KeyName | None = Field(None, description="What reports call it, such as its holder's name.")
 
 
 @router.get("/api/v1/access")
@@ -46,7 +51,8 @@ async def list_agents(runtime: Service, caller: Who, workspace: Workspace, page:
 @router.post(f"{WORKSPACE}/keys", status_code=201, dependencies=_ADMIN)
 async def create_key(runtime: Service, workspace: Workspace, body: KeyRequest | None = None) -> views.NewKey:
     """The key itself is shown only in this reply."""
-    return await keys.issue(runtime, workspace, body.agent if body else None)
+    body = body or KeyRequest.model_construct()
+    return await keys.issue(runtime, workspace, body.agent, body.name)
 
 
 @router.get(f"{WORKSPACE}/keys", dependencies=_ADMIN)

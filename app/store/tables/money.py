@@ -1,1 +1,29 @@
 """What requests cost."""
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
+
+from app.store.tables.columns import Serial, metadata, required
+
+GROUPS = ("day", "agent", "model", "key_id")
+TOKENS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
+
+# One row for each answered call. It holds no text, and outlives its conversation: the money stays spent.
+charges = Table(
+    "charges",
+    metadata,
+    Column("pk", Serial, primary_key=True),
+    Column("conversation", BigInteger, ForeignKey("conversations.pk", ondelete="SET NULL")),
+    *required(Text, "workspace", "agent", "model", "key_id", "run", "kind"),
+    *required(Integer, "day", "turn"),
+    *required(Double, "created_at"),
+    *required(BigInteger, *TOKENS),
+    Column("usd", Double),
+    Column("usd_without_cutline", Double),
+    Column("break_reason", Text),
+    Column("lost_tokens", BigInteger),
+    Column("lost_usd", Double),
+    Column("footprint", LargeBinary),
+    Index("charges_by_conversation", "conversation", "pk"),
+    # A report reads this index alone, and in order, which on SQLite takes under half the time of a sort.
+    Index("charges_by_day", "workspace", *GROUPS, "created_at", *TOKENS, "usd", "usd_without_cutline"),
+)

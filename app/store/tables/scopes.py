@@ -14,6 +14,7 @@ scopes = Table(
     *required(Double, "created_at"),
 )
 
+# A revoked key keeps its row, so that reports can still name it.
 keys = Table(
     "keys",
     metadata,
@@ -21,5 +22,7 @@ keys = Table(
     *required(Text, "digest", "workspace", "hint"),
     Column("agent", Text),
     *required(Double, "created_at"),
+    Column("name", Text),
+    Column("revoked_at", Double),
     Index("keys_by_digest", "digest", unique=True),
 )

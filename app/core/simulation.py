@@ -1,0 +1,166 @@
+"""Replaying a stored conversation through the planner, to see what a policy would have done to it."""
+
+import dataclasses
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from app.core.cuts import Summary
+from app.core.history.branch import History
+from app.core.history.chain import NO_TURN, MessageMeta, Position, Turn
+from app.core.history.message import Api
+from app.core.planning import planner
+from app.core.planning.plan import Plan, PlanInput
+from app.core.planning.state import CarriedState
+from app.core.planning.summaries import summary_task
+from app.core.recall.selection import recall
+from app.core.storage import Postings, Storage
+from app.core.tokens import estimate
+from app.jsontext import Encoded
+
+CACHED_PRICE, UNCACHED_PRICE = 0.1, 1.25
+# Recall searches the index, which is too slow to do for every turn of a long conversation.
+_MOST_SEARCHES = 25
+
+
+class Outcome(NamedTuple):
+    requests: int
+    cuts: int
+    largest_prompt: int
+    input_cost: float
+    user_messages_kept: float
+
+
+class _Copy:
+    """The main branch in memory, with the summaries that the replay has made up. It is a `Storage`."""
+
+    def __init__(self, stored: History, index: Storage) -> None:
+        self.main = History(*stored.read(0, len(stored)))
+        self.written: list[Summary] = []
+        self._index = index
+
+    def meta(self, position: int) -> MessageMeta:
+        return self.main.metas[position]
+
+    def turn_start(self, turn: int) -> Position:
+        return self.main.turn_start(turn)
+
+    def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
+        return self.main.read(start, stop)
+
+    def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
+        return self.main.pick(positions)
+
+    def summaries(self, turn: Turn) -> Iterator[Summary]:
+        return (summary for summary in reversed(self.written) if summary.anchor.turn <= turn)
+
+    def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
+        return self._index.postings(terms, stop, cleared)
+
+
+class Replay:
+    """Plans each request of the main branch in order, with no manual cut, and with summaries always ready."""
+
+    def __init__(self, stored: PlanInput, api: Api, render: Callable[[Plan], Sequence[Encoded]]) -> None:
+        assert stored.storage
+        self._api, self._render = api, render
+        self._copy = _Copy(stored.history, stored.storage)
+        newest = next(stored.storage.summaries(stored.history.last.turn), None)
+        self._summary_tokens = newest.tokens if newest else stored.policy.summary_tokens
+        self._given = dataclasses.replace(stored, cuts=(), summarizing=NO_TURN, storage=self._copy)
+        self._state = CarriedState(calibration=stored.state.calibration)
+        self._search_every = stored.history.last.turn // _MOST_SEARCHES + 1
+        self._searched_turn, self._recalled = 0, 0
+
+    def run(self, between_requests: Callable[[], object]) -> Outcome:
+        size, overhead = self._state.calibration.size, self._given.overhead
+        requests = cuts = 0
+        largest = cost = whole_cost = whole_before = 0.0
+        before: Plan | None = None
+        for last in _request_ends(self._copy.main.metas):
+            plan = self._plan(last)
+            recalled = self._recall(plan)
+            is_cut = _is_cut(before, plan)
+            cached = 0.0
+            if before:
+                cached = size(self._shared(before, plan) if is_cut else before.tokens)
+                cached = min(cached + recalled * (before.input.current == last.turn), size(plan.tokens))
+            prompt, whole = size(plan.tokens + recalled), size(overhead + last.total_tokens)
+            requests, cuts, largest = requests + 1, cuts + is_cut, max(largest, prompt)
+            cost, whole_cost = cost + _cost(prompt, cached), whole_cost + _cost(whole, whole_before)
+            before, whole_before = plan, whole
+            between_requests()
+        if not before:
+            return Outcome(0, 0, 0, 1.0, 1.0)
+        return Outcome(requests, cuts, round(largest), round(cost / whole_cost, 4), round(_kept(before), 4))
+
+    def _input(self, last: MessageMeta, *, answered: bool = False) -> PlanInput:
+        history = History([], [], last, self._copy)
+        return dataclasses.replace(
+            self._given,
+            history=history,
+            current=history.next_turn if answered else last.turn,
+            state=self._state,
+            pinned={turn for turn in self._given.pinned if turn <= last.turn},
+        )
+
+    def _plan(self, last: MessageMeta) -> Plan:
+        """Plan the request that ends at a message, after any summary that the last reply started."""
+        summarizes = self._given.policy.effective_strategy == "summarize"
+        if summarizes and last.last_reply >= 0:
+            reply = self._copy.meta(last.last_reply)
+            if (ahead := planner.plan(self._input(reply, answered=True), ahead=True)).lacks_summary:
+                self._summarize(ahead)
+        plan = planner.plan(self._input(last))
+        if summarizes and plan.worth_waiting:
+            self._summarize(plan)
+            plan = planner.plan(self._input(last))
+        self._state = plan.state
+        return plan
+
+    def _summarize(self, plan: Plan) -> None:
+        """Make up a summary as long as the conversation's own, or else as long as the policy asks."""
+        task = summary_task(plan, self._api)
+        covered = self._copy.meta(task.anchor.position).total_tokens
+        words = min(task.tokens, self._summary_tokens, covered)
+        self._copy.written.append(task.summary("word " * words))
+
+    def _recall(self, plan: Plan) -> int:
+        """Measure what is recalled for a request. A turn that is not searched takes the last one's size."""
+        turn = plan.input.current
+        due = not self._searched_turn or turn >= self._searched_turn + self._search_every
+        if plan.input.policy.recall_tokens and plan.hidden_turns and due:
+            quotation = recall(plan, len(plan.input.history)).quotation
+            self._searched_turn, self._recalled = turn, estimate(quotation or "")
+        return self._recalled
+
+    def _shared(self, before: Plan, after: Plan) -> float:
+        """Measure the start that two requests have in common."""
+        old, new = b"".join(self._render(before)), b"".join(self._render(after))
+        common = bisect_left(range(len(new)), True, key=lambda at: not old.startswith(new[: at + 1]))
+        overhead = self._given.overhead
+        return overhead + (after.tokens - overhead) * common / max(len(new), 1)
+
+
+def _request_ends(metas: Sequence[MessageMeta]) -> Iterator[MessageMeta]:
+    """Give the last message of each request: the one before a reply."""
+    for last, following in pairwise(metas):
+        if following.role == "assistant" and last.role != "assistant" and last.speaker:
+            yield last
+
+
+def _is_cut(before: Plan | None, plan: Plan) -> bool:
+    if not before:
+        return False
+    return (before.boundary, before.state.trim) != (plan.boundary, plan.state.trim)
+
+
+def _cost(prompt: float, cached: float) -> float:
+    return cached * CACHED_PRICE + (prompt - cached) * UNCACHED_PRICE
+
+
+def _kept(plan: Plan) -> float:
+    history = plan.input.history
+    asked = [meta.position for meta in history.read(0, len(history))[0] if meta.role == "user"]
+    return sum(bool(plan.span_at(position)) for position in asked) / len(asked) if asked else 1.0

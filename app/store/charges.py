@@ -1,0 +1,139 @@
+"""Charges: what each answered call cost, and the sums of those."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, bindparam, func, insert, select
+
+from app import workload
+from app.core.savings import Footprint, Reason
+from app.store.db.statements import fetch, run
+from app.store.tables.money import GROUPS, TOKENS, charges
+
+Kind = Literal["chat", "side", "summary"]
+DAY_SECONDS = 24 * 3600
+
+_c = charges.c
+_INSERT = insert(charges).inline()
+_LATEST = (
+    select(_c.footprint, _c.key_id, _c.run)
+    .filter_by(conversation=bindparam("conversation"), kind="chat")
+    .order_by(_c.pk.desc())
+    .limit(1)
+)
+_SUMS = [
+    func.count(),
+    func.count(_c.usd),
+    *(func.sum(_c[name]) for name in (*TOKENS, "usd", "usd_without_cutline")),
+]
+_FOOTPRINT = msgspec.json.Decoder(Footprint)
+
+
+class Payer(NamedTuple):
+    """Whom a call is charged to. The key and the run are empty where there is none."""
+
+    conversation: int | None
+    workspace: str
+    agent: str
+    key_id: str
+    run: str
+
+
+class Charge(NamedTuple):
+    kind: Kind
+    model: str
+    turn: int
+    prompt_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    completion_tokens: int
+    usd: float | None
+    usd_without_cutline: float | None
+    break_reason: Reason | None = None
+    lost_tokens: int | None = None
+    lost_usd: float | None = None
+    footprint: bytes | None = None
+
+
+class Latest(NamedTuple):
+    """What a conversation's last chat request left."""
+
+    footprint: Footprint | None = None
+    key_id: str = ""
+    run: str = ""
+
+
+class Sums(NamedTuple):
+    requests: int = 0
+    priced: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    completion_tokens: int = 0
+    usd: float = 0
+    usd_without_cutline: float = 0
+
+
+class Period(NamedTuple):
+    since: float | None = None
+    until: float | None = None
+
+
+class BreakRecord(NamedTuple):
+    reason: Reason
+    turn: int
+    lost_tokens: int
+    lost_usd: float | None
+    created_at: float
+
+
+def add(connection: Connection, payer: Payer, moment: float, *added: Charge) -> None:
+    common = {**payer._asdict(), "created_at": moment, "day": int(moment // DAY_SECONDS)}
+    if added:
+        run(connection, _INSERT, *[{**common, **charge._asdict()} for charge in added])
+
+
+def latest(connection: Connection, conversation: int) -> Latest:
+    for footprint, key_id, its_run in fetch(connection, _LATEST, conversation=conversation):
+        return Latest(footprint and _FOOTPRINT.decode(footprint), key_id, its_run)
+    return Latest()
+
+
+def total(rows: Iterable[Sequence[Any]]) -> Sums:
+    """Add up rows of sums. PostgreSQL gives those of tokens as decimals, and a sum of nothing as null."""
+    sums = [sum(filter(None, column)) for column in zip(Sums(), *rows, strict=True)]
+    return Sums._make([*map(int, sums[:-2]), *map(float, sums[-2:])])
+
+
+def by_kind(connection: Connection, conversation: int) -> dict[Kind, Sums]:
+    workload.spend()
+    chosen = select(_c.kind, *_SUMS).where(_c.conversation == conversation).group_by(_c.kind)
+    return {kind: total([sums]) for kind, *sums in connection.execute(chosen)}
+
+
+def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
+    workload.spend()
+    chosen = select(_c.break_reason, _c.turn, _c.lost_tokens, _c.lost_usd, _c.created_at)
+    chosen = chosen.where(_c.conversation == conversation, _c.break_reason.is_not(None)).order_by(_c.pk)
+    return [BreakRecord(*row) for row in connection.execute(chosen)]
+
+
+def grouped(
+    connection: Connection, workspace: str, column: str, period: Period, **equal: str | None
+) -> dict[Any, Sums]:
+    """Sum a workspace's charges for each value of a column. `equal` narrows them, but for a None."""
+    workload.spend()
+    groups = [_c[name] for name in GROUPS]
+    chosen = select(_c[column], *_SUMS).where(_c.workspace == workspace)
+    chosen = chosen.where(*(_c[name] == value for name, value in equal.items() if value))
+    if period.since is not None:
+        chosen = chosen.where(_c.day >= int(period.since // DAY_SECONDS), _c.created_at >= period.since)
+    if period.until is not None:
+        chosen = chosen.where(_c.day <= int(period.until // DAY_SECONDS), _c.created_at < period.until)
+    # SQLite sorts the rows unless they are grouped in the order of its index. PostgreSQL hashes them.
+    chosen = chosen.group_by(*groups if connection.dialect.name == "sqlite" else [_c[column]])
+    parts: dict[Any, list[Sequence[Any]]] = {}
+    for group, *sums in connection.execute(chosen):
+        parts.setdefault(group, []).append(sums)
+    return {group: total(rows) for group, rows in parts.items()}

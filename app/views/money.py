@@ -1,0 +1,80 @@
+"""What requests cost, and what they would have cost."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.core.savings import Cause
+from app.views.common import Cursor
+
+Grouping = Literal["day", "agent", "model", "key"]
+
+
+@dataclass
+class Spending:
+    """Sums over answered calls, side requests and summaries included."""
+
+    requests: int
+    unpriced_requests: Annotated[int, Field(description="Those that no sum of dollars includes.")]
+    prompt_tokens: Annotated[int, Field(description="Includes the cache's reads and writes.")]
+    cached_tokens: int
+    cache_write_tokens: int
+    completion_tokens: int
+    usd: Annotated[float | None, Field(description="From reported usage. Null: no request has a price.")]
+    usd_without_cutline: Annotated[
+        float | None, Field(description="An estimate for the same requests uncut. It may be below `usd`.")
+    ]
+
+
+@dataclass
+class CacheBreak:
+    """A request that paid again for a prompt that the provider had cached."""
+
+    cause: Cause
+    detail: Annotated[str, Field(description="A sentence on what changed.")]
+    turn: int
+    lost_tokens: int
+    usd: Annotated[float | None, Field(description="What they cost beyond the cached price.")]
+    created_at: datetime
+
+
+@dataclass
+class Cost(Spending):
+    """What a conversation has cost, on all its branches."""
+
+    summarizer_usd: Annotated[float | None, Field(description="The part of `usd` that summaries took.")]
+    cache_breaks: Annotated[list[CacheBreak], Field(description="Oldest first.")]
+
+
+@dataclass
+class ReportRow(Spending):
+    """The sums for one day, agent, model or key."""
+
+    group: Annotated[
+        str | None,
+        Field(description="A UTC date, a name, or a key's id. Null: no issued key, or an unknown model."),
+    ]
+    name: Annotated[str | None, Field(description="The key's name, in a report by key.")]
+
+
+@dataclass
+class Report:
+    data: Annotated[list[ReportRow], Field(description="Days in order; anything else, the dearest first.")]
+    next_cursor: Cursor
+    total: Annotated[Spending, Field(description="Over every page.")]
+
+
+@dataclass
+class Simulation:
+    """What a policy would have done to a conversation. Sizes are estimates."""
+
+    requests: int
+    cuts: Annotated[int, Field(description="The requests that did not extend the one before.")]
+    largest_prompt: int
+    input_cost: Annotated[
+        float, Field(description="Against the full history, with cached tokens at 0.1 and others at 1.25.")
+    ]
+    user_messages_kept: Annotated[float, Field(description="The share that is still sent at the end.")]
+    context_window: Annotated[int | None, Field(description="The window that it was run with.")]
