@@ -1,29 +1,44 @@
 """The `cutline` command. A subcommand imports what is slow only when it runs, so the others start quickly."""
 
+import io
 import sys
 
 import click
 
+from app.cli.conversations import compact, ls, show, undo
+from app.cli.policies import policy, simulate
+from app.cli.report import report
+from app.cli.run import run
 from app.cli.serve import serve
+from app.cli.terminal import notice
 
 _INTERRUPTED = 130
 
 
-@click.group(commands=[serve], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[serve, run, ls, show, compact, undo, policy, simulate, report],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="cutline", message="%(version)s")
 def cutline() -> None:
-    """A context-managing proxy for LLM APIs."""
+    """A context-managing proxy for LLM APIs.
+
+    `serve` and `run` start it. The other commands call the server at CUTLINE_URL (default:
+    http://127.0.0.1:8700), with the key in CUTLINE_KEY.
+    """
 
 
 def main() -> None:
     """Run the command. Whatever stops it is told in one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         sys.exit(cutline.main(prog_name="cutline", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        click.echo(f"cutline: {' '.join(error.format_message().split())}", err=True)
+        notice(error.format_message())
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(_INTERRUPTED)

@@ -6,7 +6,9 @@ import gc
 import json
 import os
 import socket
+import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +33,7 @@ _HUNG_WORKER_SECONDS = 60
 def start(policy: Mapping[str, Any]) -> None:
     """Serve until a signal ends it. The policy's fields go over those of `CUTLINE_POLICY`."""
     try:
-        settings = with_policy(load_settings(), policy)
+        settings = _with_policy(load_settings(), policy)
         _check_address(settings)
         _prepare(settings)
     except StartupError as error:
@@ -40,7 +42,28 @@ def start(policy: Mapping[str, Any]) -> None:
         _serve(settings)
 
 
-def with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
+def _serve_privately(policy: Mapping[str, Any]) -> None:
+    """Be the server that `private.py` starts: print the address, and serve until standard input closes."""
+    try:
+        settings = _with_policy(load_settings(), policy)
+        _prepare(settings)
+    except StartupError as error:
+        print(error)
+        return
+    logs.configure(settings.log_level)
+    listener = socket.create_server((settings.host, 0))
+    server = uvicorn.Server(uvicorn.Config(**_options(settings)))
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        server.should_exit = True
+
+    threading.Thread(target=watch, daemon=True).start()
+    print(f"http://{settings.host}:{listener.getsockname()[1]}", flush=True)
+    server.run([listener])
+
+
+def _with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
     """Merge fields into the default policy, in the environment too, where workers will look for it."""
     if not fields:
         return settings
@@ -85,7 +108,18 @@ def _serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logs.log.info("serving", extra={"fields": {"url": f"http://{host}:{settings.port}"}})
-    options: dict[str, Any] = {
+    options = _options(settings)
+    if settings.workers == 1:
+        uvicorn.run(**options)
+        return
+    config = uvicorn.Config(**options)
+    with tempfile.TemporaryDirectory(prefix="cutline-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        _Supervisor(config, [config.bind_socket()]).run()
+
+
+def _options(settings: Settings) -> dict[str, Any]:
+    return {
         "app": "app.main:from_environment",
         "factory": True,
         "host": settings.host,
@@ -100,13 +134,6 @@ def _serve(settings: Settings) -> None:
         "timeout_graceful_shutdown": settings.shutdown_timeout,
         "timeout_worker_healthcheck": _HUNG_WORKER_SECONDS,
     }
-    if settings.workers == 1:
-        uvicorn.run(**options)
-        return
-    config = uvicorn.Config(**options)
-    with tempfile.TemporaryDirectory(prefix="cutline-metrics-") as folder:
-        os.environ[SHARED_FOLDER] = folder
-        _Supervisor(config, [config.bind_socket()]).run()
 
 
 class _Supervisor(Multiprocess):
@@ -115,3 +142,7 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
+
+
+if __name__ == "__main__":
+    _serve_privately(json.loads(sys.argv[1]))

@@ -1,0 +1,85 @@
+"""opencode, as of 1.19.5. Only the provider of the model that it starts with goes through Cutline."""
+
+import json
+import re
+from functools import cached_property
+from pathlib import Path
+
+import click
+import json5
+
+from app.cli.agents.base import (
+    PROVIDER_URLS,
+    Agent,
+    Launch,
+    Route,
+    Settings,
+    merged,
+    parsed,
+    project_folders,
+    text_at,
+)
+
+_INLINE = "OPENCODE_CONFIG_CONTENT"
+_NAMES = ("opencode.json", "opencode.jsonc")
+
+
+class Opencode(Agent):
+    name = "opencode"
+
+    def own_upstream(self) -> str | None:
+        provider = merged(self._settings.get("provider")).get(self._provider)
+        url = text_at(provider, "options", "baseURL") or text_at(provider, "api")
+        if not url and self._provider in ("anthropic", "openai"):
+            return self.variables.get(f"{self._provider.upper()}_BASE_URL")
+        return url and re.sub(r"\{env:(\w+)\}", lambda named: self.variables.get(named[1], ""), url)
+
+    def usual_upstream(self) -> str:
+        catalogue = self.folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json"
+        url = PROVIDER_URLS.get(self._provider) or text_at(
+            parsed(catalogue, json.loads), self._provider, "api"
+        )
+        if not url:
+            raise click.ClickException(f"The base URL of {self._provider} is not known. Pass --upstream.")
+        return url
+
+    def launch(self, route: Route, folder: Path) -> Launch:
+        added = {
+            "provider": {
+                self._provider: {"options": {"baseURL": f"{route.base}/v1", "headers": route.headers}}
+            },
+            "mcp": {"cutline": {"type": "remote", "url": route.mcp, "headers": route.key_header}},
+        }
+        return Launch(self.arguments, {_INLINE: json.dumps(merged(self._inline, added))})
+
+    @cached_property
+    def _inline(self) -> Settings:
+        try:
+            return merged(json5.loads(self.variables.get(_INLINE) or "{}"))
+        except ValueError as error:
+            raise click.ClickException(f"Cannot read {_INLINE}: {error}") from None
+
+    @cached_property
+    def _settings(self) -> Settings:
+        own, project = self.folder("XDG_CONFIG_HOME", ".config") / "opencode", project_folders()
+        folders = [*project, *(folder / ".opencode" for folder in project)]
+        folders += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG_DIR")]))
+        files = [own / name for name in ("config.json", *_NAMES)]
+        files += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG")]))
+        files += [folder / name for folder in folders for name in _NAMES]
+        return merged(*(parsed(file, json5.loads) for file in files), self._inline)
+
+    @cached_property
+    def _provider(self) -> str:
+        """The provider of the model that is named, or else was last used, or else the only one set up."""
+        if model := self.flag("-m", "--model") or text_at(self._settings, "model"):
+            return model.partition("/")[0]
+        match parsed(self.folder("XDG_STATE_HOME", ".local/state") / "opencode/model.json", json.loads):
+            case {"recent": [{"providerID": str(last_used)}, *_]}:
+                return last_used
+        signed_in = parsed(self.folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json", json.loads)
+        with_keys = {name for name in PROVIDER_URLS if self.variables.get(f"{name.upper()}_API_KEY")}
+        candidates = {*merged(self._settings.get("provider"))} or {*merged(signed_in), *with_keys}
+        if len(candidates) != 1:
+            raise click.ClickException("Tell opencode which provider to use, with --model PROVIDER/MODEL.")
+        return candidates.pop()

@@ -1,0 +1,102 @@
+"""`cutline policy` and `simulate`."""
+
+import json
+from collections.abc import Sequence
+
+import click
+
+from app.cli import options
+from app.cli.assignments import fields_in
+from app.cli.rest import WHILE_IT_WORKS, Server, segment
+from app.cli.terminal import plain, print_json, print_table, waiting
+
+_VALUE_CHARACTERS = 50
+_FIGURES = {
+    "requests": ("Requests", "{:,}"),
+    "context_window": ("Window, in tokens", "{:,}"),
+    "cuts": ("Cuts", "{:,}"),
+    "largest_prompt": ("Largest prompt, in tokens", "{:,}"),
+    "input_cost": ("Input cost, against the full history", "{:.2f}"),
+    "user_messages_kept": ("User messages still sent", "{:.0%}"),
+}
+
+
+@click.command()
+@options.assignments
+@click.option("-w", "--workspace", metavar="NAME", help="This workspace's level, or the one to look in.")
+@click.option("-a", "--agent", metavar="NAME", help="This agent's level.")
+@click.option("-c", "--conversation", metavar="ID", help="This conversation's level.")
+@click.option("--reset", metavar="FIELD", multiple=True, help="Let a field be inherited again. Repeatable.")
+@options.as_json
+def policy(
+    assignments: Sequence[str],
+    workspace: str | None,
+    agent: str | None,
+    conversation: str | None,
+    reset: Sequence[str],
+    as_json: bool,
+) -> None:
+    """Show or change the policy: the global one, unless a level is named.
+
+    \b
+    Examples:
+      cutline policy
+      cutline policy --agent codex context_window=64000 digest=true
+      cutline policy --conversation trip --reset keep_turns
+    """
+    fields, server = fields_in(assignments), Server.from_settings()
+    path = f"{_level(server, workspace, agent, conversation)}/policy"
+    resolved = server.call("PATCH", path, fields) if fields else server.call("GET", path)
+    for name in reset:
+        resolved = server.call("DELETE", f"{path}/{segment(name)}")
+    if as_json:
+        print_json(resolved)
+        return
+    rows = [(name, it["source"], _spelled(it["value"])) for name, it in resolved.items()]
+    print_table(["Field", "Set by", "Value"], rows)
+
+
+def _level(server: Server, workspace: str | None, agent: str | None, conversation: str | None) -> str:
+    if agent is not None and conversation is not None:
+        raise click.UsageError("Give --agent or --conversation, not both.")
+    if conversation is not None:
+        return server.conversation_path(workspace, conversation)
+    if agent is not None:
+        return f"{server.workspace_path(workspace)}/agents/{segment(agent)}"
+    return "" if workspace is None else server.workspace_path(workspace)
+
+
+def _spelled(value: object) -> str:
+    return plain(value if isinstance(value, str) else json.dumps(value), _VALUE_CHARACTERS)
+
+
+@click.command()
+@options.conversation_id
+@options.assignments
+@options.workspace
+@options.as_json
+def simulate(conversation_id: str, assignments: Sequence[str], workspace: str | None, as_json: bool) -> None:
+    """Estimate what another policy would have done to a conversation.
+
+    It changes nothing and calls no model.
+
+    \b
+    Examples:
+      cutline simulate trip context_window=16000 digest=true
+      cutline simulate trip keep_turns=10 --json
+    """
+    fields, server = fields_in(assignments), Server.from_settings()
+    path = f"{server.conversation_path(workspace, conversation_id)}/simulate"
+    with waiting("Replaying the conversation"):
+        tried = server.call("POST", path, {"policy": fields}, seconds=WHILE_IT_WORKS)
+        columns = {">In force": tried}
+        if fields and not as_json:
+            columns = {">In force": server.call("POST", path, {}, seconds=WHILE_IT_WORKS), ">Changed": tried}
+    if as_json:
+        print_json(tried)
+        return
+    rows = [
+        (label, *(None if it[name] is None else form.format(it[name]) for it in columns.values()))
+        for name, (label, form) in _FIGURES.items()
+    ]
+    print_table(["Estimated", *columns], rows)

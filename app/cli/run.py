@@ -1,0 +1,40 @@
+"""`cutline run`: its flags."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from app.cli import options
+from app.cli.assignments import fields_in
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--upstream", metavar="URL", help="The LLM API's base URL. Default: the one the agent uses.")
+@click.option("--policy", metavar="FIELD=VALUE", multiple=True, help="Replace a default. Repeatable.")
+@options.workspace
+@click.option("--all-projects", is_flag=True, help="Let the agent search its history in every project.")
+@click.argument("agent", type=click.Choice(["claude", "codex", "opencode", "aider"]))
+@click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def run(
+    upstream: str | None,
+    policy: Sequence[str],
+    workspace: str | None,
+    all_projects: bool,
+    agent: str,
+    arguments: Sequence[str],
+) -> None:
+    """Start a coding agent through Cutline, and print what the run cost.
+
+    It uses the server at CUTLINE_URL, or else a private one that ends with the agent. The agent keeps its own
+    sign-in and provider, and none of its files is changed. Cutline's options go before the agent's name.
+
+    \b
+    Examples:
+      cutline run claude
+      cutline run codex exec "Fix the failing test"
+      cutline run --policy context_window=100000 aider --model sonnet
+    """
+    from app.cli.running import Run
+
+    sys.exit(Run(agent, arguments, upstream, fields_in(policy), workspace, all_projects).to_its_end())

@@ -1,0 +1,113 @@
+"""Printing for people. Text from a conversation passes through here, so that it cannot steer the terminal."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control codes, lone surrogates, and the marks that reverse the direction of a line.
+_UNSAFE_CATEGORIES = ("Cc", "Cs")
+_UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+_WIDTH_OF_A_PIPE = 1000
+
+
+def plain(text: object, longest: int | None = None) -> str:
+    """Give text as one line that holds nothing but characters to show."""
+    line = " ".join(str(text).split())
+    if longest and len(line) > longest:
+        line = line[: longest - 1] + "…"
+    return "".join("\N{REPLACEMENT CHARACTER}" if _is_unsafe(character) else character for character in line)
+
+
+def _is_unsafe(character: str) -> bool:
+    category, direction = unicodedata.category(character), unicodedata.bidirectional(character)
+    return category in _UNSAFE_CATEGORIES or direction in _UNSAFE_DIRECTIONS
+
+
+def say(text: str = "") -> None:
+    click.echo(plain(text))
+
+
+def notice(text: str) -> None:
+    """Speak on standard error, apart from what a script reads."""
+    click.echo(f"cutline: {plain(text)}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
+    """Print rows. A column whose name starts with > is set to the right, and the last one gives way first."""
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
+    for name in columns:
+        table.add_column(
+            name.removeprefix(">"),
+            justify="right" if name.startswith(">") else "left",
+            no_wrap=name != columns[-1],
+            overflow="fold",
+        )
+    for row in rows:
+        table.add_row(*[Text("-" if cell is None else plain(cell)) for cell in row])
+    console = _console()
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """Show a spinner and the time so far, on a terminal."""
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    console = _console(stderr=True)
+    columns = SpinnerColumn(), what, TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        progress.add_task(what, total=None)
+        yield
+
+
+def _console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    console = Console(stderr=stderr)
+    return console if console.is_terminal else Console(stderr=stderr, width=_WIDTH_OF_A_PIPE)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def local_time(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    return "<$0.0001" if 0 < usd < 0.00005 else f"${usd:,.{4 if 0 < usd < 10 else 2}f}"
+
+
+def bill(sums: Mapping[str, Any]) -> str:
+    """Tell in words what some requests cost, what the sum lacks, and how it compares."""
+    usd, without, unpriced = sums["usd"], sums["usd_without_cutline"], sums["unpriced_requests"]
+    if usd is None:
+        return f"{counted(unpriced, 'request')} with no known price (see CUTLINE_PRICES)."
+    spent = f"{dollars(usd)} for {counted(sums['requests'] - unpriced, 'request')}"
+    if unpriced:
+        spent += f", and {unpriced:,} more with no known price"
+    if dollars(without) == dollars(usd):
+        return f"{spent}. Without Cutline, an estimated {dollars(without)} too."
+    verdict = "saved" if without > usd else "added"
+    difference = dollars(abs(without - usd))
+    return f"{spent}. Without Cutline, an estimated {dollars(without)}: it {verdict} about {difference}."
