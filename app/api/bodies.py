@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from app.core.cuts import PinScope
 from app.core.history.message import Api
 from app.core.policy import Count
 from app.names import LONGEST_NAME, NAME_PATTERN
@@ -39,9 +40,14 @@ class ConversationImport(Body):
 
 class CompactRequest(Body):
     keep_turns: Count = Field(0, description="The recent turns to leave; 0 unless given.")
+    keep_steps: Count | None = Field(None, description="Also cut the last turn, down to this many steps.")
     focus: OptionalText | None = Field(None, description="What this one summary should hold on to.")
     wait: bool = Field(False, description="Hold the reply until the summary ends.")
     dry_run: bool = Field(False, description="Only tell what would be hidden.")
+
+
+class PinRequest(Body):
+    scope: PinScope = Field("turn", description="`message` keeps it without the rest of its turn.")
 
 
 class UndoRequest(Body):

@@ -4,24 +4,12 @@ from collections.abc import Mapping
 
 from starlette.types import Scope
 
+from app import clients
 from app.errors import Invalid
 from app.names import DEFAULT, checked_name, foreign_id
 from app.services.access import Caller
 from app.services.proxy.client import ClientRequest
 from app.upstream.client import credential_in, forwardable
-
-# Where known clients name their conversations. Codex's subagents share `session-id`, so `thread-id` is first.
-_FOREIGN_ID_HEADERS = (
-    b"x-claude-code-session-id",
-    b"thread-id",
-    b"x-openwebui-chat-id",
-    b"x-session-id",
-    b"x-session-affinity",
-    b"x-litellm-session-id",
-    b"helicone-session-id",
-    b"session-id",
-    b"session_id",
-)
 
 
 def request_in(scope: Scope) -> ClientRequest:
@@ -49,6 +37,8 @@ def request_in(scope: Scope) -> ClientRequest:
         conversation_id=own_id or _foreign_id(headers),
         id_is_foreign=not own_id,
         append=history == b"append",
+        run=name("X-Run-Id"),
+        all_headers=headers,
         headers=forwardable(scope["headers"]),
         credential=credential_in(scope["headers"]),
         query=scope["query_string"].decode("latin-1"),
@@ -57,7 +47,5 @@ def request_in(scope: Scope) -> ClientRequest:
 
 
 def _foreign_id(headers: Mapping[bytes, bytes]) -> str | None:
-    session = next(filter(None, map(headers.get, _FOREIGN_ID_HEADERS)), None)
-    if session and (subagent := headers.get(b"x-claude-code-agent-id")):
-        session += b":" + subagent
+    session = clients.conversation_id(headers)
     return foreign_id(session.decode("latin-1")) if session else None

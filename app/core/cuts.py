@@ -1,18 +1,18 @@
-"""Manual cuts and summaries: records that hide or stand for turns, and never change them."""
+"""Manual cuts, pins and summaries: records that hide, keep or stand for messages, and never change them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from app.core.history.chain import Anchor
+from app.core.history.chain import Anchor, MessageMeta
 from app.core.policy import Strategy
 
 CutStatus = Literal["summarizing", "done", "failed", "undone"]
+PinScope = Literal["turn", "message"]
 
 
 @dataclass(frozen=True, slots=True)
 class ManualCut:
-    """Hides every turn through its anchor's, but for the opening ones."""
+    """Hides all through its anchor, but for the opening turns, and the lead of a turn that it lies inside."""
 
     id: int
     anchor: Anchor
@@ -24,24 +24,36 @@ class ManualCut:
     focus: str | None
     error: str | None
     created_at: float
+    hidden_steps: int = 0
+    """Above 0, the cut lies inside its anchor's turn."""
+
+
+class Pin(NamedTuple):
+    """Keeps its anchor's turn, or just that message, in the context."""
+
+    anchor: Anchor
+    scope: PinScope
+
+
+class Cleared(NamedTuple):
+    """What a manual clear hid. It is never summarized, recalled, served or put in the digest."""
+
+    turns: range = range(1, 1)
+    steps: range = range(0)
+    """Positions, in the turn after those."""
+
+    def covers(self, meta: MessageMeta) -> bool:
+        return meta.turn in self.turns or meta.position in self.steps
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Stands for every turn through its anchor's, but for the cleared ones."""
+    """Stands for all through its anchor, but for what is cleared, and the lead of a turn that it ends in."""
 
     id: int
     anchor: Anchor
-    cleared: range
+    cleared: Cleared
     compaction_id: int | None
     """The newest manual cut that it was written for or built on. Undoing that cut drops it."""
     text: str
     tokens: int
-
-
-def cleared_turns(cuts: Iterable[ManualCut]) -> range:
-    """Give the turns that a manual clear hid. They are never summarized or recalled."""
-    clears = [cut for cut in cuts if cut.strategy != "summarize"]
-    if not clears:
-        return range(1, 1)
-    return range(min(cut.opening for cut in clears) + 1, max(cut.anchor.turn for cut in clears) + 1)

@@ -23,6 +23,13 @@ Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Share = Annotated[float, Field(gt=0, le=1)]
 ModelName = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x20][^\x00-\x1f]*$")]
 Prompt = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
+Globs = Annotated[
+    list[Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]+$")]], Field(max_length=100)
+]
+
+SKILL_LOADERS = ("skill", "load_skill", "use_skill", "activate_skill", "read_skill", "get_skill")
+# An agent resends its context at every step, so a small context saves more than the cuts cost.
+_CODING_AGENT_DEFAULTS = {"compact_at": 0.7, "compact_to": 0.2, "keep_tool_results": 3}
 
 # Stored fingerprints cover these, in this order.
 _FIRST_FIELDS = (
@@ -50,6 +57,15 @@ class Policy(BaseModel):
         5, description="Older tool outputs may be cleared. Null: only when nothing else would fit."
     )
     recall_tokens: Count = Field(0, description="Room for hidden messages that bear on the question.")
+    digest: bool | None = Field(
+        None,
+        description="Send the user's words from hidden turns. "
+        "Null: only for coding agents, unless `strategy` or `keep_turns` is set.",
+    )
+    digest_tokens: Positive | None = Field(
+        None, description="The digest's largest size. Null: half of the budget, up to 16,000."
+    )
+    keep_tools: Globs = Field(list(SKILL_LOADERS), description="Tools whose results outlive every cut.")
 
     @property
     def effective_strategy(self) -> Strategy:
@@ -85,9 +101,13 @@ class PolicyPatch(Policy):
         return fields
 
 
-def resolve(layers: Layers, defaults: Mapping[str, Any]) -> Policy:
+def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> Policy:
     """Give each field the value of the narrowest level that sets it, or else its default."""
     values = {name: value for layer in (defaults, *layers.values()) for name, value in layer.items()}
+    if coding_agent:
+        if values.get("digest") is None and not values.keys() & {"strategy", "keep_turns"}:
+            values["digest"] = True
+        values = _CODING_AGENT_DEFAULTS | values
     policy = Policy.model_construct(**values)
     if policy.compact_to >= policy.compact_at:
         return policy.model_copy(update={"compact_to": policy.compact_at / 2})

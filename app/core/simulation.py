@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.core.cuts import Summary
 from app.core.history.branch import History
-from app.core.history.chain import NO_TURN, MessageMeta, Position, Turn
+from app.core.history.chain import Anchor, MessageMeta, Position
 from app.core.history.message import Api
 from app.core.planning import planner
 from app.core.planning.plan import Plan, PlanInput
@@ -52,8 +52,8 @@ class _Copy:
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
         return self.main.pick(positions)
 
-    def summaries(self, turn: Turn) -> Iterator[Summary]:
-        return (summary for summary in reversed(self.written) if summary.anchor.turn <= turn)
+    def summaries(self, through: Anchor) -> Iterator[Summary]:
+        return (summary for summary in reversed(self.written) if summary.anchor.position <= through.position)
 
     def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
         return self._index.postings(terms, stop, cleared)
@@ -66,9 +66,9 @@ class Replay:
         assert stored.storage
         self._api, self._render = api, render
         self._copy = _Copy(stored.history, stored.storage)
-        newest = next(stored.storage.summaries(stored.history.last.turn), None)
+        newest = next(stored.storage.summaries(stored.history.last.anchor), None)
         self._summary_tokens = newest.tokens if newest else stored.policy.summary_tokens
-        self._given = dataclasses.replace(stored, cuts=(), summarizing=NO_TURN, storage=self._copy)
+        self._given = dataclasses.replace(stored, cuts=(), summarizing=None, storage=self._copy)
         self._state = CarriedState(calibration=stored.state.calibration)
         self._search_every = stored.history.last.turn // _MOST_SEARCHES + 1
         self._searched_turn, self._recalled = 0, 0

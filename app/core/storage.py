@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from app.core.cuts import Summary
-from app.core.history.chain import MessageMeta, Position, Turn
+from app.core.history.chain import Anchor, MessageMeta, Position
 from app.jsontext import Encoded
 
 
@@ -27,8 +27,8 @@ class Storage(Protocol):
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]: ...
 
-    def summaries(self, turn: Turn) -> Iterator[Summary]:
-        """Give those on any branch that end at or before a turn: the deepest, then the newest, first."""
+    def summaries(self, through: Anchor) -> Iterator[Summary]:
+        """Give those on any branch that end at or before that place: the deepest, then the newest, first."""
 
     def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
         """Find, for each term, the messages that hold it, before `stop` and in no cleared turn."""

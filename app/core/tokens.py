@@ -1,13 +1,20 @@
 """Size estimates. They only decide cuts; what is shown to people is always measured."""
 
 import string
+from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from app.jsontext import utf8
 
 MESSAGE_TOKENS = 4
 MEDIA_TOKENS = 1000
+
+# A short prompt is mostly chat template, which says little about the next long one.
+_PRIOR = 200
+# How far one report may move the scale. A gateway that sums several calls into one report goes well beyond.
+_TOLERANCE, _FIRST_TOLERANCE = 1.3, 1.8
 
 # Tokens for each byte of a class. A character beyond ASCII is charged at its first byte.
 _CLASSES = [
@@ -45,25 +52,43 @@ class ReportedUsage(Struct, frozen=True, omit_defaults=True):
     cache_write: int | None = None
     cache_write_hour: int | None = None
     """The part of `cache_write` that is kept for an hour, which costs more."""
+    context: int | None = None
+    """Where the provider ran several rounds, the last one's size with its reply. The others are sums."""
 
 
-class Calibration(Struct, frozen=True):
+class Calibration(Struct, frozen=True, omit_defaults=True):
     """Turns an estimate into the upstream's own count."""
 
     scale: float = 1.0
     offset: int = 0
+    doubted: float | None = None
+    """The scale that the last report implied, which was too far from this one to be believed alone."""
+    surcharges: tuple[tuple[int, int], ...] = ()
+    """By position, what an attachment or a loaded tool proved to cost beyond its estimate."""
 
     def size(self, estimated: float) -> float:
         return estimated * self.scale + self.offset
 
-    def corrected(self, estimated: int, reported: int | None) -> "Calibration":
-        """Give the calibration that would have predicted the reported size."""
+    def corrected(self, estimated: int, reported: int | None, unsized: Mapping[int, int]) -> "Calibration":
+        """Give the calibration that would have predicted the reported size.
+
+        `unsized` has, by position, the estimates for newly sent things that their text says nothing about.
+        Those answer for the difference, and the scale for text stays.
+        """
         if not reported:
             return self
-        # A short prompt is mostly chat template, which says little about the next long one.
-        prior = 200
-        scale = min((reported + prior) / (estimated + prior), 6.0)
+        if unsized:
+            gap, guessed = (reported - self.size(estimated)) / self.scale, sum(unsized.values())
+            shares = [(at, round(max(gap * guess / guessed, -guess))) for at, guess in unsized.items()]
+            return replace(self, surcharges=(*self.surcharges, *shares))
+        scale = min((reported + _PRIOR) / (estimated + _PRIOR), 6.0)
         # A far smaller count means that the upstream cut the prompt in silence, as Ollama does.
         if scale < 0.3:
             return self
-        return Calibration(round(scale, 4), round(min(reported - scale * estimated, prior)))
+        tolerance = _FIRST_TOLERANCE if (self.scale, self.offset) == (1.0, 0) else _TOLERANCE
+        if not any(
+            known and 1 / tolerance <= scale / known <= tolerance for known in (self.scale, self.doubted)
+        ):
+            return replace(self, doubted=round(scale, 4))
+        offset = round(min(reported - scale * estimated, _PRIOR))
+        return Calibration(round(scale, 4), offset, None, self.surcharges)

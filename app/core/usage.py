@@ -66,7 +66,7 @@ def fullness(plan: Plan, latest: ExchangeStats) -> Fullness:
     last = ReportedUsage() if cut_then > cut_now else latest.usage
     used = None
     if last.prompt and cut_then == cut_now and not plan.pending_cut:
-        used = last.prompt + (last.completion or 0)
+        used = last.context or last.prompt + (last.completion or 0)
 
     state: UsageState
     if plan.pending_cut or plan.input.summarizing:

@@ -1,13 +1,13 @@
 """What every API has to provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
 from app import jsontext, workload
-from app.core.history.message import Api, ParsedMessage
+from app.core.history.message import Api, ParsedMessage, Part
 from app.core.tokens import ReportedUsage
 from app.errors import CutlineError
 from app.jsontext import Encoded, Json
@@ -15,6 +15,8 @@ from app.jsontext import Encoded, Json
 Fields = Mapping[str, Encoded]
 """A request's top-level members, still encoded."""
 Rewrite = Callable[[str], str]
+RewriteOutput = Callable[[Part], str | None]
+"""Gives the text in place of a result or an attachment. None leaves it as it is."""
 
 
 class Malformed(Exception):
@@ -72,6 +74,9 @@ class Dialect(ABC):
     cap_fields: tuple[str, ...]
     signs_thinking = False
     refuses_empty_replies = False
+    places_system = False
+    """A `system` message must follow a user's, and come before a reply or last."""
+    takes_cache_marks = False
 
     @abstractmethod
     def parse(self, message: Json) -> ParsedMessage:
@@ -83,8 +88,8 @@ class Dialect(ABC):
         return self.parse(jsontext.loads(body))
 
     @abstractmethod
-    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
-        """Replace each tool output, media included, by a rewriting of its text."""
+    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
+        """Replace results, with the media in them, and attachments by text."""
 
     @abstractmethod
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json: ...
@@ -98,6 +103,13 @@ class Dialect(ABC):
 
     def say(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
+
+    def say_among(self, text: str, others: Iterable[Encoded]) -> Json:
+        """Make up a reply that the provider will take beside these real messages."""
+        return self.say("assistant", text)
+
+    def say_blocks(self, texts: Iterable[str]) -> Json:
+        return {**self.say("user", ""), "content": [self.text_part(text) for text in texts]}
 
     def text_part(self, text: str) -> Json:
         return {"type": "text", "text": text}

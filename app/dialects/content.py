@@ -5,8 +5,7 @@ from typing import Any
 
 from app import jsontext
 from app.core.history.message import Part, Role
-from app.core.shortening import CLEARED_OUTPUT
-from app.dialects.base import Malformed, Rewrite
+from app.dialects.base import Malformed, RewriteOutput
 from app.jsontext import Json
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -26,6 +25,7 @@ _MEDIA = {
 }
 # Clients add, move and drop these between requests.
 _VOLATILE = {"cache_control", "prompt_cache_breakpoint", "id", "status", "citations", "annotations"}
+_MARK = {"cache_control"}
 # A longer string without a space is encoded data, which costs nothing like its length in tokens.
 _LONGEST_WORD = 2000
 
@@ -80,7 +80,21 @@ def read_result(holder: Json, key: str, call_id: str) -> Part:
     parts = read_content(holder, key)
     text = "\n".join([f"[{part.text}]" if part.media else part.text for part in parts])
     sources = "".join([part.source for part in parts])
-    return Part("result", text, call_id=call_id, source=sources, media=sum([part.media for part in parts]))
+    media, running = sum([part.media for part in parts]), holder.get("status") == "running"
+    return Part("result", text, None, call_id, sources, media, tools_named_in(holder.get(key)), running)
+
+
+def tools_named_in(blocks: Any) -> tuple[str, ...]:
+    """Give the deferred tools that some blocks refer to, and so load."""
+    references = [block for block in jsontext.objects_in(blocks) if block.get("type") == "tool_reference"]
+    return tuple(str(block.get("tool_name") or block.get("name")) for block in references)
+
+
+def settings_in(value: Any, path: str = "setting") -> list[str]:
+    """Name each setting that an object gives a value."""
+    if not isinstance(value, dict):
+        return [path]
+    return [name for key in sorted(value) for name in settings_in(value[key], f"{path} {key}")]
 
 
 def arguments_text(arguments: Any) -> str:
@@ -96,17 +110,27 @@ def opaque(block: Json) -> Part:
     return Part("other", " ".join(words), source="\0".join(strings), media=int(len(words) < len(strings)))
 
 
-def without_media(content: Any, text_part: Callable[[str], Json]) -> Any:
-    if not isinstance(content, list):
-        return content
-    return [text_part(CLEARED_OUTPUT) if block.get("type") in _MEDIA else block for block in content]
+def with_attachments(message: Json, rewrite: RewriteOutput, text_part: Callable[[str], Json]) -> Json:
+    """Put text in place of a message's attachments. A cache mark on one stays."""
+
+    def replaced(block: Json) -> Json:
+        part = read_block(block, "") if block.get("type") in _MEDIA else None
+        text = rewrite(part) if part and part.kind == "media" else None
+        return block if text is None else text_part(text) | {key: block[key] for key in block.keys() & _MARK}
+
+    content = message.get("content")
+    return (
+        {**message, "content": [replaced(block) for block in content]}
+        if isinstance(content, list)
+        else message
+    )
 
 
-def with_result(holder: Json, key: str, rewrite: Rewrite) -> Json:
+def with_result(holder: Json, key: str, call_id: str | None, rewrite: RewriteOutput) -> Json:
     """Rewrite a result's text. A cache mark on its content moves to the new text."""
-    result = read_result(holder, key, "")
-    text = rewrite(result.text)
-    if text == result.text and not result.media:
+    result = read_result(holder, key, call_id or "")
+    text = rewrite(result)
+    if text is None or (text == result.text and not result.media):
         return holder
     marked = [block for block in jsontext.objects_in(holder.get(key)) if "cache_control" in block]
     if marked:

@@ -1,61 +1,181 @@
-"""Turning a plan into the messages that go upstream."""
+"""Turning a plan into the messages that go upstream.
+
+Before the boundary come the kept turns and standing context, the digest, the summary, and then, if the
+boundary lies inside a turn, that turn's lead and a note for its hidden steps.
+"""
+
+from typing import NamedTuple
 
 from app import jsontext, workload
 from app.core import shortening
 from app.core.history.chain import MessageMeta
-from app.core.planning.layout import Shortening, shortening_of
-from app.core.planning.plan import Plan
-from app.core.tokens import MESSAGE_TOKENS, estimate
+from app.core.history.message import Role
+from app.core.history.steps import lead_end
+from app.core.planning.digest import Digest
+from app.core.planning.plan import Plan, Span
+from app.core.refs import ref_to
+from app.core.tokens import MESSAGE_TOKENS
 from app.dialects.base import Dialect
+from app.dialects.forms import in_form
+from app.dialects.joining import Joiner
+from app.dialects.messages.marks import MarkPlace
 from app.dialects.messages.thinking import ThinkingFilter
 from app.jsontext import Encoded, Json
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation, which is no longer shown:"
 _ACKNOWLEDGEMENT = "Understood. I will continue from that summary."
 _NO_REPLY = "[no reply]"
+_PAGE_CHARACTERS = 2000
+
+
+class Rendered(NamedTuple):
+    bodies: list[Encoded]
+    shortened: int
+    """How many are not as the client gave them."""
+    stable: list[MarkPlace]
+    """Where the parts end that later requests will leave alone, the most valuable first."""
 
 
 def render_messages(
-    dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None
-) -> tuple[list[Encoded], int]:
-    """Give the messages that are sent, and how many are shortened. A quotation opens the current turn."""
-    history, trim = plan.input.history, plan.state.trim
-    sent: list[Encoded] = []
-    shortened_count = 0
-    quoted_at = history.turn_start(plan.input.current) if quotation else None
-    # A pair of messages, not a merge: roles still alternate, and no message of the client's is altered.
-    summary_at = plan.boundary if plan.summary else None
-    untouched = not (trim.outputs or trim.arguments or trim.middles or quotation or thinking)
-    for span in plan.spans:
-        if plan.summary and span.start == summary_at:
-            text = f"{_SUMMARY_HEADING}\n\n{plan.summary.text}"
-            sent += map(
-                jsontext.dumps, [dialect.say("user", text), dialect.say("assistant", _ACKNOWLEDGEMENT)]
-            )
-            summary_at = None
-            if thinking:
-                thinking.changed(text)
-        metas, bodies = history.read(span.start, span.stop)
-        if untouched:
-            sent += bodies
-            continue
-        for meta, body in zip(metas, bodies, strict=True):
-            how = None if span.verbatim else shortening_of(meta, trim)
-            preface = quotation if meta.position == quoted_at else None
-            if how:
-                workload.spend(len(body) * workload.PARSE_BYTE)
-                body = jsontext.dumps(shortened(dialect, jsontext.loads(body), how))
-                shortened_count += 1
-            if (
-                dialect.refuses_empty_replies
-                and _is_empty_reply(dialect, meta, body)
-                and meta != history.last
-            ):
-                body = jsontext.dumps(dialect.say("assistant", _NO_REPLY))
-            if preface:
-                body = jsontext.dumps(dialect.with_preface(jsontext.loads(body), preface))
-            sent.append(thinking.admit(meta, body, how or preface) if thinking else body)
-    return sent, shortened_count
+    dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None, paged: bool = False
+) -> Rendered:
+    """Give the messages that are sent. A quotation opens the current turn. `paged` splits the digest."""
+    return _Renderer(dialect, plan, quotation, thinking).render(paged)
+
+
+class _Renderer:
+    def __init__(
+        self, dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None
+    ) -> None:
+        self.dialect, self.plan, self.quotation, self.thinking = dialect, plan, quotation, thinking
+        self.history = history = plan.input.history
+        self.joiner = Joiner(dialect, self._changed)
+        self.inserts = list(plan.inserts)
+        self.shortened = 0
+        self.next_position = 0
+        self.loose = False
+        """The last message is Cutline's own, or has lost what came after it."""
+        self.quoted_at = history.turn_start(plan.input.current) if quotation else None
+        self.previous_turn = history.turn_start(plan.input.current - 1) if quotation else None
+        self.before_turns: list[MarkPlace] = []
+        self.before_clearing: list[MarkPlace] = []
+
+    def render(self, paged: bool) -> Rendered:
+        plan, turn = self.plan, self.plan.first_sent_turn
+        turn_start, summary = self.history.turn_start(turn), plan.summary
+        stable = []
+        self._spans(0, turn_start)
+        self._inserts_through(turn_start - 1)
+        stable += self._here()
+        if plan.digest:
+            stable += self._digest(plan.digest, paged)
+        summary_text = f"{_SUMMARY_HEADING}\n\n{summary.text}" if summary else ""
+        if summary and summary.anchor.turn < turn:
+            self._own(summary_text, reply=_ACKNOWLEDGEMENT)
+        self._spans(turn_start, plan.boundary)
+        if plan.hidden_steps:
+            self._inserts_through(plan.boundary - 1)
+            stable += self._here()
+            last, count = self.history[plan.boundary - 1], plan.boundary - lead_end(self.history, turn)
+            note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count))
+            self._own(f"{summary_text}\n\n{note}" if summary and summary.anchor.turn == turn else note)
+        self._spans(plan.boundary, len(self.history))
+        self._inserts_through(len(self.history))
+        if self.loose and plan.input.current > self.history.last.turn:
+            self.joiner.bridge_to("user")
+        places = [*reversed(self.before_turns), *reversed(stable), *self.before_clearing]
+        return Rendered(self.joiner.bodies(), self.shortened, places)
+
+    def _here(self) -> list[MarkPlace]:
+        return [MarkPlace(len(self.joiner) - 1)] if len(self.joiner) else []
+
+    def _changed(self, how: object) -> None:
+        if self.thinking:
+            self.thinking.changed(how)
+
+    def _own(self, text: str, message: Json | None = None, reply: str | None = None) -> None:
+        """Add a user message that Cutline wrote."""
+        self.joiner.bridge_to("user")
+        self.joiner.add([jsontext.dumps(message or self.dialect.say("user", text))], "user", reply)
+        self._changed(text)
+        self.loose, self.next_position = True, -1
+
+    def _digest(self, digest: Digest, paged: bool) -> list[MarkPlace]:
+        """Add the digest. A cached prefix is found only at a block's end, so full pages are blocks."""
+        pages = [""]
+        for block in digest.blocks if paged else ():
+            if len(pages[-1]) >= _PAGE_CHARACTERS:
+                pages.append("")
+            pages[-1] += block
+        self._own(digest.text, self.dialect.say_blocks(pages) if len(pages) > 1 else None)
+        return [MarkPlace(len(self.joiner) - 1, len(pages) - 2)] if len(pages) > 1 else []
+
+    def _inserts_through(self, position: int) -> None:
+        while self.inserts and self.inserts[0].before <= position:
+            insert = self.inserts.pop(0)
+            if insert.before != self.next_position:
+                self.joiner.bridge_to(insert.roles[0])
+            self.joiner.add(list(insert.bodies), insert.roles[-1])
+            self.loose, self.next_position = True, insert.before
+
+    def _spans(self, start: int, stop: int) -> None:
+        for span in self.plan.spans:
+            if start <= span.start < stop:
+                self._span(span)
+
+    def _span(self, span: Span) -> None:
+        metas, bodies = self.history.read(span.start, span.stop)
+        trim = self.plan.state.trim
+        shortens = (
+            trim.outputs or trim.arguments or trim.middles or trim.omitted or trim.stripped or span.piece
+        )
+        if shortens or self.quotation or self.thinking or self.history.is_reworded:
+            for meta, body in zip(metas, bodies, strict=True):
+                self._message(meta, body, span)
+        elif metas:
+            self._seam(metas[0], metas[0].role, span)
+            self.joiner.add(bodies, metas[-1].role)
+            self.next_position = span.stop
+
+    def _seam(self, meta: MessageMeta, role: Role, span: Span) -> None:
+        """Bridge a gap. Whole turns meet as they are, since that is how the client had turns meet."""
+        if meta.position != self.next_position and (self.loose or span.piece):
+            self.joiner.bridge_to(role)
+        self.loose = bool(span.piece)
+
+    def _message(self, meta: MessageMeta, body: Encoded, span: Span) -> None:
+        dialect, role = self.dialect, meta.role
+        if meta.position in (self.quoted_at, self.previous_turn):
+            self.before_turns += self._here()
+        self._inserts_through(meta.position)
+        form, altered = self.plan.form_of(meta, span) if body else None, False
+        if form:
+            workload.spend(len(body) * workload.PARSE_BYTE)
+            message = in_form(dialect, self.plan.input, meta, jsontext.loads(body), form)
+            body, altered = jsontext.dumps(message) if message else b"", True
+            if not span.piece:
+                self.shortened += 1
+        if not body:
+            self.next_position += meta.position == self.next_position and not span.piece
+            return
+        if form and form.blocks:
+            # Apart from their message, the blocks neither answer a call nor ask for the reply that follows.
+            role, self.next_position = "user", -1
+        if (
+            dialect.refuses_empty_replies
+            and _is_empty_reply(dialect, meta, body)
+            and meta != self.history.last
+        ):
+            body = jsontext.dumps(dialect.say("assistant", _NO_REPLY))
+        change: object = bytes(body) if altered else None
+        if meta.position == self.quoted_at and self.quotation:
+            body = jsontext.dumps(dialect.with_preface(jsontext.loads(body), self.quotation))
+            change = change or self.quotation
+        self._seam(meta, role, span)
+        self.joiner.add([self.thinking.admit(meta, body, change) if self.thinking else body], role)
+        self.next_position = meta.position + 1
+        if form and (form.cleared or form.arguments) and not span.piece:
+            self.before_clearing = self._here()
 
 
 def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:
@@ -65,14 +185,3 @@ def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:
         and meta.tokens == MESSAGE_TOKENS
         and not dialect.parse_encoded(body).has("reasoning")
     )
-
-
-def shortened(dialect: Dialect, message: Json, how: Shortening) -> Json:
-    """Give a message in its shortened form."""
-    if how.arguments:
-        return dialect.with_arguments(message, shortening.shortened_arguments)
-    if how.result_tokens is None:
-        return dialect.with_results(message, shortening.cleared_output)
-    sizes = [estimate(part.text) for part in dialect.parse(message).parts if part.kind == "result"]
-    each = shortening.fair_share(sizes, how.result_tokens)
-    return dialect.with_results(message, lambda text: shortening.without_middle(text, each))

@@ -43,7 +43,10 @@ class Instructions(Struct, frozen=True):
     def tokens(self) -> int:
         pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
         return sum(
-            [MESSAGE_TOKENS + estimate(" ".join(strings_in(jsontext.loads(piece)))) for piece in pieces]
+            [
+                MESSAGE_TOKENS + estimate(" ".join(strings_in(piece)))
+                for piece in map(_without_deferred, pieces)
+            ]
         )
 
 
@@ -167,7 +170,26 @@ def digest_of(value: Encoded, *, by_meaning: bool) -> str:
 
 def _schema_tokens(schema: Encoded) -> int:
     """Estimate a schema. Keys and braces count, though providers write them more tersely than JSON does."""
-    return int(0.8 * estimate(jsontext.dumps(jsontext.loads(schema)).decode()))
+    value = jsontext.loads(schema)
+    return int(
+        0.8
+        * estimate(jsontext.dumps(_loaded(value) if b"defer_loading" in bytes(schema) else value).decode())
+    )
+
+
+def _loaded(tools: Any) -> Any:
+    """Leave out the deferred tools, which take no room until they are loaded."""
+    if not isinstance(tools, list):
+        return tools
+    present = [tool for tool in jsontext.objects_in(tools) if not tool.get("defer_loading")]
+    return [{**tool, "tools": _loaded(tool["tools"])} if "tools" in tool else tool for tool in present]
+
+
+def _without_deferred(piece: Encoded) -> Any:
+    value = jsontext.loads(piece)
+    return (
+        {**value, "tools": _loaded(value["tools"])} if isinstance(value, dict) and "tools" in value else value
+    )
 
 
 def _depth(value: Any) -> int:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from app import jsontext
+from app import clients, jsontext
+from app.core.client import ANY_CLIENT, Client
 from app.core.policy import Layers, Level, Policy, resolve, source_of
 from app.jsontext import Json
 from app.services.access import ConversationRef
@@ -32,17 +33,23 @@ class Policies:
     """
 
     def __init__(self, defaults: Json) -> None:
-        self._resolved = lru_cache(maxsize=1024)(lambda *encoded: resolve(_layers(*encoded), defaults))
+        self._resolved = lru_cache(maxsize=1024)(
+            lambda coding_agent, *encoded: resolve(_layers(*encoded), defaults, coding_agent)
+        )
 
-    def in_force(self, connection: Connection, workspace: str, agent: str, own: bytes) -> Policy:
+    def in_force(
+        self, connection: Connection, workspace: str, agent: str, own: bytes, client: Client
+    ) -> Policy:
         """Resolve a conversation's policy."""
-        return self._resolved(*scopes.cascade(connection, workspace, agent), own)
+        return self._resolved(client.coding_agent, *scopes.cascade(connection, workspace, agent), own)
 
     def show(self, connection: Connection, target: Target) -> Json:
         """Give each field's value at a level, and where it comes from."""
         encoded: tuple[bytes, ...]
+        client = ANY_CLIENT
         if isinstance(target, ConversationRef):
             conversation = target.find(connection)
+            client = clients.named(conversation.client)
             encoded = (*scopes.cascade(connection, target.workspace, conversation.agent), conversation.policy)
         else:
             depth = 1 + bool(target.workspace) + bool(target.agent)
@@ -50,7 +57,7 @@ class Policies:
         layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
         return {
             name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
-            for name, value in self._resolved(*encoded).model_dump().items()
+            for name, value in self._resolved(client.coding_agent, *encoded).model_dump().items()
         }
 
 

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.core.cuts import ManualCut, Summary
+from app import clients
+from app.core.client import Client
+from app.core.cuts import ManualCut, Pin, Summary
 from app.core.history.branch import History
-from app.core.history.chain import NO_TURN, Anchor, Turn
+from app.core.history.chain import Turn
 from app.core.history.message import Api
 from app.core.history.rewording import Reanchored, anchor_in
 from app.core.planning.plan import PlanInput, RefusedAttempt
@@ -32,7 +34,7 @@ class ConversationSnapshot:
     """The conversation whose cuts, summaries and pins apply, where the history holds their anchors."""
     input: PlanInput
     window: Window
-    pins: list[Anchor]
+    pins: list[Pin]
     job: Job | None
 
     def exchanges(self, start: int, stop: int) -> Iterator[tuple[str, ExchangeStats]]:
@@ -50,6 +52,7 @@ def load_snapshot(
     source: ConversationRecord | None,
     policy: Policy,
     basis: ExchangeStats,
+    client: Client,
     reanchored: Reanchored | None = None,
     unstored_summary: Summary | None = None,
     refused: RefusedAttempt | None = None,
@@ -57,7 +60,7 @@ def load_snapshot(
     """Build the planner's input. `basis` gives the request's model, overhead and cap, and its first state."""
     reanchored = reanchored or {}
     held_cuts: list[ManualCut] = []
-    held_pins: list[Anchor] = []
+    held_pins: list[Pin] = []
     job = None
     if source and source.marked:
         job = jobs.of(connection, source.pk)
@@ -65,8 +68,8 @@ def load_snapshot(
             if anchor := anchor_in(history, reanchored, cut.anchor):
                 held_cuts.append(dataclasses.replace(cut, anchor=anchor))
         for pin in pins.of(connection, source.pk):
-            if anchor := anchor_in(history, reanchored, pin):
-                held_pins.append(anchor)
+            if anchor := anchor_in(history, reanchored, pin.anchor):
+                held_pins.append(pin._replace(anchor=anchor))
     window = windows.of(connection, basis.model, policy.context_window)
     given = PlanInput(
         history=history,
@@ -78,11 +81,13 @@ def load_snapshot(
         reply_cap=basis.reply_cap,
         state=basis.state,
         cuts=held_cuts,
-        pinned={pin.turn for pin in held_pins},
+        pinned={pin.anchor.turn for pin in held_pins if pin.scope == "turn"},
+        pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
+        client=client,
         storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
         reanchored=reanchored,
         unstored_summary=unstored_summary,
-        summarizing=job.turn if job and job.running else NO_TURN,
+        summarizing=job.position if job and job.running else None,
         refused=refused,
     )
     return ConversationSnapshot(connection, source, given, window, held_pins, job)
@@ -103,9 +108,9 @@ class Snapshots:
         self, connection: Connection, conversation: ConversationRecord, main: History | None = None
     ) -> ConversationSnapshot:
         """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
-        history = main or main_history(connection, conversation)
+        history, client = main or main_history(connection, conversation), clients.named(conversation.client)
         policy = self._policies.in_force(
-            connection, conversation.workspace, conversation.agent, conversation.policy
+            connection, conversation.workspace, conversation.agent, conversation.policy, client
         )
         latest = exchanges.decode(conversation.latest)
         return load_snapshot(
@@ -117,4 +122,5 @@ class Snapshots:
             conversation,
             policy,
             latest,
+            client,
         )

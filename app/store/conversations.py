@@ -38,6 +38,7 @@ class ConversationRecord:
     totals: bytes
     created_at: float
     updated_at: float
+    client: str | None = None
 
     @property
     def head(self) -> Anchor:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Executable, bindparam, func, select, true, up
 from app import workload
 from app.core.cuts import Summary
 from app.core.history.branch import History
-from app.core.history.chain import START, Anchor, MessageMeta, Position, Turn
+from app.core.history.chain import START, Anchor, MessageMeta, Position
 from app.core.storage import Postings
 from app.jsontext import Encoded
 from app.store import search, summaries
@@ -84,8 +84,8 @@ class StoredConversation:
         rows = self._connection.execute(_AMONG, values).all()
         return [(MessageMeta(*row[:-1]), row[-1]) for row in rows]
 
-    def summaries(self, turn: Turn) -> Iterator[Summary]:
-        return summaries.through(self._connection, self._conversation, turn) if self._marked else iter(())
+    def summaries(self, through: Anchor) -> Iterator[Summary]:
+        return summaries.through(self._connection, self._conversation, through) if self._marked else iter(())
 
     def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
         return search.postings(self._connection, self._conversation, terms, stop, cleared)

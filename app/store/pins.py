@@ -2,24 +2,29 @@
 
 from sqlalchemy import Connection, bindparam, delete, select
 
+from app.core.cuts import Pin
 from app.core.history.chain import Anchor
 from app.core.history.rewording import Reanchored
 from app.store import anchors
 from app.store.db.database import upsert
 from app.store.tables.history import pins
 
-_PINS = select(pins.c.message_id, pins.c.position, pins.c.turn).filter_by(
+_PINS = select(pins.c.message_id, pins.c.position, pins.c.turn, pins.c.scope).filter_by(
     conversation=bindparam("conversation")
 )
 
 
-def of(connection: Connection, conversation: int) -> list[Anchor]:
-    return [Anchor(*row) for row in connection.execute(_PINS, {"conversation": conversation}).all()]
+def of(connection: Connection, conversation: int) -> list[Pin]:
+    return [
+        Pin(Anchor(*row[:3]), row.scope)
+        for row in connection.execute(_PINS, {"conversation": conversation}).all()
+    ]
 
 
-def add(connection: Connection, conversation: int, anchor: Anchor) -> None:
-    statement = upsert(connection.dialect.name, pins).on_conflict_do_nothing()
-    connection.execute(statement, anchors.columns(conversation, anchor))
+def add(connection: Connection, conversation: int, pin: Pin) -> None:
+    key, scope = ["conversation", "message_id"], {"scope": pin.scope}
+    statement = upsert(connection.dialect.name, pins).on_conflict_do_update(index_elements=key, set_=scope)
+    connection.execute(statement, anchors.columns(conversation, pin.anchor) | scope)
     anchors.note_use(connection, conversation)
 
 
@@ -30,6 +35,6 @@ def remove(connection: Connection, conversation: int, message_id: str) -> None:
 def move(connection: Connection, conversation: int, reanchored: Reanchored) -> None:
     """Hang the pins of some messages on others that have taken their place."""
     for pin in of(connection, conversation):
-        if pin.id in reanchored:
-            remove(connection, conversation, pin.id)
-            add(connection, conversation, reanchored[pin.id])
+        if pin.anchor.id in reanchored:
+            remove(connection, conversation, pin.anchor.id)
+            add(connection, conversation, pin._replace(anchor=reanchored[pin.anchor.id]))

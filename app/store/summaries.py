@@ -4,37 +4,45 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, tuple_, update
 
-from app.core.cuts import ManualCut, Summary
+from app.core.cuts import Cleared, ManualCut, Summary
+from app.core.history.chain import Anchor
 from app.core.tokens import estimate
 from app.store import anchors
 from app.store.tables.history import summaries
 
+_ORDER = summaries.c.turn, summaries.c.position, summaries.c.pk
 _SUMMARIES = (
     select(summaries)
     .filter_by(conversation=bindparam("conversation"))
-    .where(tuple_(summaries.c.turn, summaries.c.pk) < tuple_(bindparam("turn"), bindparam("pk")))
-    .order_by(summaries.c.turn.desc(), summaries.c.pk.desc())
+    .where(tuple_(*_ORDER) < tuple_(*[bindparam(column.name) for column in _ORDER]))
+    .order_by(*[column.desc() for column in _ORDER])
     .limit(bindparam("limit"))
 )
 
 
-def through(connection: Connection, conversation: int, turn: int) -> Iterator[Summary]:
-    """Read those on any branch that end at or before a turn: the deepest, then the newest, first."""
-    after, limit = {"turn": turn + 1, "pk": 0}, 2
+def through(connection: Connection, conversation: int, place: Anchor) -> Iterator[Summary]:
+    """Read those on any branch that end at or before a place: the deepest, then the newest, first."""
+    after, limit = {"turn": place.turn, "position": place.position + 1, "pk": 0}, 2
     while rows := connection.execute(
         _SUMMARIES, {"conversation": conversation, "limit": limit, **after}
     ).all():
         for row in rows:
-            cleared = range(row.cleared_start, row.cleared_stop)
+            turns, steps = (
+                (row.cleared_start, row.cleared_stop),
+                (row.cleared_steps_start, row.cleared_steps_stop),
+            )
+            cleared = Cleared(range(*turns), range(*steps))
             yield Summary(row.pk, anchors.of(row), cleared, row.compaction, row.text, row.tokens)
-        after, limit = {"turn": rows[-1].turn, "pk": rows[-1].pk}, 100
+        after, limit = {column.name: getattr(rows[-1], column.name) for column in _ORDER}, 100
 
 
 def add(connection: Connection, conversation: int, summary: Summary) -> None:
     values = {
         **anchors.columns(conversation, summary.anchor),
-        "cleared_start": summary.cleared.start,
-        "cleared_stop": summary.cleared.stop,
+        "cleared_start": summary.cleared.turns.start,
+        "cleared_stop": summary.cleared.turns.stop,
+        "cleared_steps_start": summary.cleared.steps.start,
+        "cleared_steps_stop": summary.cleared.steps.stop,
         "compaction": summary.compaction_id,
         "text": summary.text,
         "tokens": summary.tokens,
@@ -57,6 +65,6 @@ def remove_for_cut(connection: Connection, conversation: int, cut: int) -> None:
 
 def text_for_cut(connection: Connection, conversation: int, cut: ManualCut) -> str | None:
     chosen = select(summaries.c.text).filter_by(
-        conversation=conversation, turn=cut.anchor.turn, compaction=cut.id
+        conversation=conversation, message_id=cut.anchor.id, compaction=cut.id
     )
     return connection.execute(chosen.order_by(summaries.c.pk.desc()).limit(1)).scalar()

@@ -23,9 +23,14 @@ class Boundary:
         str | None, Field(description="The divider sits above it. Null: below the last message.")
     ]
     first_sent_position: Annotated[int, Field(description="Its position, or else the number of messages.")]
-    first_sent_turn: Annotated[int, Field(description="Every turn from this one on is sent.")]
+    first_sent_turn: Annotated[
+        int, Field(description="Every turn from this one on is sent, but for `hidden_steps`.")
+    ]
     kept_turns: Annotated[list[int], Field(description="Opening and pinned turns, sent from above it.")]
     hidden_turns: int
+    hidden_steps: Annotated[int, Field(description="The steps of `first_sent_turn` that are not sent.")]
+    standing_messages: Annotated[int, Field(description="Hidden messages sent as standing context.")]
+    digest: Annotated[str | None, Field(description="The digest, exactly as it is sent.")]
     shortened_messages: int
     strategy: Strategy
     reason: Literal["turns", "tokens", "manual"]
@@ -54,6 +59,7 @@ class Compaction:
     action: Action
     hidden_turns: Annotated[int, Field(description="All the turns that are hidden under this cut.")]
     newly_hidden_turns: Annotated[int, Field(description="Those of them that were sent before it.")]
+    hidden_steps: Annotated[int, Field(description="The steps that it hides, if it lies inside a turn.")]
     status: CutStatus | None
     summary: str | None
     focus: str | None
@@ -106,6 +112,7 @@ class Exchange:
     completion_tokens: int | None
     cached_tokens: int | None
     hidden_turns: int
+    hidden_steps: int
     shortened_messages: int
     compaction_id: Annotated[str | None, Field(description="The manual cut that stood at the time.")]
     created_at: datetime

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from app.core.cuts import PinScope
 from app.core.history.message import Api, Kind, Role
 from app.views.common import Cursor, Message
 from app.views.context import Compaction
@@ -59,7 +60,12 @@ class StoredMessage:
     position: Annotated[int, Field(description="Its place on the main branch, from 0.")]
     turn: int
     in_context: bool
-    pinned: Annotated[bool, Field(description="Whether a pin holds its turn.")]
+    pinned: Annotated[bool, Field(description="Whether a pin holds it or its turn.")]
+    pin_scope: PinScope | None
+    standing: Annotated[
+        bool, Field(description="Whether it is sent from above the divider as standing context.")
+    ]
+    in_digest: Annotated[bool, Field(description="Whether the digest holds its words in full.")]
     shortened: Annotated[bool, Field(description="Whether the model gets a shortened form.")]
     role: Role
     message: Message

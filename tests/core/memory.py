@@ -5,6 +5,7 @@ import json
 
 from msgspec.structs import replace
 
+from app import clients
 from app.core.history.branch import History
 from app.core.planning import manual_cuts, planner
 from app.core.planning.plan import PlanInput
@@ -46,8 +47,8 @@ class MemoryStorage:
         self.touched.update(positions)
         return self.main.pick(positions)
 
-    def summaries(self, turn):
-        within = [summary for summary in self.written if summary.anchor.turn <= turn]
+    def summaries(self, through):
+        within = [summary for summary in self.written if summary.anchor.position <= through.position]
         return iter(sorted(within, key=lambda summary: (summary.anchor.position, summary.id), reverse=True))
 
     def postings(self, terms, stop, cleared):
@@ -62,12 +63,13 @@ class MemoryStorage:
 class MemoryChat:
     """Plans each request as the proxy does, and has the strict upstream's rules check it."""
 
-    def __init__(self, api="chat", *, overhead=0, **policy):
+    def __init__(self, api="chat", *, overhead=0, client=None, **policy):
         self.api, self.wire, self.dialect = api, WIRES[api], DIALECTS[api]
         self.policy, self.overhead = Policy(**policy), overhead
         self.model = Model()
         self.storage = MemoryStorage(self.dialect.parse_encoded)
         self.state, self.cuts, self.pinned = CarriedState(), [], set()
+        self.client, self.pinned_messages = clients.named(client), set()
         self.turn = 0
         self.plan = None
 
@@ -120,6 +122,8 @@ class MemoryChat:
             state=self.state,
             cuts=list(self.cuts),
             pinned=set(self.pinned),
+            pinned_messages=set(self.pinned_messages),
+            client=self.client,
             storage=self.storage,
         )
 
@@ -130,13 +134,13 @@ class MemoryChat:
         return self.render(self.next_plan())
 
     def render(self, plan, quotation=None):
-        bodies, _ = render_messages(self.dialect, plan, quotation, None)
+        bodies = render_messages(self.dialect, plan, quotation, None).bodies
         request = Request("POST", "", {}, {}, self.wire.request(None, [json.loads(body) for body in bodies]))
         request.read_as(self.api)
         return request
 
-    def compact(self, keep_turns=0):
-        cut = manual_cuts.propose(self.next_plan(), keep_turns, None, 0)
+    def compact(self, keep_turns=0, keep_steps=None):
+        cut = manual_cuts.propose(self.next_plan(), manual_cuts.Ask(keep_turns, keep_steps), 0)
         self.cuts.append(dataclasses.replace(cut, id=1 + max([0, *(each.id for each in self.cuts)])))
         self.summarize()
 

@@ -41,7 +41,7 @@ def test_a_boundary_never_parts_a_call_from_its_result(api):
         use_tool(chat, "Sunny")
     given = chat.input(3)
     points = {cut_points.at_or_before(given, position) for position in range(len(chat.history) + 1)}
-    assert points == {0, 4, 8}
+    assert points == {0, 3, 4, 7, 8, 11}
 
 
 def test_a_context_is_cut_from_the_high_share_to_the_low_one():

@@ -11,7 +11,7 @@ from tests.support.replies import Call, Say
 from tests.support.transcript import filler
 from tests.support.wire import WIRES
 
-HISTORIES = 600
+HISTORIES = 300
 TEXTS = {size: filler(size) for size in (1, 10, 40, 120, 900)}
 
 

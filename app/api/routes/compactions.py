@@ -5,6 +5,7 @@ from fastapi import Response
 from app.api.bodies import CompactRequest, SummaryCorrection, UndoRequest
 from app.api.parameters import Conversation, Credential, Order, Paging, Service
 from app.api.routing import CONVERSATION, json_response, rest_router
+from app.core.planning.manual_cuts import Ask
 from app.services.conversations import compactions, contexts
 from app.views import context as views
 
@@ -40,10 +41,10 @@ async def compact(
 ) -> Response:
     """Make a manual cut. 409 `nothing_to_compact` or `summary_in_progress`."""
     body = body or CompactRequest.model_construct()
-    focus = body.focus or None
+    ask = Ask(body.keep_turns, body.keep_steps, body.focus or None)
     if body.dry_run:
-        return json_response(await compactions.preview(runtime, ref, body.keep_turns, focus), 200)
-    made = await compactions.compact(runtime, ref, body.keep_turns, focus, body.wait, credential)
+        return json_response(await compactions.preview(runtime, ref, ask), 200)
+    made = await compactions.compact(runtime, ref, ask, body.wait, credential)
     return json_response(made, 202 if made.status == "summarizing" else 200)
 
 

@@ -7,7 +7,7 @@ from fastapi import Query, Request
 from pydantic import ValidationError
 
 from app import workload
-from app.api.bodies import ConversationImport, Name
+from app.api.bodies import ConversationImport, Name, PinRequest
 from app.api.errors import invalid
 from app.api.parameters import (
     Conversation,
@@ -102,11 +102,13 @@ async def list_messages(
 
 
 @router.put(_PIN, status_code=204)
-async def pin_message(runtime: Service, ref: Conversation, message_id: PathName) -> None:
-    """Keep this message's turn in the context, word for word."""
-    await transcripts.set_pin(runtime, ref, message_id, True)
+async def pin_message(
+    runtime: Service, ref: Conversation, message_id: PathName, body: PinRequest | None = None
+) -> None:
+    """Keep this message's turn in the context, word for word, or only the message."""
+    await transcripts.set_pin(runtime, ref, message_id, body.scope if body else "turn")
 
 
 @router.delete(_PIN, status_code=204)
 async def unpin_message(runtime: Service, ref: Conversation, message_id: PathName) -> None:
-    await transcripts.set_pin(runtime, ref, message_id, False)
+    await transcripts.set_pin(runtime, ref, message_id, None)

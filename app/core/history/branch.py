@@ -3,15 +3,28 @@
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from app.core.history.chain import START, Anchor, MessageMeta, Position, Turn, chain
-from app.core.history.message import ParsedMessage
+from app.core.history.message import ParsedMessage, Role
 from app.core.storage import Storage
 from app.jsontext import Encoded
 
 
+class Insert(NamedTuple):
+    """Messages that a client has put among the stored ones. They are sent as standing context."""
+
+    before: Position
+    bodies: Sequence[Encoded]
+    roles: Sequence[Role]
+    tokens: int
+
+
 class History:
     """One branch: a stored part that ends at `base`, then messages held in memory. Either may be empty."""
+
+    inserts: Sequence[Insert] = ()
+    is_reworded = False
 
     def __init__(
         self,
@@ -74,3 +87,7 @@ class History:
     def next_turn(self) -> Turn:
         """The turn that the next request will be answering."""
         return self.last.turn if self.last.unfinished else Turn(self.last.turn + 1)
+
+    def wording_before(self, position: int) -> str:
+        """Name the messages before a position, in the wording that is read here."""
+        return self[position - 1].id

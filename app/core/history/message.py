@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from app import jsontext
+from app.core.refs import ref_to
 from app.core.shortening import BULKY_CHARACTERS, CLEARED_TOKENS, shortened_arguments
 from app.core.tokens import MEDIA_TOKENS, MESSAGE_TOKENS, estimate
 from app.jsontext import Json
@@ -15,6 +16,7 @@ Api = Literal["chat", "responses", "messages"]
 Role = Literal["user", "assistant", "tool", "system"]
 Kind = Literal["text", "media", "call", "result", "reasoning", "other"]
 
+_ANY_REF = ref_to("0a" * 16)
 _INLINE_REASONING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 
 
@@ -29,6 +31,10 @@ class Part(Struct, frozen=True):
     """What tells it from others when its text does not: a URL, encoded data, a signature."""
     media: int = 0
     """How many images and files it holds."""
+    loads: tuple[str, ...] = ()
+    """The deferred tools that a result loads."""
+    running: bool = False
+    """A result that only says that its call goes on. The real one comes later."""
 
     @property
     def tokens(self) -> int:
@@ -46,6 +52,8 @@ class ParsedMessage(Struct, frozen=True):
     lasting: bool = False
     """It holds a provider's own compaction, which stands for history that we do not have."""
     item_id: str | None = None
+    directives: tuple[str, ...] = ()
+    """Names the tools and settings that it changes from this point on."""
 
     def has(self, kind: Kind) -> bool:
         return any(part.kind == kind for part in self.parts)
@@ -89,7 +97,7 @@ class ParsedMessage(Struct, frozen=True):
         bulky = [
             part.text for part in self.parts if part.kind == "call" and len(part.text) > BULKY_CHARACTERS
         ]
-        return sum([max(estimate(text) - estimate(shortened_arguments(text)), 0) for text in bulky])
+        return sum([max(estimate(text) - estimate(shortened_arguments(text, _ANY_REF)), 0) for text in bulky])
 
 
 def _readable(arguments: str) -> str:

@@ -1,6 +1,6 @@
 """How a window is shared out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.core.policy import Policy
 
@@ -20,6 +20,18 @@ class Budget:
     """What a cut aims for."""
     recall: float
     summary: int
+    fixed: float
+    """The size of the instructions and tool definitions."""
+
+    @property
+    def middle(self) -> float:
+        return (self.high + self.low) / 2
+
+    def beside(self, lasting: float) -> "Budget":
+        """Take what outlasts a cut off the budget first, so that the shares apply to the rest."""
+        taken = min(lasting / max(self.limit - self.fixed, 1), 1)
+        high, low = (size + (self.limit - size) * taken for size in (self.high, self.low))
+        return replace(self, high=high, low=low)
 
 
 def reply_room(window: int, reply_cap: int | None) -> float:
@@ -40,4 +52,4 @@ def share_out(policy: Policy, room: float, reply: float, fixed: float) -> Budget
     # Long instructions must not make a cut take the very turn that the user is replying to.
     low = max(low, fixed + (high - fixed) * policy.compact_to / 2)
     summary = min(policy.summary_tokens, max(int((low - fixed) / 2), _SHORTEST_SUMMARY))
-    return Budget(limit, high, low, recall, summary)
+    return Budget(limit, high, low, recall, summary, fixed)

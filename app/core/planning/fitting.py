@@ -2,141 +2,203 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from app.core.history.chain import Position, Turn
-from app.core.planning import cut_points
+from app.core.history.chain import Position
+from app.core.planning import cut_points, giving_way
 from app.core.planning.budget import Budget
-from app.core.planning.layout import Layout
+from app.core.planning.plan import Span
+from app.core.planning.sizing import Sizer
 from app.core.planning.state import TrimState
 from app.core.shortening import fair_share
-from app.core.tokens import Calibration
 
 _SHORTEST_RESULT = 64
 
 
-@dataclass(frozen=True, slots=True)
 class Fitter:
     """Finds the trim that brings a context within its budget."""
 
-    layout: Layout
-    budget: Budget
-    calibration: Calibration
-    floor: Position
-    """The boundary that manual cuts and `keep_turns` have set already."""
-    summary_size: Callable[[Position], float]
-    """The size of the summary that goes with a boundary."""
-    summarized: Callable[[Position], Position]
-    """The deepest boundary, up to a given one, whose summary is written or under way."""
-
-    def size(self, trim: TrimState) -> float:
-        boundary = self._boundary(trim)
-        tokens = self.layout.given.overhead + self.layout.tokens(boundary, trim)
-        return self.calibration.size(tokens) + self.summary_size(boundary)
+    def __init__(self, size: Sizer, budget: Budget, summarized: Callable[[Position], Position]) -> None:
+        """`summarized` gives the deepest boundary, up to a given one, with a summary written or under way."""
+        self.size = size
+        self._whole_budget = self._budget = budget
+        self._summarized = summarized
+        self._layout, self._given = size.layout, size.layout.given
+        self._history = history = self._given.history
+        self._turn_start = history.turn_start(self._given.current)
+        # The model has yet to read the results from here on, so they are never cleared.
+        self._unseen = Position(history.last.last_reply + 1)
+        self._has_steps = self._unseen > self._turn_start
 
     def fit(self, trim: TrimState) -> TrimState:
-        budget = self.budget
-        whole = replace(trim, released=())
-        if trim.released and self.size(self._least(whole)) <= budget.limit:
-            trim = whole
+        if trim.released or trim.yielded:
+            trim = self._reclaim(trim)
+        size = self.size(trim)
+        if size <= self._whole_budget.high:
+            return trim
+        if size > self._whole_budget.limit:
+            trim = self._make_way(trim)
+        budget = self._budget = self._whole_budget.beside(self.size.lasting(trim))
         size = self.size(trim)
         if size <= budget.high:
             return trim
-        eased = self._ease(whole)
+        eased = self._ease(trim)
+        # Each cut costs the prompt cache, so a small gain waits until it has grown. Steps come far more
+        # often than turns, so among them a cut has to gain more.
         if size > budget.limit:
-            return eased if self.size(eased) <= budget.limit else self._force(eased)
-        # Each cut costs the prompt cache, so a small gain waits until it has grown.
-        return eased if size - self.size(eased) >= (budget.high - budget.low) / 4 else trim
-
-    def _boundary(self, trim: TrimState) -> Position:
-        return max(self.floor, self.layout.after_turn(trim.cut))
+            enough = budget.high if self._has_steps else budget.limit
+            return eased if self.size(eased) <= enough else self._force(trim)
+        least_gain = (budget.high - budget.low) / (2 if self._has_steps else 4)
+        return eased if size - self.size(eased) >= least_gain else trim
 
     def _ease(self, trim: TrimState) -> TrimState:
-        """Take what the policy does not protect: old tool outputs, then old turns."""
-        policy, history = self.layout.given.policy, self.layout.given.history
+        """Take what the policy does not protect: old tool outputs, old turns, and then old steps."""
+        policy, history = self._given.policy, self._history
+        seen = tuple((at, _SHORTEST_RESULT if at < self._turn_start else stays) for at, stays in trim.middles)
+        trim = replace(trim, middles=seen)
+        old = (
+            history.last.total_results - policy.keep_tool_results
+            if policy.keep_tool_results is not None
+            else 0
+        )
+        protected = bisect_right(range(len(history)), max(old, 0), key=lambda at: history[at].total_results)
         if policy.keep_tool_results is not None:
-            old = history.last.total_results - policy.keep_tool_results
-            end = bisect_right(range(len(history)), old, key=lambda at: history[at].total_results)
-            trim = self._advance(trim, "outputs", min(end, self._unseen))
-        return self._drop_turns(trim, self.layout.given.current - 1 - (policy.keep_turns or 0))
+            trim = self._advance(trim, "outputs", min(protected, self._unseen))
+        trim = self._drop(trim, self._layout.after_turn(self._given.current - 1 - (policy.keep_turns or 0)))
+        if self.size.boundary(trim) >= self._turn_start:
+            trim = self._thin_turn(trim, cut_points.at_or_before(self._given, protected))
+        return trim
+
+    def _thin_turn(self, trim: TrimState, end: int) -> TrimState:
+        """Shorten the current turn's arguments up to `end`, or drop its steps, if it is much too large."""
+        if not self._has_steps or self.size(trim) <= self._budget.middle:
+            return trim
+        shortened = self._advance(trim, "arguments", end)
+        return shortened if self.size(shortened) <= self._budget.middle else self._drop(shortened, end)
 
     def _force(self, trim: TrimState) -> TrimState:
-        """Let protections give way, the least harmful first, for a request that does not fit at all."""
-        layout, limit = self.layout, self.budget.limit
-        may_clear = layout.given.policy.keep_tool_results is not None
-        least = self._least(trim)
-        if self.size(least) > limit:
-            trim = replace(trim, released=self._release(least))
+        """Let the policy's protections give way, the least harmful first, for a request that does not fit."""
+        limit, newest = self._budget.limit, cut_points.at_or_before(self._given, len(self._history))
+        may_clear = self._given.policy.keep_tool_results is not None
         if may_clear:
-            trim = self._advance(trim, "outputs", layout.given.history.turn_start(layout.given.current))
-        trim = self._drop_turns(trim, layout.given.current - 1)
-        if may_clear or self.size(trim) > limit:
+            trim = self._advance(trim, "outputs", self._turn_start)
+        trim = self._drop(trim, self._turn_start)
+        if may_clear or self.size(trim) > self._budget.middle:
             trim = self._advance(trim, "outputs", self._unseen)
+        trim = self._thin_turn(trim, newest)
         if self.size(trim) > limit:
-            trim = self._advance(trim, "arguments", len(layout.given.history))
-        return self._drop_middles(trim) if self.size(trim) > limit else trim
+            trim = self._advance(trim, "arguments", len(self._history))
+        if self.size(trim) > limit:
+            trim = self._drop_middles(trim, trim)
+        if self.size(trim) > limit:
+            trim = self._omit_lead(trim)
+        if self.size(trim) > limit and self._has_steps and self._given.current == self._history.last.turn:
+            bare = self._layout.cut_to(trim, Position(len(self._history)))
+            return bare if self.size(bare) <= limit else trim
+        return trim
 
     def _least(self, trim: TrimState) -> TrimState:
-        """Take everything that can go before an opening or a pinned turn does."""
-        return replace(trim, cut=Turn(self.layout.given.current - 1), outputs=self._unseen)
+        """Take everything that can go before a pin, the opening or standing context does."""
+        newest = max(cut_points.at_or_before(self._given, len(self._history)), self._layout.boundary_in(trim))
+        return replace(self._layout.cut_to(trim, newest), outputs=self._unseen)
 
-    @property
-    def _unseen(self) -> Position:
-        """Where the results start that the model has yet to read. They are never cleared."""
-        return Position(self.layout.given.history.last.last_reply + 1)
+    def _make_way(self, trim: TrimState) -> TrimState:
+        """Take out what cannot fit however deep the cut, so that it takes nothing else with it."""
+        size, limit = self.size, self._whole_budget.limit
+        standing, weaker = giving_way.claims(size, self._least(trim))
+        question = (
+            self._history[giving_way.newest_question(size)].tokens
+            if self._given.current <= self._history.last.turn
+            else 0
+        )
+        room = limit - size.calibration.size(self._given.overhead + question)
+        if room > 0:
+            found = {(at, Position(at + 1)) for at in giving_way.oversized(size, trim, room)}
+            trim = replace(trim, omitted=tuple(sorted({*trim.omitted, *found})))
+        least = self._least(trim)
+        if size(least) <= limit:
+            return trim
+        if size(giving_way.without(least, weaker)) > limit:
+            # The newest step is too large by itself, so it is judged at its smallest.
+            cut = self._drop_middles(trim, giving_way.without(least, weaker))
+            trim, least = cut, replace(least, middles=tuple((at, _SHORTEST_RESULT) for at, _ in cut.middles))
+            least = self._omit_lead(replace(least, arguments=Position(len(self._history))))
+        if size(giving_way.without(least, [*standing, *weaker])) > limit:
+            bare = self._layout.cut_to(least, Position(len(self._history))) if self._has_steps else least
+            # The estimate may be wrong, and where nothing would help, the rules are worth the attempt.
+            if size(giving_way.without(bare, [*standing, *weaker])) > limit:
+                return giving_way.without(trim, weaker)
+            least = bare
+        return giving_way.without(trim, giving_way.granted(size, least, [*standing, *weaker], limit))
+
+    def _reclaim(self, trim: TrimState) -> TrimState:
+        """Take back what gave way, once it fits. In mid-turn it needs room to spare, or would flicker."""
+        budget, least = self._whole_budget, self._least(trim)
+        refused: list[giving_way.Claim] = [*trim.released, *trim.yielded]
+        ranked = [claim for each in giving_way.claims(self.size, least) for claim in each if claim in refused]
+        limit = budget.high if self._has_steps else budget.limit
+        return giving_way.without(trim, giving_way.granted(self.size, least, ranked, limit))
 
     def _advance(self, trim: TrimState, field: str, end: int) -> TrimState:
         """Move one of the trim's positions just far enough to reach the target, but not past `end`."""
         start = getattr(trim, field)
-        if self.size(trim) <= self.budget.low or end <= start:
+        if self.size(trim) <= self._budget.low or end <= start:
             return trim
-        return self._reach(lambda at: replace(trim, **{field: at}), start, end, self.budget.low)
+        return self._reach(lambda at: replace(trim, **{field: at}), start, end, self._budget.low)
 
     def _reach(self, trim_at: Callable[[int], TrimState], start: int, end: int, target: float) -> TrimState:
-        steps = bisect_left(range(start, end), True, key=lambda at: self.size(trim_at(at)) <= target)
-        return trim_at(start + steps)
+        moves = bisect_left(range(start, end), True, key=lambda at: self.size(trim_at(at)) <= target)
+        return trim_at(start + moves)
 
-    def _drop_turns(self, trim: TrimState, through: int) -> TrimState:
-        layout, budget = self.layout, self.budget
-        start, end = self._boundary(trim), layout.after_turn(through)
+    def _drop(self, trim: TrimState, end: int) -> TrimState:
+        """Move the boundary just far enough to reach the target, but not past `end`."""
+        layout, budget, start = self._layout, self._budget, self.size.boundary(trim)
         if end <= start or self.size(trim) <= budget.low:
             return trim
 
         def cut_at(position: int) -> TrimState:
-            return layout.cut_to(trim, cut_points.at_or_before(layout.given, position))
+            point = cut_points.at_or_before(self._given, position)
+            turn = self._given.turn_at(point)
+            if layout.is_inside_turn(point) and not self._is_divisible(turn, trim):
+                point = self._history.turn_start(turn)
+            return layout.cut_to(trim, point) if point > start else trim
 
         # A cut for which a summary was prepared beats the exact one, if it is anywhere near.
-        prepared = self.summarized(self._boundary(self._reach(cut_at, start, end, budget.low / 2)))
-        if prepared > start and self.size(cut_at(prepared)) <= (budget.low + budget.high) / 2:
+        prepared = self._summarized(self.size.boundary(self._reach(cut_at, start, end, budget.low / 2)))
+        if prepared > start and self.size(cut_at(prepared)) <= budget.middle:
             return cut_at(prepared)
         return self._reach(cut_at, start, end, budget.low)
 
-    def _release(self, least: TrimState) -> tuple[Turn, ...]:
-        """Give up opening turns, then pins, the largest first. A provider's compaction stays."""
-        layout, history = self.layout, self.layout.given.history
+    def _is_divisible(self, turn: int, trim: TrimState) -> bool:
+        """Tell whether a turn is too large to keep whole. Only then does a cut fall inside it."""
+        start, stop = self._history.turn_start(turn), self._history.turn_start(turn + 1)
+        if turn in self._given.pinned and turn not in trim.released:
+            return False
+        if turn == self._given.current or start < self.size.boundary(trim):
+            return True
+        tokens = self._layout.tokens_in(Span(start, stop), trim, self._layout.spared(trim))
+        return self.size.calibration.scale * tokens > self._whole_budget.low - self._whole_budget.fixed
 
-        def order(turn: Turn) -> tuple[bool, int]:
-            tokens = history.turn_end(turn).total_tokens - history.turn_end(turn - 1).total_tokens
-            return turn in layout.given.pinned, -tokens
-
-        turns = {*layout.kept(layout.after_turn(least.cut), least), *layout.given.pinned} - {
-            history.last.lasting_turn
-        }
-        ranked = tuple(sorted(turns, key=order))
-        enough = bisect_left(
-            range(len(ranked)),
-            True,
-            key=lambda count: self.size(replace(least, released=ranked[:count])) <= self.budget.high,
-        )
-        return ranked[:enough]
-
-    def _drop_middles(self, trim: TrimState) -> TrimState:
-        history, budget = self.layout.given.history, self.budget
-        unseen = [history[at] for at in range(self._unseen, len(history))]
+    def _drop_middles(self, trim: TrimState, least: TrimState) -> TrimState:
+        """Cut the unseen results' middles. They get the room that is free, or half of what a cut frees."""
+        unseen = self._history.read(self._unseen, len(self._history))[0]
         results = {meta.position: meta.output_tokens for meta in unseen if meta.role == "tool"}
-        rest = self.size(replace(trim, middles=tuple((at, 0) for at in results)))
-        room = max(budget.high - rest, (budget.limit - rest) / 2) / self.calibration.scale
-        stays = max(fair_share(list(results.values()), room), _SHORTEST_RESULT)
-        return replace(trim, middles=tuple((at, stays) for at, size in results.items() if size > stays))
+        older = tuple((at, stays) for at, stays in trim.middles if at < self._unseen)
+        emptied, budget = (*older, *((at, 0) for at in results)), self._whole_budget
+        free = budget.high - self.size(replace(trim, middles=emptied))
+        room = max(free, (budget.limit - self.size(replace(least, middles=emptied))) / 2)
+        stays = max(fair_share(list(results.values()), room / self.size.calibration.scale), _SHORTEST_RESULT)
+        return replace(trim, middles=(*older, *((at, stays) for at, size in results.items() if size > stays)))
+
+    def _omit_lead(self, trim: TrimState) -> TrimState:
+        """Leave out the earlier of several user messages in a row, but for standing context among them."""
+        end = giving_way.newest_question(self.size)
+        standing = [piece.position + 1 for item in self._layout.standing(trim) for piece in item.pieces]
+        start = max([self._turn_start, *(after for after in standing if after <= end)])
+        others = tuple(run for run in trim.omitted if run[0] < start)
+
+        def omitting(stop: int) -> TrimState:
+            return replace(trim, omitted=(*others, (Position(start), Position(stop))))
+
+        return self._reach(omitting, start + 1, end, self._budget.low) if start < end else trim

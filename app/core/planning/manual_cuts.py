@@ -1,46 +1,85 @@
 """What a manual cut would hide, and whether one can be undone."""
 
 import dataclasses
+from typing import NamedTuple
 
 from app.core.cuts import ManualCut
-from app.core.planning import planner
-from app.core.planning.plan import Plan
+from app.core.history import steps
+from app.core.history.chain import Anchor, Position
+from app.core.planning import cut_points, planner
+from app.core.planning.plan import Plan, PlanInput
 from app.errors import Conflict, Invalid
 
 
-def propose(plan: Plan, keep_turns: int, focus: str | None, now: float) -> ManualCut:
-    """Make the cut that leaves so many turns. Raises Conflict if it would hide nothing more."""
+class Ask(NamedTuple):
+    """What a manual cut is to leave."""
+
+    keep_turns: int = 0
+    keep_steps: int | None = None
+    focus: str | None = None
+
+
+def propose(plan: Plan, ask: Ask, now: float) -> ManualCut:
+    """Make the cut that leaves so many turns or steps. Raises Conflict if it would hide nothing more."""
     given = plan.input
-    history, policy = given.history, given.policy
+    policy = given.policy
     summarizes = policy.effective_strategy == "summarize"
-    if focus and not summarizes:
+    if ask.focus and not summarizes:
         raise Invalid(
             "focus", "needs a summary, which takes the `summarize` strategy and a `summarizer_model`"
         )
-    through = min(history.last.turn - keep_turns, given.current - 1)
+    anchor, hidden_steps = _place(given, ask)
     cut = ManualCut(
         id=0,
-        anchor=history.turn_end(max(through, 0)).anchor,
+        anchor=anchor,
         strategy=policy.effective_strategy,
         opening=policy.opening,
         status="summarizing" if summarizes else "done",
         hidden_turns=0,
         newly_hidden_turns=0,
-        focus=focus,
+        focus=ask.focus,
         error=None,
         created_at=now,
+        hidden_steps=hidden_steps,
     )
     # Turns that wait for a summary which nobody is writing are still sent, so a cut can take them.
     settled = given.summarizing or plan.pending_cut
     boundary, before = (
         (plan.wanted, plan.eventually_hidden) if settled else (plan.boundary, plan.hidden_turns)
     )
-    hidden = 0
+    after = None
     if cut.anchor.position >= boundary:
-        hidden = planner.plan(dataclasses.replace(given, cuts=[*given.cuts, cut])).eventually_hidden
-    if hidden <= before:
-        raise Conflict("That would hide no turn that is not hidden already.", code="nothing_to_compact")
-    return dataclasses.replace(cut, hidden_turns=hidden, newly_hidden_turns=hidden - before)
+        after = planner.plan(dataclasses.replace(given, cuts=[*given.cuts, cut]))
+    hidden = after.eventually_hidden if after else 0
+    if hidden <= before and not (after and _hides_more_steps(after, boundary)):
+        raise Conflict("That would hide nothing that is not hidden already.", code="nothing_to_compact")
+    return dataclasses.replace(cut, hidden_turns=hidden, newly_hidden_turns=max(hidden - before, 0))
+
+
+def _place(given: PlanInput, ask: Ask) -> tuple[Anchor, int]:
+    """Give a cut's anchor, and how many steps of the anchor's turn it hides, if it lies inside that."""
+    history, turn = given.history, given.history.last.turn
+    if ask.keep_steps is None:
+        return history.turn_end(max(min(turn - ask.keep_turns, given.current - 1), 0)).anchor, 0
+    if ask.keep_turns > 1:
+        raise Invalid(
+            "keep_steps", "cuts inside the last turn, so `keep_turns` cannot keep turns before that"
+        )
+    first, boundary = steps.lead_end(history, turn), len(history)
+    for _ in range(ask.keep_steps):
+        if boundary <= first:
+            break
+        boundary = cut_points.at_or_before(given, boundary - 1)
+    if boundary <= first:
+        return history.turn_end(turn - 1).anchor, 0
+    return history[boundary - 1].anchor, steps.count_steps(history, given.parse, first, boundary)
+
+
+def _hides_more_steps(plan: Plan, boundary: Position) -> bool:
+    """Tell whether a plan will hide steps that lie after a boundary. A pin on their turn keeps them."""
+    given, turn = plan.input, plan.input.turn_at(plan.wanted)
+    pinned = turn in given.pinned and turn not in plan.state.trim.released
+    return plan.wanted > max(boundary, given.history.turn_start(turn)) and not pinned
 
 
 def undoable(plan: Plan) -> ManualCut | None:
@@ -51,4 +90,5 @@ def undoable(plan: Plan) -> ManualCut | None:
     if newest.status == "summarizing":
         return newest
     without = planner.plan(dataclasses.replace(plan.input, cuts=earlier))
-    return newest if without.eventually_hidden < plan.eventually_hidden else None
+    hides = without.eventually_hidden < plan.eventually_hidden or _hides_more_steps(plan, without.wanted)
+    return newest if hides else None

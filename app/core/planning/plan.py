@@ -1,16 +1,19 @@
 """What the planner is given, and what it decides."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from app.core.client import ANY_CLIENT, Client
 from app.core.cuts import ManualCut, Summary
-from app.core.history.branch import History
-from app.core.history.chain import NO_TURN, Position, Turn
+from app.core.history.branch import History, Insert
+from app.core.history.chain import MessageMeta, Position, Turn
 from app.core.history.message import ParsedMessage
 from app.core.history.rewording import Reanchored
 from app.core.planning.budget import Budget
-from app.core.planning.state import CarriedState
+from app.core.planning.digest import Digest
+from app.core.planning.forms import Form, form_of
+from app.core.planning.state import Allowance, CarriedState, Piece
 from app.core.policy import Policy, Strategy
 from app.core.storage import Storage
 from app.jsontext import Encoded
@@ -43,14 +46,20 @@ class PlanInput:
     cuts: Sequence[ManualCut] = ()
     """The manual cuts in force, oldest first."""
     pinned: Collection[Turn] = ()
+    pinned_messages: Collection[Position] = ()
+    client: Client = ANY_CLIENT
     storage: Storage | None = None
     """The conversation whose summaries and search index serve this history."""
     reanchored: Reanchored = field(default_factory=dict)
     unstored_summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
-    summarizing: Turn = NO_TURN
-    """The turn through which a summary is being written."""
+    summarizing: Position | None = None
+    """The message through which a summary is being written."""
     refused: RefusedAttempt | None = None
+    allowance: Allowance | None = None
+    """What refusals of this request have shown of the limits on attachments and bytes."""
+    other_bytes: int = 0
+    """The request's size apart from its messages."""
 
     def turn_at(self, position: Position) -> Turn:
         """Give the turn that a boundary at this position lies in, or at the start of."""
@@ -62,7 +71,9 @@ class Span(NamedTuple):
 
     start: int
     stop: int
-    verbatim: bool
+    verbatim: bool = False
+    piece: Piece | None = None
+    """Set for one hidden message that is sent as standing context."""
 
 
 @dataclass(slots=True)
@@ -80,9 +91,14 @@ class Plan:
     eventually_hidden: int
     """How many turns are hidden then."""
     boundary: Position
-    """Messages before this one are left out, but for those of the kept turns."""
+    """Messages before this one are left out, but for what the spans keep."""
+    hidden_steps: int
     kept: list[Turn]
     spans: list[Span]
+    spared: Mapping[int, Piece]
+    """By position, the standing context that no shortening touches."""
+    inserts: list[Insert]
+    digest: Digest | None
     summary: Summary | None
     tokens: int
     """The estimate for the whole request, before calibration."""
@@ -109,3 +125,16 @@ class Plan:
 
     def span_at(self, position: int) -> Span | None:
         return next((span for span in self.spans if span.start <= position < span.stop), None)
+
+    def form_of(self, meta: MessageMeta, span: Span) -> Form | None:
+        """Tell how a message that is sent is shortened. None: it goes as it is."""
+        if span.verbatim:
+            return None
+        return form_of(meta, self.state.trim, span.piece or self.spared.get(meta.position), bool(span.piece))
+
+    def sends_words_of(self, position: int) -> bool:
+        """Tell whether a user message's words reach the model, in their place or in the digest."""
+        span = self.span_at(position)
+        form = span and self.form_of(self.input.history[position], span)
+        in_place = span and not (form and (form.blocks or form.omitted))
+        return bool(in_place or (self.digest and position in self.digest.whole))

@@ -11,25 +11,41 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from app.core.cuts import Summary, cleared_turns
+from app.core.clearing import cleared_by
+from app.core.cuts import Summary
+from app.core.history import steps
 from app.core.history.chain import Position, Turn
-from app.core.planning.budget import Budget, reply_room, share_out
+from app.core.planning import attachments
+from app.core.planning.budget import Budget
+from app.core.planning.carrying import OVERFLOW_RETRIES, budget_for, carry_over, pruned
+from app.core.planning.digest import Digest, Digester
 from app.core.planning.fitting import Fitter
 from app.core.planning.layout import Layout
 from app.core.planning.plan import Plan, PlanInput
-from app.core.planning.state import CarriedState, TrimState
-from app.core.planning.summaries import deepest_summary
+from app.core.planning.sizing import DIGEST, Sizer
+from app.core.planning.state import LastCut, TrimState
+from app.core.planning.summaries import boundary_after, deepest_summary
 from app.core.policy import Policy, Strategy
 
+__all__ = ["OVERFLOW_RETRIES", "plan"]
+
 _SUMMARY_FRAME_TOKENS = 40
-# The share of a refused request that its retry may fill, when the error gives no figure that explains it.
-_RETRY_SHARES = (0.75, 0.6, 0.5)
-OVERFLOW_RETRIES = len(_RETRY_SHARES)
+_LARGEST_DIGEST = 16_000
 
 
 def plan(given: PlanInput, *, ahead: bool = False) -> Plan:
     """Plan a request. With `ahead`, make the cut that is nearly due, so that its summary can start."""
-    return _Planner(given).plan(ahead)
+    skipped = given.state.trim.skipped or given.state.trim.skipped_step
+    if ahead and skipped and (now := plan(given)).lacks_summary:
+        # What is hidden already, with no summary, comes before what soon will be.
+        return now
+    planned = _Planner(given).plan(ahead)
+    if (allowance := planned.state.allowance) and given.policy.auto_compact:
+        trim = attachments.lightened(planned, allowance)
+        if trim != planned.state.trim:
+            lighter = dataclasses.replace(given, state=replace(planned.state, trim=trim), refused=None)
+            return dataclasses.replace(_Planner(lighter).plan(ahead), input=given)
+    return planned
 
 
 class _Planner:
@@ -37,43 +53,55 @@ class _Planner:
         self.given = given
         self.policy = given.policy
         self.layout = layout = Layout(given)
-        self.cleared = cleared_turns(given.cuts)
+        self.cleared = cleared_by(given.cuts, given.history)
         self.by_turns = layout.after_turn(_cut_by_turns(given.policy, given.current))
         self.floor = max([self.by_turns, *map(layout.boundary_of, given.cuts)])
-        self.inherited_boundary = max(self.floor, layout.after_turn(given.state.trim.cut))
-        self.state = _carry_over(given)
-        self.budget = _budget(given, self.state)
+        self.inherited_boundary = max(self.floor, layout.boundary_in(given.state.trim))
+        self.state = carry_over(given)
+        self.budget = budget_for(given, self.state)
+        self.digest_room = self._digest_room() if self.policy.digest else 0
         self._summaries: dict[Position, Summary | None] = {}
+        self._digested = given.state.last_cut.boundary
 
     def plan(self, ahead: bool) -> Plan:
         given, layout = self.given, self.layout
         trim = self._trim(ahead)
-        wanted = boundary = max(self.floor, layout.after_turn(trim.cut))
+        wanted = boundary = max(self.floor, layout.boundary_in(trim))
         summary, lacks_summary, worth_waiting = None, False, False
         if self._summarizes(wanted):
             summary = self._summary_before(wanted)
             covered = self._end_of(summary)
             lacks_summary = covered < wanted
-            # A turn whose summary is not ready is still sent, while it fits and nothing else hides it.
+            # What has no summary yet is still sent, while it fits and nothing else hides it.
             boundary = max(covered, self._hidden_regardless(trim, wanted))
             if boundary < wanted and not self._fits(boundary, trim, summary):
-                boundary, trim = wanted, replace(trim, skipped=Turn(given.turn_at(wanted) - 1))
+                gone = layout.cut_to(trim, wanted)
+                boundary, trim = wanted, replace(trim, skipped=gone.cut, skipped_step=gone.step)
                 worth_waiting = self._fits(boundary, trim, None)
             if not self._fits(boundary, trim, summary):
                 summary = None
+        last_cut = self._last_cut(boundary, trim)
+        layout.horizon = last_cut.horizon
+        spans, tokens = layout.spans(boundary, trim), self._tokens(boundary, trim, summary)
+        state = replace(self.state, trim=trim, landmarks=layout.landmarks, last_cut=last_cut)
+        turn = given.turn_at(boundary)
         return Plan(
             input=given,
-            state=replace(self.state, trim=trim),
+            state=pruned(state, spans) if last_cut != self.state.last_cut else state,
             budget=self.budget,
             strategy=self._strategy_at(wanted),
             by_turns=self.by_turns,
             wanted=wanted,
             eventually_hidden=given.turn_at(wanted) - 1 - len(layout.kept(wanted, trim)),
             boundary=boundary,
+            hidden_steps=0 if turn in given.pinned and turn not in trim.released else last_cut.steps,
             kept=layout.kept(boundary, trim),
-            spans=list(layout.spans(boundary, trim)),
+            spans=spans,
+            spared=layout.spared(trim),
+            inserts=list(layout.inserts(trim).values()),
+            digest=self._digest(boundary, trim),
             summary=summary,
-            tokens=self._tokens(boundary, trim, summary),
+            tokens=tokens,
             lacks_summary=lacks_summary,
             worth_waiting=worth_waiting,
         )
@@ -82,15 +110,25 @@ class _Planner:
         if not self.budget or not self.policy.auto_compact:
             return TrimState()
         budget = self._anticipating(self.budget) if ahead else self.budget
-        fitter = Fitter(
-            self.layout, budget, self.state.calibration, self.floor, self._summary_size, self._summarized
-        )
-        inherited = self.given.state.trim
-        trim = fitter.fit(self.state.trim)
+        trim, size = self.state.trim, self._sizer(self.state.trim)
+        while True:
+            # A cut adds to the digest, which may call for a deeper one.
+            trim, before = Fitter(size, budget, self._summarized).fit(trim), size
+            size = self._sizer(trim) if self.digest_room else size
+            if size.digest_tokens <= before.digest_tokens:
+                break
         # Planning afresh for a new policy or window must not cut deeper than a trim that still fits.
-        if inherited != self.state.trim and fitter.size(trim) < fitter.size(inherited) <= budget.high:
+        inherited = self.given.state.trim
+        if inherited != self.state.trim and size(trim) < self._sizer(inherited)(inherited) <= budget.high:
             return inherited
         return trim
+
+    def _sizer(self, trim: TrimState) -> Sizer:
+        digest = None
+        if self.digest_room:
+            digest = self._digest(max(self.floor, self.layout.boundary_in(trim)), replace(trim, yielded=()))
+        tokens = digest.tokens if digest else 0
+        return Sizer(self.layout, self.state.calibration, self.floor, self._summary_size, tokens)
 
     def _anticipating(self, budget: Budget) -> Budget:
         history, boundary = self.given.history, self.inherited_boundary
@@ -100,28 +138,63 @@ class _Planner:
         growth = min(1.5 * usual_turn, (budget.high - budget.low) / 2, budget.low / 4)
         return dataclasses.replace(budget, high=budget.high - growth, low=budget.low - growth)
 
+    def _last_cut(self, boundary: Position, trim: TrimState) -> LastCut:
+        """Carry on what the last cut fixed, or fix it anew if this request cuts."""
+        given, last = self.given, self.state.last_cut
+        if (boundary, self.digest_room) == (last.boundary, last.digest_room) and trim == given.state.trim:
+            return last
+        hidden = 0
+        if self.layout.is_inside_turn(boundary):
+            start = steps.lead_end(given.history, given.turn_at(boundary))
+            if start < last.boundary <= boundary:
+                start, hidden = last.boundary, last.steps
+            hidden += steps.count_steps(given.history, given.parse, start, boundary)
+        return LastCut(boundary, hidden, len(given.history), self.digest_room)
+
+    def _digest_room(self) -> int:
+        """Give the digest's largest size, as an estimate. It stays put while the budget only wavers."""
+        asked, scale = self.policy.digest_tokens, self.state.calibration.scale
+        room = float(asked or _LARGEST_DIGEST)
+        if self.budget:
+            room = min(room, (self.budget.limit - self.budget.fixed) * (0.75 if asked else 0.5))
+        # The room is in estimated tokens, and must not pass what was asked for in either measure.
+        room, last = room / (max(scale, 1) if asked else scale), self.state.last_cut
+        settled = last.boundary and 0.85 * last.digest_room <= room <= 1.25 * last.digest_room
+        return last.digest_room if settled else max(int(room), 1)
+
+    def _digest(self, boundary: Position, trim: TrimState) -> Digest | None:
+        given = self.given
+        if not self.digest_room or DIGEST in trim.yielded or (turn := given.turn_at(boundary)) == 1:
+            return None
+        digester = Digester(given.history, given.parse, given.client, self.cleared, self.digest_room)
+        earlier, self._digested = given.turn_at(min(self._digested, boundary)), boundary
+        return digester.before(turn, self.layout.kept(boundary, trim), earlier)
+
     def _strategy_at(self, boundary: Position) -> Strategy:
         manual = self.layout.manual_cut_at(boundary)
         return manual.strategy if manual else self.policy.effective_strategy
 
     def _summarizes(self, boundary: Position) -> bool:
-        return self._strategy_at(boundary) == "summarize" and self.given.turn_at(boundary) > self.cleared.stop
+        """Tell whether a boundary hides something that a summary should stand for."""
+        if self._strategy_at(boundary) != "summarize":
+            return False
+        return boundary > max(self.given.history.turn_start(self.cleared.turns.stop), self.cleared.steps.stop)
 
     def _summary_before(self, boundary: Position) -> Summary | None:
         if boundary not in self._summaries:
-            self._summaries[boundary] = deepest_summary(self.given, Turn(self.given.turn_at(boundary) - 1))
+            self._summaries[boundary] = deepest_summary(self.given, boundary)
         return self._summaries[boundary]
 
     def _end_of(self, summary: Summary | None) -> Position:
-        return self.layout.after_turn(summary.anchor.turn if summary else 0)
+        return boundary_after(self.given, summary.anchor) if summary else Position(0)
 
     def _hidden_regardless(self, trim: TrimState, wanted: Position) -> Position:
         """Give the boundary that holds with no summary. A summarizing cut hides only what one stands for."""
         layout = self.layout
         boundaries = [layout.boundary_of(cut) for cut in self.given.cuts if cut.strategy != "summarize"]
         if self.policy.effective_strategy != "summarize":
-            boundaries += [self.by_turns, layout.after_turn(trim.cut)]
-        return max([min(layout.after_turn(trim.skipped), wanted), *boundaries])
+            boundaries += [self.by_turns, layout.boundary_in(trim)]
+        return max([min(max(layout.after_turn(trim.skipped), trim.skipped_step), wanted), *boundaries])
 
     def _summary_size(self, boundary: Position) -> float:
         if not self.budget or not self._summarizes(boundary):
@@ -133,14 +206,20 @@ class _Planner:
     def _summarized(self, boundary: Position) -> Position:
         if self.policy.effective_strategy != "summarize":
             return Position(0)
-        written = self._end_of(self._summary_before(boundary))
-        if self.given.summarizing < self.given.turn_at(boundary):
-            return max(written, self.layout.after_turn(self.given.summarizing))
+        written, coming = self._end_of(self._summary_before(boundary)), self.given.summarizing
+        if coming and coming < boundary:
+            return max(written, min(boundary_after(self.given, self.given.history[coming].anchor), boundary))
         return written
 
     def _tokens(self, boundary: Position, trim: TrimState, summary: Summary | None) -> int:
         framed = summary.tokens + _SUMMARY_FRAME_TOKENS if summary else 0
-        return self.given.overhead + self.layout.tokens(boundary, trim) + framed
+        digest = self._digest(boundary, trim)
+        return (
+            self.given.overhead
+            + self.layout.tokens(boundary, trim)
+            + framed
+            + (digest.tokens if digest else 0)
+        )
 
     def _fits(self, boundary: Position, trim: TrimState, summary: Summary | None) -> bool:
         if not self.budget or not self.policy.auto_compact:
@@ -152,33 +231,5 @@ def _cut_by_turns(policy: Policy, current: Turn) -> int:
     """Count the turns that `keep_turns` hides."""
     if not policy.auto_compact or policy.keep_turns is None:
         return 0
-    steps = (current - 1 - policy.keep_turns - policy.opening) // policy.step_turns
-    return policy.opening + steps * policy.step_turns if steps > 0 else 0
-
-
-def _carry_over(given: PlanInput) -> CarriedState:
-    """Take the inherited state, less what suited another policy or window, plus what a refusal taught."""
-    state, refusal = given.state, given.refused
-    fingerprint = f"{given.policy.fingerprint}:{given.window}"
-    if state.fingerprint != fingerprint:
-        state = CarriedState(fingerprint, calibration=state.calibration, recall=state.recall)
-    if not refusal:
-        return state
-    limit = refusal.stated_limit or state.stated_limit
-    explained = limit and state.calibration.size(refusal.tokens) > limit - reply_room(limit, given.reply_cap)
-    if explained and refusal.number == 0:
-        return replace(state, stated_limit=limit)
-    movable = refusal.tokens - given.overhead
-    ceiling = given.overhead + int(movable * _RETRY_SHARES[refusal.number])
-    return replace(state, stated_limit=limit, ceiling=ceiling)
-
-
-def _budget(given: PlanInput, state: CarriedState) -> Budget | None:
-    size = state.calibration.size
-    budgets = []
-    if window := min(filter(None, [given.window, state.stated_limit]), default=None):
-        reply = reply_room(window, given.reply_cap)
-        budgets.append(share_out(given.policy, window - reply, reply, size(given.overhead)))
-    if state.ceiling:
-        budgets.append(share_out(given.policy, size(state.ceiling), 0, size(given.overhead)))
-    return min(budgets, key=lambda budget: budget.limit, default=None)
+    moves = (current - 1 - policy.keep_turns - policy.opening) // policy.step_turns
+    return policy.opening + moves * policy.step_turns if moves > 0 else 0

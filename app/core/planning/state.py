@@ -14,16 +14,74 @@ class TrimState(Struct, frozen=True, omit_defaults=True):
 
     cut: Turn = Turn(0)
     """Turns through this one have fallen out."""
+    step: Position = Position(0)
+    """The boundary, if it lies inside the turn after those."""
     outputs: Position = Position(0)
     """Tool outputs before this position are cleared."""
     arguments: Position = Position(0)
     """Bulky arguments before this position are shortened."""
     middles: tuple[tuple[Position, int], ...] = ()
     """Tool results that lose their middle: the position, and the tokens that stay."""
+    omitted: tuple[tuple[Position, Position], ...] = ()
+    """Runs of messages, as start and stop, that are too long to send. A note stands for each."""
+    stripped: tuple[tuple[Position, int], ...] = ()
+    """Messages that lose their attachments: the position, and the tokens that this saves."""
     released: tuple[Turn, ...] = ()
     """Opening and pinned turns that had to give way."""
+    yielded: tuple[str, ...] = ()
+    """The keys of all else that had to give way: standing context, pinned messages, the digest."""
     skipped: Turn = Turn(0)
     """Turns through this one went before their summary was ready."""
+    skipped_step: Position = Position(0)
+    """So did the steps before this position."""
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """What standing context needs of one message."""
+
+    position: Position
+    tokens: int
+    results: tuple[str, ...] | None = None
+    """The calls whose results stay, while its other outputs are cleared. None: all of it stays."""
+    blocks: tuple[str, ...] = ()
+    """If any, only the text blocks with these first names are sent, as a user message."""
+
+
+class Standing(Struct, frozen=True, array_like=True):
+    """One item of standing context."""
+
+    names: tuple[str, ...]
+    """What it governs. Newer items that cover all of these supersede it."""
+    pieces: tuple[Piece, ...]
+    open_call: str | None = None
+    """The call that it holds for a result that has yet to come, or that came late."""
+    answered: Position | None = None
+    """Where that late result is."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.pieces[0].position} {self.names[0]}"
+
+
+class Landmarks(Struct, frozen=True, array_like=True):
+    """The standing context found so far, so that a request need read only what is new."""
+
+    rules: str = ""
+    """Names the client and the `keep_tools` that it was found by."""
+    scanned: Position = Position(0)
+    """Where to read on from: the start of the newest step, which may yet grow."""
+    items: tuple[Standing, ...] = ()
+
+
+class LastCut(Struct, frozen=True, array_like=True):
+    """What was fixed when the context was last cut, and holds until it is cut again."""
+
+    boundary: Position = Position(0)
+    steps: int = 0
+    """How many steps of its turn lie before the boundary."""
+    horizon: int = 0
+    """How long the history was. Only standing context within that supersedes older items."""
+    digest_room: int = 0
 
 
 class Passage(Struct, frozen=True, array_like=True):
@@ -50,6 +108,8 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
 
     attachments: int | None = None
     bytes: int | None = None
+    largest: int | None = None
+    """The bytes of one message with attachments."""
 
 
 class CarriedState(Struct, frozen=True, omit_defaults=True):
@@ -64,6 +124,9 @@ class CarriedState(Struct, frozen=True, omit_defaults=True):
     ceiling: int | None = None
     """An estimate above which the upstream refused the request, though it seemed to fit."""
     recall: Recall | None = None
+    allowance: Allowance | None = None
+    landmarks: Landmarks | None = None
+    last_cut: LastCut = LastCut()
 
 
 class ExchangeStats(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +141,7 @@ class ExchangeStats(Struct, frozen=True, omit_defaults=True):
     state: CarriedState = CarriedState()
     usage: ReportedUsage = ReportedUsage()
     hidden_turns: int = 0
+    hidden_steps: int = 0
     shortened_messages: int = 0
     compaction_id: int | None = None
     """The manual cut that was in force when the request was made."""

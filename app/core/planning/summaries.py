@@ -4,33 +4,45 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from app.core.cuts import Summary, cleared_turns
-from app.core.history.chain import Anchor, MessageMeta, Turn
+from app.core.clearing import cleared_by
+from app.core.cuts import Cleared, Summary
+from app.core.history.chain import Anchor, MessageMeta, Position
 from app.core.history.message import Api
 from app.core.history.rewording import anchor_in
+from app.core.history.steps import lead_end
+from app.core.planning import cut_points
 from app.core.planning.plan import Plan, PlanInput
 from app.core.policy import Policy
 from app.core.tokens import estimate
 from app.jsontext import Encoded
 
 
-def summaries_through(given: PlanInput, turn: Turn) -> Iterator[Summary]:
-    """Give the history's summaries that end at or before a turn, the deepest first."""
+def boundary_after(given: PlanInput, anchor: Anchor) -> Position:
+    """Give the boundary that hides all through a message. System messages alone do not prolong its turn."""
+    history = given.history
+    then, now = history[anchor.position], history.turn_end(anchor.turn)
+    ended = (then.last_reply, then.total_results) == (now.last_reply, now.total_results)
+    return Position(now.position + 1 if ended else anchor.position + 1)
+
+
+def summaries_before(given: PlanInput, boundary: int) -> Iterator[Summary]:
+    """Give the history's summaries that end at a cut point, at or before a boundary: the deepest first."""
     history, unstored = given.history, given.unstored_summary
-    if unstored and unstored.anchor.turn <= turn:
+    if unstored and unstored.anchor.position < boundary:
         yield unstored
-    for summary in given.storage.summaries(turn) if given.storage else ():
+    for summary in (
+        given.storage.summaries(history[boundary - 1].anchor) if given.storage and boundary else ()
+    ):
         if anchor := anchor_in(history, given.reanchored, summary.anchor):
-            # A turn can go on after its summary was written. System messages alone do not count as that.
-            then, now = history[anchor.position], history.turn_end(anchor.turn)
-            if (then.last_reply, then.total_results) == (now.last_reply, now.total_results):
+            end = boundary_after(given, anchor)
+            if end == boundary or (end < boundary and cut_points.at_or_before(given, end) == end):
                 yield dataclasses.replace(summary, anchor=anchor)
 
 
-def deepest_summary(given: PlanInput, turn: Turn) -> Summary | None:
-    """Find the deepest summary through a turn that leaves out just the turns which are cleared now."""
-    cleared = cleared_turns(given.cuts)
-    return next((summary for summary in summaries_through(given, turn) if summary.cleared == cleared), None)
+def deepest_summary(given: PlanInput, boundary: int) -> Summary | None:
+    """Find the deepest summary before a boundary that leaves out just what is cleared now."""
+    cleared = cleared_by(given.cuts, given.history)
+    return next((each for each in summaries_before(given, boundary) if each.cleared == cleared), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +56,7 @@ class SummaryTask:
     messages: Sequence[tuple[MessageMeta, Encoded]]
     focus: str | None
     anchor: Anchor
-    cleared: range
+    cleared: Cleared
     pending_cut: int | None
     """The manual cut that waits for it."""
     owner: int | None
@@ -57,24 +69,40 @@ class SummaryTask:
 def summary_task(plan: Plan, api: Api) -> SummaryTask:
     """Describe the summary that a plan lacks: the one before it, and the messages hidden since."""
     given, cut = plan.input, plan.pending_cut
-    history, cleared = given.history, cleared_turns(given.cuts)
-    through = cut.anchor.turn if cut else given.turn_at(plan.wanted) - 1
-    previous = deepest_summary(given, Turn(through - 1))
-    start, stop = previous.anchor.position + 1 if previous else 0, history.turn_start(through + 1)
-    # The messages on either side of the turns that were cleared.
+    history, cleared = given.history, cleared_by(given.cuts, given.history)
+    stop = boundary_after(given, cut.anchor) if cut else plan.wanted
+    previous = deepest_summary(given, stop - 1)
+    start = boundary_after(given, previous.anchor) if previous else Position(0)
+    # A turn's lead is sent while the boundary lies inside that turn, and is summarized only after that.
+    was_sent, is_sent = _lead_around(given, start), _lead_around(given, stop)
     ranges = [
-        (start, min(history.turn_start(cleared.start), stop)),
-        (max(start, history.turn_start(cleared.stop)), stop),
+        (was_sent.start, was_sent.stop) if was_sent != is_sent else (0, 0),
+        # On either side of the turns that were cleared.
+        (start, min(history.turn_start(cleared.turns.start), stop)),
+        (max(start, history.turn_start(cleared.turns.stop)), stop),
+    ]
+    messages = [
+        (meta, body)
+        for span in ranges
+        for meta, body in zip(*history.read(*span), strict=True)
+        if meta.position not in is_sent and not cleared.covers(meta)
     ]
     return SummaryTask(
         api=api,
         policy=given.policy,
         tokens=plan.budget.summary if plan.budget else given.policy.summary_tokens,
         previous=previous.text if previous else None,
-        messages=[message for span in ranges for message in zip(*history.read(*span), strict=True)],
+        messages=messages,
         focus=cut.focus if cut else None,
-        anchor=history.turn_end(through).anchor,
+        anchor=history[stop - 1].anchor,
         cleared=cleared,
         pending_cut=cut.id if cut else None,
         owner=cut.id if cut else previous.compaction_id if previous else None,
     )
+
+
+def _lead_around(given: PlanInput, boundary: Position) -> range:
+    """Give the positions of the lead of the turn that a boundary lies inside, if it does."""
+    turn = given.turn_at(boundary)
+    start = given.history.turn_start(turn)
+    return range(start, lead_end(given.history, turn)) if boundary > start else range(0)

@@ -9,7 +9,7 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from app.core.history.chain import MessageMeta
@@ -49,10 +49,12 @@ def choose(
     searched: int,
     room: float,
     read: Callable[[Iterable[int]], Sequence[Candidate]],
+    sent: Collection[int] = (),
 ) -> tuple[Passage, ...]:
     """Choose the passages that are worth most within the room.
 
     `searched` is how many messages the postings come from. `read` omits those that may not be used.
+    Those that are `sent` already take no room, but still point to their neighbours.
     """
     weights = {term: rarity(found.total, searched) for term, found in postings.items() if found.total}
     matched: dict[int, float] = defaultdict(float)
@@ -67,7 +69,7 @@ def choose(
     scores = damped(matched, sizes, usual)
 
     candidates: dict[int, Candidate] = {
-        each.meta.position: each for each in read(_shortlist(scores, sizes, room))
+        each.meta.position: each for each in read(_shortlist(scores, sizes, room, sent))
     }
     sampled = [term for term in weights if postings[term].total > len(postings[term].sizes)]
     for position, (_, text) in candidates.items():
@@ -101,10 +103,12 @@ def damped(matched: Mapping[Key, float], sizes: Mapping[Key, int], usual: float)
     return {key: weight / (flat + slope * sizes[key]) for key, weight in matched.items()}
 
 
-def _shortlist(scores: Mapping[int, float], sizes: Mapping[int, int], room: float) -> set[int]:
-    worth = _worth(scores, scores, sizes)
+def _shortlist(
+    scores: Mapping[int, float], sizes: Mapping[int, int], room: float, sent: Collection[int]
+) -> set[int]:
+    worth = _worth([position for position in scores if position not in sent], scores, sizes)
     # The best matches of all are read however long they are.
-    chosen = set(heapq.nlargest(3, scores, key=scores.__getitem__))
+    chosen = set(heapq.nlargest(3, worth, key=scores.__getitem__))
     left = 1.5 * room
     for position in sorted(worth, key=worth.__getitem__, reverse=True):
         if left <= 0:

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from app import workload
-from app.core.cuts import cleared_turns
+from app.core.clearing import cleared_by
 from app.core.history.chain import MessageMeta
 from app.core.planning.plan import Plan
 from app.core.planning.state import Recall
@@ -28,34 +28,39 @@ class Recalled(NamedTuple):
 def recall(plan: Plan, indexed: int) -> Recalled:
     """Choose and quote passages for the current question. The first `indexed` messages are in the index."""
     given = plan.input
-    if not given.policy.recall_tokens or not plan.hidden_turns:
+    if not given.policy.recall_tokens or not (plan.hidden_turns or plan.hidden_steps):
         return Recalled()
     workload.spend()
     history, room = given.history, _room(plan)
     start, stop = history.turn_start(given.current), plan.boundary
-    cleared, kept = cleared_turns(given.cuts), set(plan.kept)
+    cleared = cleared_by(given.cuts, history)
     texts: dict[int, Candidate] = {}
 
     def read(positions: Iterable[int]) -> list[Candidate]:
-        wanted = {position for position in positions if 0 <= position < stop}
+        wanted = {
+            position for position in positions if 0 <= position < stop and not plan.sends_words_of(position)
+        }
         for meta, body in history.pick(wanted - texts.keys()):
-            if meta.turn not in cleared and meta.turn not in kept:
+            if not cleared.covers(meta):
                 texts[meta.position] = Candidate(meta, given.parse(body).transcript)
         return [texts[position] for position in sorted(wanted & texts.keys()) if texts[position].text]
 
     opening = zip(*history.read(start, min(start + _MOST_QUESTION_MESSAGES, len(history))), strict=True)
     asked = list(takewhile(lambda message: message[0].role == "user", opening))
+    if not asked:
+        return Recalled()
     chosen = plan.state.recall
     if not chosen or not chosen.unescaped or chosen.question_id != asked[-1][0].id:
-        question = "\n".join([given.parse(body).text for _, body in asked])
+        question = "\n".join([given.client.words(given.parse(body)) for _, body in asked])
         terms, stored = ranking.question_terms(question), min(indexed, stop)
         postings = {term: Postings({}, 0) for term in terms}
         if terms and stored and given.storage:
-            postings = given.storage.postings(terms, stored, cleared)
+            postings = given.storage.postings(terms, stored, cleared.turns)
         for meta, text in read(range(stored, stop)):
             _add_unindexed(postings, meta, text)
+        digested = plan.digest.whole if plan.digest else frozenset()
         chosen = Recall(
-            asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read), True
+            asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read, digested), True
         )
 
     allowed = {

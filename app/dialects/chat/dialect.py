@@ -1,13 +1,15 @@
 """Reading and shortening Chat Completions messages."""
 
+from collections.abc import Iterable
+
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
 from app.dialects.chat.reply import chat_reply
 from app.dialects.chat.stream import ChatAssembler
 from app.errors import CutlineError
-from app.jsontext import Json
+from app.jsontext import Encoded, Json
 
 _ROLES: dict[str, Role] = {**content.ROLES, "tool": "tool", "function": "tool"}
 # Where a call of each type keeps its arguments.
@@ -40,13 +42,20 @@ class Chat(Dialect):
             calls = content.objects_at(message, "tool_calls")
             if message.get("function_call"):
                 calls = [*calls, {"function": message["function_call"]}]
-            parts += [_read_call(call, f".tool_calls[{index}]") for index, call in enumerate(calls)]
+            read = [_read_call(call, f".tool_calls[{index}]") for index, call in enumerate(calls)]
+            # Some servers fill in a blank call where there is none.
+            parts += [call for call in read if call.name or call.text or call.call_id]
         return ParsedMessage(self.api, message, role, parts)
 
-    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
         if message["role"] == "user":
-            return {**message, "content": content.without_media(message.get("content"), self.text_part)}
-        return content.with_result(message, "content", rewrite)
+            return content.with_attachments(message, rewrite, self.text_part)
+        return content.with_result(message, "content", message.get("tool_call_id"), rewrite)
+
+    def say_among(self, text: str, others: Iterable[Encoded]) -> Json:
+        """Make up a reply. DeepSeek refuses one that lacks `reasoning_content` where others have it."""
+        thinks = any(b'"reasoning_content"' in bytes(body) for body in others)
+        return self.say("assistant", text) | ({"reasoning_content": ""} if thinks else {})
 
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
         def shorten(target: Json, key: str) -> Json:

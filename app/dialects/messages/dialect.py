@@ -3,11 +3,13 @@
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
 from app.dialects.messages.reply import messages_reply
 from app.dialects.messages.stream import MessagesAssembler
 from app.errors import CutlineError
 from app.jsontext import Json
+
+_COMPACTION = "compaction"
 
 
 class Messages(Dialect):
@@ -17,6 +19,8 @@ class Messages(Dialect):
     cap_fields = ("max_tokens",)
     signs_thinking = True
     refuses_empty_replies = True
+    places_system = True
+    takes_cache_marks = True
 
     def parse(self, message: Json) -> ParsedMessage:
         role = message.get("role")
@@ -25,15 +29,15 @@ class Messages(Dialect):
         parts = content.read_content(message, read=_read_block)
         if role == "user" and any(part.kind == "result" for part in parts):
             return ParsedMessage(self.api, message, "tool", parts)
-        lasting = any(
-            block.get("type") == "compaction" for block in jsontext.objects_in(message.get("content"))
-        )
-        return ParsedMessage(self.api, message, role, parts, lasting)
+        directives = _directives(message)
+        return ParsedMessage(self.api, message, role, parts, _COMPACTION in directives, directives=directives)
 
-    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
         blocks = [
-            content.with_result(block, "content", rewrite) if block.get("type") == "tool_result" else block
-            for block in content.without_media(message["content"], self.text_part)
+            content.with_result(block, "content", block.get("tool_use_id"), rewrite)
+            if block.get("type") == "tool_result"
+            else block
+            for block in content.with_attachments(message, rewrite, self.text_part)["content"]
         ]
         return {**message, "content": blocks}
 
@@ -62,6 +66,24 @@ class Messages(Dialect):
 
     def error_body(self, error: CutlineError) -> Json:
         return {"type": "error", **super().error_body(error)}
+
+
+def _directives(message: Json) -> tuple[str, ...]:
+    """Name the tools and settings that a message changes from that point on."""
+    names = content.settings_in(message["output_config"]) if message.get("output_config") else []
+    for block in jsontext.objects_in(message.get("content")):
+        kind = block.get("type")
+        if kind == _COMPACTION:
+            names.append(_COMPACTION)
+        elif kind in ("tool_addition", "tool_removal"):
+            tool = jsontext.as_object(block.get("tool"))
+            name = tool.get("name") or tool.get("tool_name") or " ".join(content.strings_in(tool))[:200]
+            # A removal must not supersede the definition that a later addition by reference brings back.
+            names += [f"tool {name}", *([f"definition {name}"] if "input_schema" in tool else [])]
+        elif kind == "tool_search_tool_result":
+            found = content.tools_named_in(jsontext.as_object(block.get("content")).get("tool_references"))
+            names += [f"loaded {tool}" for tool in found]
+    return tuple(names)
 
 
 def _read_block(block: Json, where: str) -> Part:

@@ -1,11 +1,14 @@
 """Reading and shortening Responses items. Each input item is one message."""
 
 from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, json
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
 from app.dialects.responses.reply import responses_reply
 from app.dialects.responses.stream import ResponsesAssembler
 from app.errors import CutlineError, Invalid
@@ -19,7 +22,23 @@ _OUTPUTS = (
     "apply_patch_call_output",
 )
 _PRINTED = ("stdout", "stderr")
-_LONGEST_REFERENCE = 300
+_REFERENCE = "item_reference"
+_ROLE_OF_ITEM: dict[str, Role] = {
+    "additional_tools": "system",
+    "configuration_update": "system",
+    "agent_message": "user",
+}
+
+
+class _Head(Struct):
+    """The fields that tell a reference from an item. A reference may leave out its type."""
+
+    id: Any = None
+    role: Any = None
+    type: Any = None
+
+
+_HEAD = json.Decoder(_Head)
 
 
 class Responses(Dialect):
@@ -53,20 +72,25 @@ class Responses(Dialect):
         else:
             # Other built-in tools have outputs of their own shapes, which stay paired and unchanged.
             parts = [content.opaque(message)]
-            if kind.endswith(("_output", "_response")):
+            if kind in _ROLE_OF_ITEM:
+                role = _ROLE_OF_ITEM[kind]
+            elif kind.endswith(("_output", "_response")):
                 role = "tool"
             elif call_id or kind.endswith("_request"):
                 parts = [Part("call", "", kind, call_id), *parts]
-        return ParsedMessage(self.api, message, role, parts, lasting=kind == "compaction", item_id=item_id)
+        return ParsedMessage(
+            self.api, message, role, parts, kind == "compaction", item_id, _directives(message)
+        )
 
-    def with_results(self, message: Json, rewrite: Rewrite) -> Json:
+    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
         if message.get("type") == "shell_call_output":
-            [result] = self.parse(message).parts
-            last = jsontext.objects_in(message["output"])[-1]
-            return {**message, "output": [{**last, "stdout": rewrite(result.text), "stderr": ""}]}
+            text, last = rewrite(self.parse(message).parts[0]), jsontext.objects_in(message["output"])[-1]
+            return (
+                message if text is None else {**message, "output": [{**last, "stdout": text, "stderr": ""}]}
+            )
         if message.get("type") in _OUTPUTS:
-            return content.with_result(message, "output", rewrite)
-        return {**message, "content": content.without_media(message.get("content"), self.text_part)}
+            return content.with_result(message, "output", message.get("call_id"), rewrite)
+        return content.with_attachments(message, rewrite, self.text_part)
 
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
         key = _ARGUMENTS[message["type"]]
@@ -103,15 +127,11 @@ class Responses(Dialect):
         return response_id
 
     def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
-        short = {
-            at: jsontext.loads_object(body)
-            for at, body in enumerate(bodies)
-            if len(body) < _LONGEST_REFERENCE
-        }
+        heads = [(at, _head_of(body)) for at, body in enumerate(bodies)]
         return {
-            at: str(item["id"])
-            for at, item in short.items()
-            if "id" in item and "role" not in item and item.get("type") in ("item_reference", None)
+            at: str(head.id)
+            for at, head in heads
+            if head.id and not head.role and head.type in (_REFERENCE, None)
         }
 
     def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
@@ -121,3 +141,36 @@ class Responses(Dialect):
         """Write an error twice: flat, as the API's event has it, and nested, for the SDKs to raise."""
         body = self.error_body(error)
         return b"event: error\ndata: %b\n\n" % jsontext.dumps({**body["error"], "type": "error", **body})
+
+
+def _head_of(body: Encoded) -> _Head:
+    try:
+        return _HEAD.decode(body)
+    except (ValueError, RecursionError):
+        item = jsontext.loads_object(body)
+        return _Head(item.get("id"), item.get("role"), item.get("type"))
+
+
+def _directives(item: Json) -> tuple[str, ...]:
+    """Name the tools and settings that an item changes from that point on, or the task that it hands over."""
+    match kind := item.get("type"):
+        case "additional_tools" | "tool_search_output":
+            return tuple(_tool_names(item, "tool"))
+        case "configuration_update":
+            return tuple(
+                content.settings_in({key: item[key] for key in item.keys() - {"type", "id", "role"}})
+            )
+        case "mcp_list_tools":
+            return (f"server {item.get('server_label')}",)
+        case "compaction" | "agent_message":
+            return (kind,)
+    return ()
+
+
+def _tool_names(holder: Json, path: str) -> list[str]:
+    """Name the tools in a list, and those in its namespaces."""
+    named = [
+        (tool, f"{path} {tool.get('name') or tool.get('type')}")
+        for tool in jsontext.objects_in(holder.get("tools"))
+    ]
+    return [name for tool, own in named for name in _tool_names(tool, own) or [own]]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from app.core.planning.layout import shortening_of
+from app.core.cuts import ManualCut
 from app.core.planning.manual_cuts import undoable
 from app.core.planning.plan import Plan
 from app.views.context import Boundary, SummaryStatus
@@ -12,7 +12,7 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
     """Describe the boundary. `summary_error` is why the latest attempt at a summary failed, if it did."""
     status = _summary_status(plan, summary_error)
     shortened = count_shortened(plan)
-    if not (plan.hidden_turns or shortened or plan.pending_cut or status == "failed"):
+    if not (plan.hidden_turns or plan.hidden_steps or shortened or plan.pending_cut or status == "failed"):
         return None
     history = plan.input.history
     first_sent = plan.boundary
@@ -23,6 +23,9 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
         first_sent_turn=plan.first_sent_turn,
         kept_turns=list(plan.kept),
         hidden_turns=plan.hidden_turns,
+        hidden_steps=plan.hidden_steps,
+        standing_messages=_standing(plan),
+        digest=plan.digest.text if plan.digest else None,
         shortened_messages=shortened,
         strategy=plan.strategy,
         reason=_reason(plan),
@@ -36,12 +39,13 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
 
 def count_shortened(plan: Plan) -> int:
     trim = plan.state.trim
-    ends = [trim.outputs, trim.arguments, *(position + 1 for position, _ in trim.middles)]
+    singles = [at + 1 for at, _ in (*trim.middles, *trim.stripped)]
+    end = max(trim.outputs, trim.arguments, *singles, *(stop for _, stop in trim.omitted))
     return sum(
-        shortening_of(meta, trim) is not None
+        plan.form_of(meta, span) is not None
         for span in plan.spans
-        if not span.verbatim and span.start < max(ends)
-        for meta in plan.input.history.read(span.start, min(span.stop, max(ends)))[0]
+        if not span.piece and span.start < end
+        for meta in plan.input.history.read(span.start, min(span.stop, end))[0]
     )
 
 
@@ -57,11 +61,17 @@ def _summary_status(plan: Plan, error: str | None) -> SummaryStatus:
 
 
 def _reason(plan: Plan) -> Literal["turns", "tokens", "manual"]:
-    if plan.pending_cut or any(
-        plan.input.history.turn_start(cut.anchor.turn + 1) >= plan.wanted for cut in plan.input.cuts
-    ):
+    if plan.pending_cut or any(_end_of(plan, cut) >= plan.wanted for cut in plan.input.cuts):
         return "manual"
     return "turns" if plan.by_turns and plan.by_turns == plan.wanted else "tokens"
+
+
+def _end_of(plan: Plan, cut: ManualCut) -> int:
+    return cut.anchor.position + 1 if cut.hidden_steps else plan.input.history.turn_start(cut.anchor.turn + 1)
+
+
+def _standing(plan: Plan) -> int:
+    return sum([bool(span.piece) for span in plan.spans])
 
 
 def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
@@ -70,10 +80,17 @@ def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
 
     summarized = 0
     if plan.summary:
-        summarized = hidden_in(range(1, plan.summary.anchor.turn + 1)) - hidden_in(plan.summary.cleared)
+        summarized = hidden_in(range(1, min(plan.summary.anchor.turn + 1, plan.first_sent_turn)))
+        summarized -= hidden_in(plan.summary.cleared.turns)
+    covers_steps = plan.summary and plan.summary.anchor.position + 1 == plan.boundary
     sentences = [
         _counted(summarized, "earlier turn", "summarized"),
         _counted(plan.hidden_turns - summarized, "earlier turn", "not sent to the model"),
+        _counted(
+            plan.hidden_steps, "earlier step", "summarized" if covers_steps else "not sent to the model"
+        ),
+        "The user's words from those turns are sent in a digest." if plan.digest else None,
+        _counted(_standing(plan), "earlier message", "still sent as standing context"),
         _counted(len(plan.kept), "opening or pinned turn", "still sent"),
         _counted(shortened, "message", "sent in shortened form"),
         _STATUS_SENTENCES.get(status),

@@ -6,8 +6,9 @@ import time
 from app import metrics
 from app.core.cuts import ManualCut
 from app.core.planning import manual_cuts, planner
+from app.core.planning.manual_cuts import Ask
 from app.core.planning.plan import Plan
-from app.core.planning.summaries import summaries_through
+from app.core.planning.summaries import summaries_before
 from app.errors import Conflict, Invalid
 from app.services.access import ConversationRef
 from app.services.conversations import boundary
@@ -20,15 +21,11 @@ from app.upstream.client import Headers
 from app.views import context as views
 
 
-async def preview(
-    runtime: Runtime, ref: ConversationRef, keep_turns: int, focus: str | None
-) -> views.Compaction:
+async def preview(runtime: Runtime, ref: ConversationRef, ask: Ask) -> views.Compaction:
     """Tell what a manual cut would hide."""
 
     def read(connection: Connection) -> ManualCut:
-        return manual_cuts.propose(
-            _plan(connection, runtime, ref.find(connection)), keep_turns, focus, time.time()
-        )
+        return manual_cuts.propose(_plan(connection, runtime, ref.find(connection)), ask, time.time())
 
     return dataclasses.replace(
         _view(await runtime.transactions.read(read), None, False), id=None, status=None
@@ -38,8 +35,7 @@ async def preview(
 async def compact(
     runtime: Runtime,
     ref: ConversationRef,
-    keep_turns: int,
-    focus: str | None,
+    ask: Ask,
     wait: bool,
     credential: Headers,
 ) -> views.Compaction:
@@ -50,7 +46,7 @@ async def compact(
         pk, plan = conversation.pk, _plan(connection, runtime, conversation)
         if plan.pending_cut or plan.input.summarizing:
             return pk, None
-        made = cuts.add(connection, pk, manual_cuts.propose(plan, keep_turns, focus, time.time()))
+        made = cuts.add(connection, pk, manual_cuts.propose(plan, ask, time.time()))
         runtime.summaries.start_due(connection, pk, credential)
         return pk, _view(made, None, True)
 
@@ -105,8 +101,8 @@ async def correct_summary(
         if summary:
             summaries.correct(connection, summary.id, text)
             # Deeper summaries, written ahead or under way, were built on the text that was wrong.
-            for later in list(summaries_through(plan.input, conversation.turns)):
-                if later.anchor.turn > summary.anchor.turn and later.cleared == summary.cleared:
+            for later in list(summaries_before(plan.input, len(plan.input.history))):
+                if later.anchor.position > summary.anchor.position and later.cleared == summary.cleared:
                     summaries.remove(connection, later.id)
             jobs.remove(connection, pk)
         plan = _plan(connection, runtime, conversation)
@@ -154,6 +150,7 @@ def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compacti
         action="compact" if cut.strategy == "summarize" else "clear",
         hidden_turns=0 if failed else cut.hidden_turns,
         newly_hidden_turns=0 if failed else cut.newly_hidden_turns,
+        hidden_steps=0 if failed else cut.hidden_steps,
         status=cut.status,
         summary=summary,
         focus=cut.focus,

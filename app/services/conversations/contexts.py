@@ -29,7 +29,7 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
         bodies = []
         if include_messages:
             thinking = ThinkingFilter(plan, snapshot.exchanges) if dialect.signs_thinking else None
-            bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking)[0]]
+            bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking).bodies]
             workload.spend(sum(map(len, bodies)) * workload.PARSE_BYTE)
         return views.Context(
             messages=[jsontext.loads(body) for body in bodies],
@@ -85,6 +85,7 @@ async def exchanges_of(
             completion_tokens=stats.usage.completion,
             cached_tokens=stats.usage.cached,
             hidden_turns=stats.hidden_turns,
+            hidden_steps=stats.hidden_steps,
             shortened_messages=stats.shortened_messages,
             compaction_id=str(stats.compaction_id) if stats.compaction_id else None,
             created_at=moment(exchange.created_at),

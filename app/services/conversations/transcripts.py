@@ -1,14 +1,14 @@
 """The main branch, message by message, and the pins on it."""
 
 from app import jsontext
+from app.core.cuts import Pin, PinScope
 from app.core.history.message import ParsedMessage
 from app.core.planning import planner
-from app.core.planning.layout import shortening_of
 from app.core.planning.plan import Plan
 from app.core.planning.state import Passage, Recall
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect
-from app.dialects.rendering import shortened
+from app.dialects.forms import in_form
 from app.errors import NotFound
 from app.services.access import ConversationRef
 from app.services.pages import Page, moment
@@ -43,8 +43,8 @@ async def page_of(
     return await runtime.transactions.read(read)
 
 
-async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, pinned: bool) -> None:
-    """Pin a message's turn, or free it: removing a pin from any message of the turn does."""
+async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope: PinScope | None) -> None:
+    """Pin a message or its turn. With no scope, free the message if it has its own pin, and else its turn."""
 
     def write(connection: Connection) -> None:
         conversation = ref.lock(connection)
@@ -53,14 +53,17 @@ async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, pinne
             raise NotFound(
                 f"The conversation {ref.id} has no message {message_id}.", code="message_not_found"
             )
-        if pinned:
-            return pins.add(connection, conversation.pk, row.meta.anchor)
+        if scope:
+            return pins.add(connection, conversation.pk, Pin(row.meta.anchor, scope))
+        held = pins.of(connection, conversation.pk)
+        if Pin(row.meta.anchor, "message") in held:
+            return pins.remove(connection, conversation.pk, message_id)
         history = messages.history_through(
             connection, conversation.pk, conversation.head_id if row.on_main else message_id
         )
-        for pin in pins.of(connection, conversation.pk):
-            if pin.turn == row.meta.turn and history.holds(pin):
-                pins.remove(connection, conversation.pk, pin.id)
+        for anchor, its_scope in held:
+            if its_scope == "turn" and anchor.turn == row.meta.turn and history.holds(anchor):
+                pins.remove(connection, conversation.pk, anchor.id)
         return None
 
     await runtime.transactions.write(write)
@@ -71,18 +74,25 @@ def _view(
 ) -> views.StoredMessage:
     meta, message = row.meta, jsontext.loads(row.body)
     span = plan.span_at(meta.position)
-    form = shortening_of(meta, plan.state.trim) if span and not span.verbatim else None
+    form = plan.form_of(meta, span) if span else None
+    sent = in_form(dialect, plan.input, meta, message, form) if form else message
+    scope: PinScope | None = "turn" if meta.turn in plan.input.pinned else None
+    if meta.position in plan.input.pinned_messages:
+        scope = "message"
     return views.StoredMessage(
         id=meta.id,
         position=meta.position,
         turn=meta.turn,
-        in_context=bool(span),
-        pinned=meta.turn in plan.input.pinned,
-        shortened=bool(form),
+        in_context=bool(span and sent),
+        pinned=bool(scope),
+        pin_scope=scope,
+        standing=bool(span and span.piece and sent),
+        in_digest=bool(plan.digest and meta.position in plan.digest.whole),
+        shortened=bool(form and sent),
         role=meta.role,
         message=message,
         parts=_parts(dialect.parse(message)),
-        sent_parts=_parts(dialect.parse(shortened(dialect, message, form))) if form else None,
+        sent_parts=_parts(dialect.parse(sent)) if form and sent else None,
         recalled=recalled,
         created_at=moment(row.created_at),
     )

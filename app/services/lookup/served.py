@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from app.core.cuts import cleared_turns
+from app.core.clearing import cleared_by
 from app.core.history.chain import MessageMeta
 from app.core.reach import Reach
 from app.core.refs import read_ref
@@ -36,9 +36,13 @@ def served_in(connection: Connection, conversation: ConversationRecord, *, on_ma
         main_history(connection, conversation),
         cuts.of(connection, conversation.pk, in_force=True),
     )
-    cleared = cleared_turns([cut for cut in in_force if not on_main or main.holds(cut.anchor)])
-    pinned = {pin.turn for pin in pins.of(connection, conversation.pk) if on_main and main.holds(pin)}
-    return lambda meta: meta.turn not in cleared or meta.turn in pinned
+    if not on_main:
+        clears = [cut for cut in in_force if cut.strategy != "summarize"]
+        return lambda meta: not any(cut.opening < meta.turn <= cut.anchor.turn for cut in clears)
+    cleared = cleared_by([cut for cut in in_force if main.holds(cut.anchor)], main)
+    held = [pin for pin in pins.of(connection, conversation.pk) if main.holds(pin.anchor)]
+    turns, ids = {pin.anchor.turn for pin in held if pin.scope == "turn"}, {pin.anchor.id for pin in held}
+    return lambda meta: not cleared.covers(meta) or meta.turn in turns or meta.id in ids
 
 
 def resolve(connection: Connection, reach: Reach, text: str) -> Run:

@@ -1,5 +1,6 @@
 """The client's end of a proxied request, with nothing of the web framework in it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +22,9 @@ class ClientRequest:
     id_is_foreign: bool
     """The id came in a known client's own header, so it may span APIs."""
     append: bool
+    run: str | None
+    """A tag by which a report can be narrowed."""
+    all_headers: Mapping[bytes, bytes]
     headers: Headers
     """Those that go upstream."""
     credential: Headers

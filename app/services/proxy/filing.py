@@ -13,7 +13,7 @@ from app.core import usage
 from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
 from app.core.planning.state import ExchangeStats
-from app.core.planning.summaries import summaries_through
+from app.core.planning.summaries import summaries_before
 from app.dialects.base import Reply
 from app.errors import Conflict
 from app.services import snapshots, storing
@@ -42,8 +42,9 @@ def final_stats(sent: UpstreamRequest, reply: Reply, parsed: Sequence[ParsedMess
     """Add a reply's usage to its request's stats, with what that teaches about sizes."""
     state = sent.stats.state
     # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
-    if not any(message.has("other") for message in parsed):
-        state = replace(state, calibration=state.calibration.corrected(sent.tokens, reply.usage.prompt))
+    if not (reply.usage.context or any(message.has("other") for message in parsed)):
+        calibration = state.calibration.corrected(sent.tokens, reply.usage.prompt, sent.unsized)
+        state = replace(state, calibration=calibration)
     return replace(sent.stats, state=state, usage=reply.usage)
 
 
@@ -105,6 +106,7 @@ class Filing:
             id=conversation_id,
             **self.request.owner,
             **storing.end_of(history, self.reply[-1]),
+            client=self.request.sender and self.request.sender.name,
             policy=found.own_policy,
             latest=jsontext.dumps(stats),
             totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
@@ -157,6 +159,7 @@ class Filing:
             **({} if shared else storing.start_of(dialect, history)),
             **storing.end_of(history, self.reply[-1]),
             agent=self.request.client.agent,
+            client=self.request.sender.name if self.request.sender else conversation.client,
             user_digest=self.request.owner["user_digest"],
             latest=stats,
             totals=totals,
@@ -193,7 +196,7 @@ def _copy_anchored(snapshot: snapshots.ConversationSnapshot, pk: int) -> dict[in
     """Give a new conversation the cuts, summaries and pins that apply to it. Maps old cut ids to new."""
     connection, given = snapshot.connection, snapshot.input
     ids: dict[int | None, int | None] = {cut.id: cuts.add(connection, pk, cut).id for cut in given.cuts}
-    for summary in reversed(list(summaries_through(given, given.history.last.turn))):
+    for summary in reversed(list(summaries_before(given, len(given.history)))):
         summaries.add(
             connection, pk, dataclasses.replace(summary, compaction_id=ids.get(summary.compaction_id))
         )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-from app import workload
+from app import clients, workload
+from app.clients.base import KnownClient
 from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
 from app.dialects.base import Dialect
@@ -29,6 +30,7 @@ class ParsedRequest(RequestBody):
 
     client: ClientRequest
     conversation_id: str | None
+    sender: KnownClient | None
     history: History | None = None
     appended: list[ParsedMessage] = field(default_factory=list)
     after: str | None = None
@@ -57,7 +59,13 @@ async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> Pa
         body, conversation_id, after = expanded
 
     values = {name: getattr(body, name) for name in RequestBody.__slots__}
-    request = ParsedRequest(**values, client=client, conversation_id=conversation_id, after=after)
+    request = ParsedRequest(
+        **values,
+        client=client,
+        conversation_id=conversation_id,
+        after=after,
+        sender=clients.sender_of(client.all_headers, body),
+    )
     first_index = len(body.instructions.messages)
     if appends or after:
         request.appended = await workload.run(lambda: parse_messages(dialect, body.bodies, first_index))

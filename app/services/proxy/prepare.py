@@ -4,16 +4,18 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from app import jsontext
+from app import clients, jsontext
 from app.core.planning import planner
+from app.core.planning.attachments import unsized_in
 from app.core.planning.plan import Plan
 from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.recall.selection import Recalled, recall
 from app.core.tokens import estimate
+from app.dialects.messages import marks
 from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import render_messages
-from app.dialects.requests import digest_of
+from app.dialects.requests import Instructions, digest_of
 from app.errors import Invalid
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.match import ConversationMatch, match
@@ -35,6 +37,8 @@ class UpstreamRequest:
     """Still without the reply's usage."""
     tokens: int
     """The estimate for all that is sent."""
+    unsized: dict[int, int]
+    """By position, the estimates for the attachments and loaded tools that are sent for the first time."""
     may_need_summary: bool
     worth_waiting: bool
     thinking_left_out: bool
@@ -67,7 +71,8 @@ def load(
         if not request.instructions:
             raise Invalid(request.dialect.messages_field, "must hold at least one message")
         raise Unmanaged(request.model)
-    policy = runtime.policies.in_force(connection, client.workspace, client.agent, found.own_policy)
+    sender = request.sender or clients.named(found.conversation.client if found.conversation else None)
+    policy = runtime.policies.in_force(connection, client.workspace, client.agent, found.own_policy, sender)
     if found.side:
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
@@ -77,7 +82,7 @@ def load(
         reply_cap=request.reply_cap,
         state=state if found.inherited.model == request.model else replace(state, fingerprint=""),
     )
-    return load_snapshot(
+    snapshot = load_snapshot(
         connection,
         runtime.windows,
         request.dialect.api,
@@ -86,10 +91,16 @@ def load(
         found.conversation or found.forked_from,
         policy,
         basis,
+        sender,
         found.reanchored,
         retry.summary,
         retry.refused,
     )
+    snapshot.input.allowance = retry.allowance
+    snapshot.input.other_bytes = (
+        max(len(client.body) - sum(map(len, request.bodies)), 0) if retry.allowance or state.allowance else 0
+    )
+    return snapshot
 
 
 def render(
@@ -111,6 +122,7 @@ def render(
         tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True) if signs else "",
         state=replace(plan.state, recall=recalled.chosen),
         hidden_turns=plan.hidden_turns,
+        hidden_steps=plan.hidden_steps,
         compaction_id=plan.manual_cut.id if plan.manual_cut else None,
     )
     thinking = None
@@ -118,7 +130,7 @@ def render(
         exchanges = None if request.model in runtime.demanding_thinking else snapshot.exchanges
         # A client that resends its history answers for its own changes to the instructions and tools.
         thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
-    bodies, shortened = render_messages(dialect, plan, recalled.quotation, thinking)
+    bodies, shortened = _messages(request, instructions, plan, recalled, thinking)
 
     asks = request.stream and request.model not in runtime.refusing_usage
     added = dialect.asking_for_usage(request.fields) if asks else {}
@@ -134,8 +146,27 @@ def render(
         policy=policy,
         stats=replace(stats, shortened_messages=shortened, prefix=thinking.prefix() if thinking else None),
         tokens=plan.tokens + (estimate(recalled.quotation) if recalled.quotation else 0),
+        unsized=unsized_in(plan, found.history.last.last_reply + 1 if found.inherited.model else 0),
         may_need_summary=summarizes or plan.lacks_summary or bool(plan.pending_cut or snapshot.job),
         worth_waiting=plan.worth_waiting and bool(policy.summarizer_model),
         thinking_left_out=bool(thinking and thinking.left_out),
         usage_added=bool(added),
     )
+
+
+def _messages(
+    request: ParsedRequest,
+    instructions: Instructions,
+    plan: Plan,
+    recalled: Recalled,
+    thinking: ThinkingFilter | None,
+) -> tuple[list[jsontext.Encoded], int]:
+    """Give the messages, with cache marks added where the client uses them, and how many are shortened."""
+    dialect, fields, trim = request.dialect, request.fields, plan.state.trim
+    changed = plan.boundary or trim.outputs or trim.arguments or recalled.quotation or request.history is None
+    leading, automatic = 0, fields.get("cache_control")
+    if marking := bool(dialect.takes_cache_marks and changed):
+        leading = len(marks.marks_in([fields.get("tools", b""), instructions.encoded()]))
+    paged = marking and bool(leading or automatic or marks.marks_in(request.bodies[-4:]))
+    bodies, shortened, stable = render_messages(dialect, plan, recalled.quotation, thinking, paged)
+    return marks.with_marks(bodies, stable, leading, automatic) if marking else bodies, shortened

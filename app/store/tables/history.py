@@ -25,6 +25,7 @@ conversations = Table(
     *required(ExactText, "title"),
     *required(LargeBinary, "policy", "latest", "totals"),
     *required(Double, "created_at", "updated_at"),
+    Column("client", Text),
     Index("conversations_by_id", "workspace", "id", unique=True),
     Index("conversations_by_update", "workspace", "updated_at"),
     Index("conversations_by_head", "head_id"),

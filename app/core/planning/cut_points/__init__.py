@@ -1,13 +1,14 @@
 """Where a boundary may fall. A boundary is the position of the first message that is sent after a cut.
 
 Each rule forbids some positions. Given one, it answers with the nearest at or before it that it allows.
+What is left are the starts of turns and of steps.
 """
 
 from app.core.history.chain import Position
-from app.core.planning.cut_points import current_turn, whole_turns
+from app.core.planning.cut_points import calls, lead, newest_step, reasoning
 from app.core.planning.plan import PlanInput
 
-_RULES = (current_turn.allowed, whole_turns.allowed)
+_RULES = (newest_step.allowed, calls.allowed, reasoning.allowed, lead.allowed)
 
 
 def at_or_before(given: PlanInput, position: int) -> Position:

@@ -1,0 +1,67 @@
+"""What a plan takes over from the last exchange, and the budget that follows from it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from app.core.planning.budget import Budget, reply_room, share_out
+from app.core.planning.plan import PlanInput, Span
+from app.core.planning.state import CarriedState, TrimState
+
+# The share of a refused request that its retry may fill, when the error gives no figure that explains it.
+_RETRY_SHARES = (0.75, 0.6, 0.5)
+OVERFLOW_RETRIES = len(_RETRY_SHARES)
+
+
+def carry_over(given: PlanInput) -> CarriedState:
+    """Take the inherited state, less what suited another policy or window, plus what a refusal taught."""
+    state, refusal = given.state, given.refused
+    fingerprint = f"{given.policy.fingerprint}:{given.window}"
+    if state.fingerprint != fingerprint:
+        # A request for another model comes with no fingerprint.
+        allowance = state.allowance if state.fingerprint else None
+        last_cut = replace(state.last_cut, digest_room=0)
+        state = replace(state, fingerprint=fingerprint, trim=TrimState(), stated_limit=None, ceiling=None)
+        state = replace(state, allowance=allowance, last_cut=last_cut)
+    if given.allowance:
+        state = replace(state, allowance=given.allowance)
+    if not refusal:
+        return state
+    limit = refusal.stated_limit or state.stated_limit
+    explained = limit and state.calibration.size(refusal.tokens) > limit - reply_room(limit, given.reply_cap)
+    if explained and refusal.number == 0:
+        return replace(state, stated_limit=limit)
+    movable = refusal.tokens - given.overhead
+    ceiling = given.overhead + int(movable * _RETRY_SHARES[refusal.number])
+    return replace(state, stated_limit=limit, ceiling=ceiling)
+
+
+def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
+    """Give the tightest of the budgets that the window and earlier refusals allow."""
+    size = state.calibration.size
+    budgets = []
+    if window := min(filter(None, [given.window, state.stated_limit]), default=None):
+        reply = reply_room(window, given.reply_cap)
+        budgets.append(share_out(given.policy, window - reply, reply, size(given.overhead)))
+    if state.ceiling:
+        budgets.append(share_out(given.policy, size(state.ceiling), 0, size(given.overhead)))
+    return min(budgets, key=lambda budget: budget.limit, default=None)
+
+
+def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
+    """Forget what a state says of single messages that are no longer sent, so that it stays small."""
+    trim, calibration = state.trim, state.calibration
+    if not (trim.middles or trim.omitted or trim.stripped or calibration.surcharges):
+        return state
+
+    def is_sent(position: int) -> bool:
+        return any(span.start <= position < span.stop for span in spans)
+
+    trim = replace(
+        trim,
+        middles=tuple(each for each in trim.middles if is_sent(each[0])),
+        omitted=tuple(each for each in trim.omitted if is_sent(each[0])),
+        stripped=tuple(each for each in trim.stripped if is_sent(each[0])),
+    )
+    surcharges = tuple(each for each in calibration.surcharges if is_sent(each[0]))
+    return replace(state, trim=trim, calibration=replace(calibration, surcharges=surcharges))

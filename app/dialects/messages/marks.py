@@ -1,0 +1,74 @@
+"""Cache marks. Anthropic writes a cache entry only at a mark, and takes at most four in a request."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from app import jsontext
+from app.jsontext import Encoded, Json
+
+_MOST_MARKS = 4
+_KEY = "cache_control"
+# Inside a string, the quotes would be escaped.
+_MARK = re.compile(rb'"cache_control"\s*:\s*(\{[^{}]*\})')
+_UNMARKABLE = ("thinking", "redacted_thinking")
+
+
+class MarkPlace(NamedTuple):
+    message: int
+    block: int = -1
+
+
+def marks_in(values: Iterable[Encoded]) -> list[bytes]:
+    return [mark for value in values for mark in _MARK.findall(bytes(value))]
+
+
+def with_marks(
+    bodies: Sequence[Encoded], places: Iterable[MarkPlace], leading: int, automatic: Encoded | None
+) -> list[Encoded]:
+    """Mark as many of the places as the limit allows, if the client uses marks at all.
+
+    `leading` counts the marks on the tools and instructions, and `automatic` is the request's own
+    `cache_control`, which marks the last block. Of the client's marks on messages, the oldest make way.
+    """
+    marked, theirs = (
+        list(bodies),
+        {at: found for at, body in enumerate(bodies) if (found := marks_in([body]))},
+    )
+    closing = [bytes(automatic)] if automatic and jsontext.loads_object(automatic) else []
+    free = _MOST_MARKS - leading - len(closing) - sum(map(len, theirs.values()))
+    if free == _MOST_MARKS:
+        return marked
+    wanted = [place for place in dict.fromkeys(places) if place.message not in theirs]
+    while free < bool(wanted) and len(theirs) + len(closing) > 1:
+        oldest = min(theirs)
+        free += len(theirs.pop(oldest))
+        marked[oldest] = jsontext.dumps(_unmarked(jsontext.loads(marked[oldest])))
+    for place in wanted[: max(free, 0)]:
+        # A mark that lasts an hour may not follow a shorter one, so each copies the client's next.
+        later = [found[0] for at, found in theirs.items() if at > place.message] + closing
+        mark = jsontext.loads(later[0]) if later else {"type": "ephemeral"}
+        for at in range(place.message, -1, -1):
+            if message := _marked(jsontext.loads(marked[at]), place.block, mark):
+                marked[at] = jsontext.dumps(message)
+                break
+    return marked
+
+
+def _marked(message: Json, index: int, mark: Json) -> Json | None:
+    """Mark a block. None if the message has none that may be marked."""
+    content = message.get("content") or []
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+    if not blocks or blocks[index].get("type") in _UNMARKABLE:
+        return None
+    blocks[index] = {**blocks[index], _KEY: blocks[index].get(_KEY) or mark}
+    return {**message, "content": blocks}
+
+
+def _unmarked(holder: Json) -> Json:
+    bare: dict[str, Any] = {key: value for key, value in holder.items() if key != _KEY}
+    if isinstance(bare.get("content"), list):
+        bare["content"] = [
+            _unmarked(block) if isinstance(block, dict) else block for block in bare["content"]
+        ]
+    return bare

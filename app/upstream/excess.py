@@ -1,0 +1,47 @@
+"""Telling the errors about a request's attachments or bytes from others."""
+
+import re
+from typing import Literal, NamedTuple
+
+from app.upstream.overflow import error_text
+
+_ATTACHMENT = r"(image|picture|photo|file|document|pdf|page|attachment|audio|video|media)"
+_RATE_LIMIT = re.compile(r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl")
+_COUNT = re.compile(
+    r"(too many|too much|number of|at most|up to|more than|maximum of|limit of|only)"
+    rf"\W+(\d+\W+)?(\w+ )?{_ATTACHMENT}"
+    rf"|\d {_ATTACHMENT}s\b.{{0,60}}(exceed|limit|max|allowed)|(exceed|limit|max).{{0,60}}\d {_ATTACHMENT}s\b"
+    rf"|{_ATTACHMENT}s? (count|limit)|many.image|{_ATTACHMENT}s (per|in (a|one|the)) (request|prompt)"
+)
+_LARGE = r"(exceed|too.(large|big|long)|larger than|over the|limit|maximum)"
+_WHOLE = re.compile(
+    rf"(request|body|payload|entity|total)(?:(?!{_ATTACHMENT} ).){{0,50}}{_LARGE}|total .{{0,50}}{_LARGE}"
+)
+_ONE = re.compile(rf"{_ATTACHMENT}.{{0,60}}{_LARGE}")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(bytes|kb|kib|mb|mib)\b")
+_BYTES_IN = {"b": 1, "k": 1000, "m": 1_000_000}
+
+
+class Excess(NamedTuple):
+    """What a request had too much of, and the figures that the error names. One of them may be the limit."""
+
+    of: Literal["attachments", "bytes", "largest"]
+    figures: list[int]
+
+
+def excess_in(status: int, body: bytes) -> Excess | None:
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", error_text(body)[:4000]).replace("_", " ").lower()
+    if status not in (200, 400, 413, 422) or _RATE_LIMIT.search(text):
+        return None
+    sizes = [int(float(number) * _BYTES_IN[unit[0]]) for number, unit in _SIZE.findall(text)]
+    if _COUNT.search(text) and not sizes:
+        return Excess(
+            "attachments", [int(number) for number in re.findall(r"(?<![\w.])\d{1,5}(?![\w]|\.\d)", text)]
+        )
+    if re.search(r"token|context", text):
+        return None
+    if _WHOLE.search(text):
+        return Excess("bytes", sizes)
+    return (
+        Excess("largest", sizes) if _ONE.search(text) else Excess("bytes", sizes) if status == 413 else None
+    )
