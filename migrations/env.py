@@ -17,8 +17,13 @@ def run(connection: Connection) -> None:
         on_sqlite = connection.dialect.name == "sqlite"
         return not (on_sqlite and name and name.startswith(("message_search", "messages_by_terms")))
 
+    # Unless told that SQLite's DDL is transactional, Alembic commits after each step, and gives up the lock.
     context.configure(
-        connection=connection, target_metadata=metadata, include_object=compared, render_as_batch=True
+        connection=connection,
+        target_metadata=metadata,
+        include_object=compared,
+        render_as_batch=True,
+        transactional_ddl=True,
     )
     context.run_migrations()
 
