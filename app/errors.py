@@ -33,6 +33,10 @@ class WrongMethod(CutlineError):
     status, type, code = 405, "invalid_request_error", "method_not_allowed"
 
 
+class SlowRequest(CutlineError):
+    status, type, code = 408, "invalid_request_error", "request_timeout"
+
+
 class Conflict(CutlineError):
     status, type, code = 409, "invalid_request_error", "conflict"
 
@@ -52,6 +56,14 @@ class Invalid(CutlineError):
         super().__init__(f"{param}: {problem}", param=param)
 
 
+class NoWebSocket(CutlineError):
+    status, type, code = 426, "invalid_request_error", "websocket_unsupported"
+
+
+class HeadersTooLarge(TooLarge):
+    status, code = 431, "headers_too_large"
+
+
 class UpstreamFailed(CutlineError):
     status, type, code = 502, "api_error", "upstream_unreachable"
 
@@ -60,5 +72,23 @@ class UpstreamSilent(UpstreamFailed):
     status, code = 504, "upstream_timeout"
 
 
+class UnreadableReply(UpstreamFailed):
+    code = "unreadable_reply"
+
+
+class Busy(CutlineError):
+    status, type, code = 503, "api_error", "server_busy"
+
+
 class DatabaseUnavailable(CutlineError):
     status, type, code = 503, "api_error", "database_unavailable"
+
+    def __init__(self, cause: str, *, in_doubt: bool = False) -> None:
+        """`cause` is for the log. `in_doubt`: a commit was under way, and its outcome is not known."""
+        super().__init__(
+            "The database became unavailable during a write, which may or may not have been stored."
+            if in_doubt
+            else "The database is unavailable. Nothing was stored; try again shortly."
+        )
+        self.cause = cause
+        self.in_doubt = in_doubt

@@ -17,6 +17,8 @@ added_latency = Histogram(
 cuts = Counter("cutline_cuts", "Cuts that hid more turns.", ["kind"])
 summaries = Counter("cutline_summaries", "Attempts at a summary.", ["result"])
 overflows = Counter("cutline_overflows", "Overflow errors from upstreams.", ["result"])
+outages = Counter("cutline_database_outages", "Times that the database was found unavailable.")
+unstored = Counter("cutline_unstored_replies", "Replies that an outage kept from being stored.", ["result"])
 _tokens = Counter("cutline_tokens", "Tokens that upstreams reported.", ["use", "kind"])
 _token_counters = {
     use: [_tokens.labels(use, kind) for kind in ("prompt", "completion", "cached")]
@@ -27,6 +29,7 @@ for _counter, _labels in (
     (cuts, ("automatic", "manual")),
     (summaries, ("done", "failed")),
     (overflows, ("retried", "relayed")),
+    (unstored, ("relayed", "discarded")),
 ):
     for _label in _labels:
         _counter.labels(_label)

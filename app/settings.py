@@ -57,6 +57,8 @@ def _consistent(policy: PolicyPatch) -> PolicyPatch:
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Secret = Annotated[str, AfterValidator(_key)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Auth = Literal["bearer", "x-api-key", "api-key"]
+"""The header in which an upstream takes its key."""
 
 
 class UpstreamSettings(BaseModel):
@@ -66,6 +68,7 @@ class UpstreamSettings(BaseModel):
     api_key: Secret | None = Field(None, repr=False)
     models: list[str] = Field(min_length=1)
     api: Api | None = None
+    auth: Auth | None = None
 
 
 class Settings(BaseSettings):
@@ -87,6 +90,7 @@ class Settings(BaseSettings):
 
     upstream_url: BaseUrl = "https://api.openai.com/v1"
     upstream_api_key: Secret | None = Field(None, repr=False)
+    upstream_auth: Auth | None = None
     upstreams: Annotated[Json[list[UpstreamSettings]], NoDecode] = Field("[]")  # type: ignore[arg-type]
     upstream_timeout: Seconds = 600
     connect_timeout: Seconds = 10
@@ -94,12 +98,15 @@ class Settings(BaseSettings):
     database_url: Annotated[str, AfterValidator(_database_url)] | None = Field(None, repr=False)
     database_pool_size: int = Field(10, ge=1)
     database_timeout: Seconds = 5
+    store_wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 30
+    on_outage: Literal["refuse", "relay"] = "refuse"
     retention_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
     policy: Annotated[Json[PolicyPatch], AfterValidator(_consistent), NoDecode] = Field("{}")  # type: ignore[assignment]
     prices: Annotated[Json[dict[str, Price]], NoDecode] = Field("{}")  # type: ignore[arg-type]
 
     max_body_bytes: int = Field(64 * 1024 * 1024, ge=1024)
+    max_held_bytes: int = Field(1024 * 1024 * 1024, ge=1024)
     max_messages: int = Field(200_000, ge=1)
 
     summary_timeout: Seconds = 120

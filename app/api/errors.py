@@ -23,6 +23,8 @@ def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | 
     advice = {
         401: {"www-authenticate": "Bearer"},
         409: {"x-should-retry": "false"},
+        408: {"connection": "close"},
+        426: {"connection": "close"},
         503: {"retry-after": "1"},
     }
     return Response(

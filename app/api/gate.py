@@ -1,4 +1,4 @@
-"""What every request passes: an id, the access check, the size limit, one error envelope, a log line."""
+"""What every request passes: an id, the access check, the size limits, one error envelope, a log line."""
 
 import logging
 import secrets
@@ -9,15 +9,19 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs, metrics
+from app.api import limits
 from app.api.errors import error_response
 from app.api.origins import check_origin
-from app.errors import CutlineError, TooLarge, UnsupportedEncoding
+from app.errors import CutlineError
 from app.logs import log
+from app.services.memory import Hold
 from app.services.runtime import Runtime
+from app.upstream.client import without_credential
 
 _HEALTH_CHECKS = ("/healthz", "/readyz")
 _PUBLIC = {*_HEALTH_CHECKS, "/", "/docs", "/openapi.json"}
 _CLIENT_LEFT = 499
+_OWN_KEY = b"x-cutline-key"
 
 
 class Gate:
@@ -41,8 +45,9 @@ class Gate:
             await send(message)
 
         try:
-            await _admit(scope, receive)
-            await self._app(scope, receive, send_with_headers)
+            with Hold(scope["state"]["runtime"].held_bytes) as hold:
+                await _admit(scope, receive, hold)
+                await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -55,7 +60,8 @@ class Gate:
         return None
 
 
-async def _admit(scope: Scope, receive: Receive) -> None:
+async def _admit(scope: Scope, receive: Receive, hold: Hold) -> None:
+    limits.check_headers(scope)
     state, path, headers = scope["state"], scope["path"], dict(scope["headers"])
     runtime: Runtime = state["runtime"]
     settings = runtime.settings
@@ -63,25 +69,31 @@ async def _admit(scope: Scope, receive: Receive) -> None:
         check_origin(headers.get(b"host", b""), headers.get(b"origin"), settings.no_auth)
     if path in _PUBLIC or path.startswith("/console/"):
         return
+    state["caller"] = await runtime.keys.authenticate(_keys_in(headers))
+    if settings.admin_key and not _brings_own_credential(runtime, headers):
+        scope["headers"] = without_credential(scope["headers"])
+    state["body"] = body = await limits.read_body(receive, headers, settings, hold)
+    await limits.check_values(body, settings.max_messages)
+
+
+def _keys_in(headers: Mapping[bytes, bytes]) -> list[bytes]:
+    """Give the values that may be a Cutline key."""
+    own = headers.get(_OWN_KEY)
+    return [own] if own else _provider_keys_in(headers)
+
+
+def _provider_keys_in(headers: Mapping[bytes, bytes]) -> list[bytes]:
     scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
-    keys = [bearer.strip() if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b"")]
-    state["caller"] = await runtime.keys.authenticate([key for key in keys if key])
-    state["body"] = await _read_body(receive, headers, settings.max_body_bytes)
+    keys = [
+        bearer.strip() if scheme.lower() == b"bearer" else b"",
+        *map(headers.get, (b"x-api-key", b"api-key")),
+    ]
+    return [key for key in keys if key]
 
 
-async def _read_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> bytes:
-    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
-        raise UnsupportedEncoding("Send the body uncompressed.", param="Content-Encoding")
-    chunks, size, declared = [], 0, int(headers.get(b"content-length", 0))
-    while max(size, declared) <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message["body"])
-        size += len(message["body"])
-        if size <= limit and not message.get("more_body"):
-            return b"".join(chunks)
-    raise TooLarge(f"The request body is over the limit of {limit} bytes (CUTLINE_MAX_BODY_BYTES).")
+def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> bool:
+    """Tell whether the providers' headers are free of Cutline's keys, which never go upstream."""
+    return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
 
 
 def _unexpected(error: Exception, request_id: str) -> CutlineError:

@@ -1,9 +1,11 @@
-"""Choosing among the figures that are known for a model's window."""
+"""Choosing among the figures that are known for a model's window, and judging those in an error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 WindowSource = Literal["policy", "upstream", "overflow", "table"]
+# The factor within which a figure counts as close to the size of the request that was refused.
+_NEAR = 2.5
 
 
 class Window(NamedTuple):
@@ -31,3 +33,56 @@ def choose_window(
     if listed:
         return Window(listed, "upstream")
     return Window(tokens, "table") if (tokens := tabled()) else Window()
+
+
+class Overflow(NamedTuple):
+    """The figures in an overflow error. Any of them may be a size, an excess or an error code."""
+
+    limits: tuple[int, ...] = ()
+    """Those that are worded as a limit, the most telling first."""
+    figures: tuple[int, ...] = ()
+
+
+class Refusal(NamedTuple):
+    """An overflow error, with the estimates for the request that it answered."""
+
+    overflow: Overflow
+    prompt: float
+    reply_cap: int = 0
+
+    def stated_size(self, limit: int) -> int | None:
+        """Find the figure that tells how large the request was, if this one is the limit."""
+        sizes = [figure for figure in self.overflow.figures if figure != limit]
+        # Some count the reply's room in, and some state it apart.
+        over = [size for size in sizes if size + self.reply_cap > limit and size > self.prompt / 4]
+        return min(over, key=lambda size: abs(size - self.prompt), default=None)
+
+
+def stated_limit(refusals: Sequence[Refusal], accepted: int = 0) -> int | None:
+    """Give the window that a request's refusals show, if they are good evidence for one.
+
+    `accepted` is the size of a prompt that the model took before. Without a limit the request is cut by a
+    share, which is safe. A wrong limit would hide most of a conversation, and then seem confirmed.
+    """
+    last = refusals[-1]
+    for limit in sorted(last.overflow.limits, key=lambda figure: not is_round(figure)):
+        # A limit stays the same while the request shrinks. A size or an excess does not.
+        earlier = [limit in each.overflow.figures for each in refusals[:-1] if each.overflow.limits]
+        if not all(earlier):
+            continue
+        if (earlier or limit >= accepted) and _is_borne_out(limit, last, repeated=bool(earlier)):
+            return limit
+    return None
+
+
+def _is_borne_out(limit: int, refusal: Refusal, repeated: bool) -> bool:
+    if size := refusal.stated_size(limit):
+        # What leaves a round figure when it is taken from the size is the excess.
+        return is_round(limit) or (_NEAR * limit >= size and not is_round(size - limit))
+    sent = refusal.prompt + refusal.reply_cap
+    return is_round(limit) and limit <= _NEAR * sent and (repeated or _NEAR * limit >= refusal.prompt)
+
+
+def is_round(figure: int) -> bool:
+    """Tell a figure that someone chose, as windows are, from one that was counted."""
+    return not figure % 100 or not figure % 64 or figure % 1024 in (1, 1023)

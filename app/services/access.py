@@ -76,7 +76,13 @@ class Keys:
                 return caller
         if offered:
             raise Unauthorized("This is not a Cutline key, or it has been revoked.")
-        raise Unauthorized("Send a Cutline key, as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
+        raise Unauthorized(
+            "Send a Cutline key, as `Authorization: Bearer KEY`, `x-api-key` or `X-Cutline-Key`."
+        )
+
+    def is_ours(self, key: bytes) -> bool:
+        """Tell a key that only Cutline takes, valid or not, from a provider's."""
+        return key.startswith(b"cutline-") or hmac.compare_digest(key, self._admin_key or b"")
 
     async def _holder(self, digest: str) -> Caller | None:
         caller = self._callers.get(digest)

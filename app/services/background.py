@@ -30,7 +30,6 @@ class Background:
 
 
 def report(error: BaseException) -> None:
-    if isinstance(error, DatabaseUnavailable):
-        log.warning("background work found the database unavailable")
-    else:
+    """Log a failure. An outage is logged once, where it is found."""
+    if not isinstance(error, DatabaseUnavailable):
         log.error("background work failed", exc_info=error)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from app.core.history.branch import History
 from app.errors import DatabaseUnavailable
+from app.services.erasing import remove_draft
 from app.services.transactions import UnitOfWork
 from app.store import conversations, messages
 from app.store.db.database import Connection
@@ -20,7 +21,6 @@ from app.store.messages import SearchKeys
 _SLICE_BYTES = 250_000
 _ROW_BYTES = 500
 _FEW_SLICES = 4
-_ABANDONED_SECONDS = 3600
 
 
 class Draft(NamedTuple):
@@ -30,35 +30,29 @@ class Draft(NamedTuple):
 
 @asynccontextmanager
 async def drafted(
-    transactions: UnitOfWork, history: History, indexed: Sequence[SearchKeys]
+    transactions: UnitOfWork, history: History, indexed: Sequence[SearchKeys], patient: bool = False
 ) -> AsyncIterator[Draft | None]:
-    """Store a history as a draft, unless it is short. One that the block does not make real is removed."""
+    """Store a history as a draft, unless it is short. One that the block does not make real is removed.
+
+    A `patient` draft waits out an outage, as one with a paid reply should.
+    """
     slices = list(_slices(history))
     if len(slices) <= _FEW_SLICES:
         yield None
         return
-    now = time.time()
-    pk = await transactions.write(
-        lambda connection: conversations.create_draft(connection, uuid.uuid4().hex, now)
-    )
+    now, write = time.time(), transactions.persist if patient else transactions.write
+    pk = await write(lambda connection: conversations.create_draft(connection, uuid.uuid4().hex, now))
 
     def add(start: int, stop: int, connection: Connection) -> None:
         messages.add(connection, pk, history, start, indexed[start:stop], True, now)
 
     try:
         for start, stop in slices:
-            await transactions.write(partial(add, start, stop))
+            await write(partial(add, start, stop))
         yield Draft(pk, len(history))
     finally:
         with suppress(DatabaseUnavailable):
-            await transactions.write(lambda connection: conversations.remove_draft(connection, pk))
-
-
-async def remove_abandoned(transactions: UnitOfWork) -> None:
-    """Remove the drafts that a crash or an outage left."""
-    since = time.time() - _ABANDONED_SECONDS
-    for pk in await transactions.read(lambda connection: conversations.drafts(connection, since)):
-        await transactions.write(partial(conversations.remove_draft, pk=pk))
+            await remove_draft(transactions, pk)
 
 
 def _slices(history: History) -> Iterator[tuple[int, int]]:

@@ -1,15 +1,15 @@
 """What one process shares between its requests. None of it is needed to carry a conversation on."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 
 from cachetools import TTLCache
 
-from app.logs import log
-from app.services import drafts
 from app.services.access import Keys
 from app.services.background import Background, report
+from app.services.erasing import Eraser
+from app.services.idempotency import KeptResponses
+from app.services.memory import HeldBytes
 from app.services.policies import Policies
 from app.services.snapshots import Snapshots
 from app.services.summaries.summarizer import Summarizer
@@ -17,11 +17,10 @@ from app.services.summaries.worker import SummaryWorker
 from app.services.transactions import UnitOfWork
 from app.services.windows import Windows
 from app.settings import Settings
-from app.store import conversations
-from app.store.db.opening import connect, ping
+from app.store import probes
+from app.store.db.opening import connect
 from app.upstream.client import Upstreams
 
-_RETENTION_BATCH = 20
 _SWEEP_SECONDS = 600
 _QUIRK_SECONDS = 3600
 
@@ -29,7 +28,7 @@ _QUIRK_SECONDS = 3600
 class Runtime:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.transactions = transactions = UnitOfWork(connect(settings))
+        self.transactions = transactions = UnitOfWork(connect(settings), settings.store_wait)
         self.upstreams = Upstreams(settings)
         self._background = background = Background()
         self.keys = Keys(transactions, settings.admin_key)
@@ -38,6 +37,10 @@ class Runtime:
         self.snapshots = Snapshots(self.windows, self.policies)
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
+        self.eraser = Eraser(transactions, background)
+        self.kept_responses = KeptResponses(transactions)
+        self.held_bytes = HeldBytes(settings.max_held_bytes)
+        self.standby = None
         self.in_flight: dict[int, str] = {}
         # The models that have refused a change of Cutline's own, which it then stops making.
         self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
@@ -45,28 +48,27 @@ class Runtime:
 
     def start(self) -> None:
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
-        self._background.start(_every(_SWEEP_SECONDS, lambda: drafts.remove_abandoned(self.transactions)))
+        for sweep in (
+            self.eraser.resume,
+            self.kept_responses.remove_expired,
+            self.transactions.remove_old_receipts,
+        ):
+            self._background.start(_every(_SWEEP_SECONDS, sweep))
         if days := self.settings.retention_days:
             seconds = days * 24 * 3600
             self._background.start(
-                _every(min(max(seconds / 10, 0.2), _SWEEP_SECONDS), lambda: self._expire(seconds))
+                _every(min(max(seconds / 10, 0.2), _SWEEP_SECONDS), lambda: self.eraser.expire(seconds))
             )
 
     async def check_database(self) -> None:
-        """Raise DatabaseUnavailable unless it answers."""
-        await self.transactions.read(ping)
+        """Raise DatabaseUnavailable unless it answers, and takes writes as far as is known."""
+        await self.transactions.health.require_writable()
+        await self.transactions.read(probes.read)
 
     async def close(self) -> None:
         await self._background.close()
         await self.upstreams.close()
         await self.transactions.close()
-
-    async def _expire(self, idle_seconds: float) -> None:
-        since = time.time() - idle_seconds
-        while count := await self.transactions.write(
-            lambda connection: conversations.remove_idle(connection, since, _RETENTION_BATCH)
-        ):
-            log.info("idle conversations deleted", extra={"fields": {"count": count}})
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

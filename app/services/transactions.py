@@ -1,11 +1,25 @@
 """The unit of work. Every transaction of a service goes through it, and routes open none."""
 
 import asyncio
-from collections.abc import Callable
+import itertools
+import random
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic
 
-from app.store.db.database import Connection, Database, T, Work
+from app import workload
+from app.errors import DatabaseUnavailable
+from app.services.health import Health
+from app.store import receipts
+from app.store.db.database import LONG_SECONDS, NO_ANSWER, Connection, Database, T, Work
+from app.store.receipts import Receipt
 
 _FOLLOW_UPS = "after_commit"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
+# The time that is left to an attempt which starts just as the wait is over.
+_LAST_ATTEMPT_SECONDS = 2
+
+_FollowUps = list[Callable[[], object]]
 
 
 def after_commit(connection: Connection, action: Callable[[], object]) -> None:
@@ -13,27 +27,126 @@ def after_commit(connection: Connection, action: Callable[[], object]) -> None:
     connection.info[_FOLLOW_UPS].append(action)
 
 
+class _Abandoned(Exception):
+    """Rolls back a write that nobody waits for any more."""
+
+
+class _Write(Generic[T]):
+    """A write, through all its attempts."""
+
+    def __init__(self, work: Work[T], receipt: Receipt | None = None) -> None:
+        self._work: Work[T] | None = work
+        self._receipt = receipt
+        self._numbers = itertools.count()
+        self._results: dict[int, tuple[T, _FollowUps]] = {}
+        self.long = False
+        """It has proved too long for the event loop, so it may take minutes on a healthy database."""
+        self.in_doubt = False
+        """An attempt has reached its commit, and is not known to have failed."""
+
+    @property
+    def abandoned(self) -> bool:
+        return self._work is None
+
+    def abandon(self) -> None:
+        """Keep it from being committed, if that can still be done, and free what it holds."""
+        self._work = None
+
+    def __call__(self, connection: Connection) -> tuple[T, _FollowUps]:
+        if not (work := self._work):
+            raise _Abandoned
+        attempt = next(self._numbers)
+        if self._receipt and (holder := receipts.claim(connection, self._receipt, attempt)) != attempt:
+            return self._results[holder]
+        self.in_doubt = False
+        connection.info[_FOLLOW_UPS] = follow_ups = _FollowUps()
+        try:
+            result = work(connection), follow_ups
+        except workload.TooLong:
+            self.long = True
+            raise
+        if self.abandoned:
+            raise _Abandoned
+        self._results[attempt] = result
+        self.in_doubt = True
+        return result
+
+
 class UnitOfWork:
     """Runs a function of a connection as one transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, store_wait: float) -> None:
         self._database = database
+        self._store_wait = store_wait
+        self.health = Health(database)
 
     async def read(self, work: Work[T]) -> T:
-        return await self._database.read(work)
+        try:
+            return await self._database.read(work)
+        except DatabaseUnavailable as error:
+            self.health.failed(error, reading=True)
+            raise
 
     async def write(self, work: Work[T]) -> T:
-        def with_follow_ups(connection: Connection) -> tuple[T, list[Callable[[], object]]]:
-            connection.info[_FOLLOW_UPS] = follow_ups = list[Callable[[], object]]()
-            return work(connection), follow_ups
+        """Try a write once. A caller that leaves does not interrupt it."""
+        write = _Write(work)
+        return await self._awaited(write, self._attempt(write), LONG_SECONDS)
 
-        async def commit() -> T:
-            result, follow_ups = await self._database.write(with_follow_ups)
-            for action in follow_ups:
-                action()
-            return result
+    async def persist(self, work: Work[T]) -> T:
+        """Try a write again through an outage, until it lands exactly once. A caller that leaves ends it."""
+        receipt = Receipt(time.time(), random.getrandbits(63)) if self._database.loses_commits else None
+        write = _Write(work, receipt)
+        try:
+            return await self._awaited(write, self._attempts(write), self._store_wait + _LAST_ATTEMPT_SECONDS)
+        finally:
+            write.abandon()
 
-        return await asyncio.shield(commit())
+    async def remove_old_receipts(self) -> None:
+        if self._database.loses_commits:
+            moment = time.time() - self._store_wait - 5 * LONG_SECONDS
+            await self.write(lambda connection: receipts.remove_older(connection, moment))
 
     async def close(self) -> None:
+        self.health.close()
         await self._database.close()
+
+    async def _awaited(self, write: _Write[T], attempts: Coroutine[Any, Any, T], seconds: float) -> T:
+        """Wait a bounded time for a write, which goes on in a task of its own."""
+        task = asyncio.create_task(attempts)
+        task.add_done_callback(_heard)
+        if not (await asyncio.wait([task], timeout=seconds))[0] and write.long:
+            await asyncio.wait([task], timeout=5 * LONG_SECONDS)
+        if task.done():
+            return task.result()
+        write.abandon()
+        error = DatabaseUnavailable(self.health.cause or NO_ANSWER, in_doubt=write.in_doubt)
+        self.health.failed(error)
+        raise error
+
+    async def _attempt(self, write: _Write[T]) -> T:
+        try:
+            result, follow_ups = await self._database.write(write)
+        except DatabaseUnavailable as error:
+            self.health.failed(error)
+            raise
+        for action in follow_ups:
+            action()
+        return result
+
+    async def _attempts(self, write: _Write[T]) -> T:
+        deadline, pause = time.monotonic() + self._store_wait, _FIRST_PAUSE
+        while True:
+            try:
+                return await self._attempt(write)
+            except DatabaseUnavailable as error:
+                write.in_doubt &= self._database.loses_commits
+                if write.abandoned or (left := deadline - time.monotonic()) <= 0:
+                    raise DatabaseUnavailable(error.cause, in_doubt=write.in_doubt) from error
+            await asyncio.sleep(min(pause * random.uniform(0.5, 1), left))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _heard(task: asyncio.Task[Any]) -> None:
+    """Keep asyncio from reporting the failure of a write whose caller has left."""
+    if not task.cancelled():
+        task.exception()

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from app.core.history.message import Api
 from app.core.window import StatedWindow, Window, choose_window
+from app.services.access import Caller
 from app.services.background import Background
 from app.services.transactions import UnitOfWork
 from app.store import windows
@@ -34,13 +35,20 @@ class Windows:
         self._background = background
         self._probes: LRUCache[str, _Probe] = LRUCache(1024)
 
-    def of(self, connection: Connection, model: str, by_policy: int | None = None) -> Window:
-        """Give a model's window as it is known now."""
+    def of(
+        self,
+        connection: Connection,
+        model: str,
+        by_policy: int | None = None,
+        workspace: str = "",
+        agent: str = "",
+    ) -> Window:
+        """Give a model's window as it is known now, in a scope."""
         if not model:
             return choose_window(by_policy, StatedWindow, lambda: None)
         return choose_window(
             by_policy,
-            lambda: windows.known(connection, self._upstreams.serving(model).url, model),
+            lambda: windows.known(connection, self._upstreams.serving(model).url, model, workspace, agent),
             lambda: tabled_window(model),
         )
 
@@ -51,14 +59,18 @@ class Windows:
             probe.task = self._background.start(self._ask(probe, model, api, credential))
         return probe.task
 
-    async def discovered(self, model: str, api: Api, credential: Headers) -> int | None:
-        """Give a model's window, after waiting for the upstream's answer."""
+    async def discovered(self, model: str, api: Api, credential: Headers, afresh: bool = False) -> Window:
+        """Give a model's window, after waiting for the upstream's answer. `afresh` asks even if not due."""
+        if afresh and (probe := self._probes.get(model)):
+            probe.due_at = 0
         if enquiry := self.discover(model, api, credential):
             await asyncio.wait([enquiry])
-        return (await self._transactions.read(lambda connection: self.of(connection, model))).tokens
+        return await self._transactions.read(lambda connection: self.of(connection, model))
 
-    def learn(self, connection: Connection, model: str, tokens: int) -> None:
-        windows.set_learned(connection, self._upstreams.serving(model).url, model, tokens)
+    def learn(self, connection: Connection, model: str, tokens: int, caller: Caller) -> None:
+        """Store a window for the scope of the caller's key, so that no caller can shrink another's."""
+        url = self._upstreams.serving(model).url
+        windows.set_learned(connection, url, model, caller.workspace or "", caller.agent or "", tokens)
 
     async def _ask(self, probe: _Probe, model: str, api: Api, credential: Headers) -> None:
         upstream = self._upstreams.serving(model)

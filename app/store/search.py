@@ -33,6 +33,9 @@ _MOST_TERM_BYTES = 600_000
 _MOST_QUERY_TERMS = 64
 _MOST_POSTINGS = 3000
 _fts = table("message_search", column("rowid"), column("terms"), column("message_search"))
+_MERGED_PAGES = 100
+_COMMAND = text("INSERT INTO message_search (message_search, rank) VALUES (:name, :value)")
+_CHANGES = text("SELECT total_changes()")
 _NEWEST = select(func.max(messages.c.pk))
 _INDEX = insert(_fts).from_select(
     ["rowid", "terms"], select(messages.c.pk, messages.c.terms).where(messages.c.pk > bindparam("newest"))
@@ -68,6 +71,25 @@ def indexing(connection: Connection) -> Iterator[None]:
         del connection.info["indexing"]
     # One statement for them all: from a trigger, FTS5 would write a segment for each row, at thrice the cost.
     run(connection, _INDEX, {"newest": newest or 0})
+
+
+def merge_segments(connection: Connection, afresh: bool = False) -> bool:
+    """Go on merging FTS5's segments into one, which drops deleted words. True once that is done."""
+    workload.spend()
+
+    def command(name: str, value: int) -> bool:
+        """Run one of FTS5's commands, and tell whether it did any work."""
+        before = connection.execute(_CHANGES).scalar_one()
+        connection.execute(_COMMAND, {"name": name, "value": value})
+        return bool(connection.execute(_CHANGES).scalar_one() - before > 1)
+
+    if afresh:
+        # Otherwise a few new segments would hide the merge that is under way.
+        command("usermerge", 2)
+    # New messages bring new work between any two writes, so only a second look in this one can find none.
+    return not (
+        command("merge", -_MERGED_PAGES if afresh else _MERGED_PAGES) and command("merge", _MERGED_PAGES)
+    )
 
 
 def conditions(

@@ -1,21 +1,21 @@
 """Choosing an upstream, and calling it. Transport failures become our own errors here."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import parse_qs, quote, urlsplit
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from app.core.history.message import Api
 from app.errors import UpstreamFailed, UpstreamSilent
-from app.settings import Settings
+from app.settings import Auth, Settings
 from app.upstream.demo import demo_transport
+from app.upstream.transports import transport_to
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -36,19 +36,37 @@ _CREDENTIALS = {
     b"openai-organization",
     b"openai-project",
 }
+# The betas without which Anthropic refuses an OAuth token. A caller's other betas may not suit a summarizer.
+_SIGN_IN_BETAS = (b"oauth-", b"claude-code-")
 _NOT_FORWARDED = {
     *_HOP_BY_HOP,
     *_CREDENTIALS,
     *(b"host", b"accept-encoding", b"expect", b"cookie", b"origin", b"referer", b"proxy-authorization"),
     *(b"x-workspace", b"x-agent", b"x-conversation-id", b"x-history"),
+    *(b"x-cutline-key", b"x-project", b"x-run-id"),
 }
 _NOT_RELAYED = {*_HOP_BY_HOP, b"content-encoding", b"date", b"server", b"set-cookie", b"alt-svc"}
 _NOT_RELAYED_PREFIXES = (b"access-control-", b"strict-transport-", b"x-conversation-id", b"x-context-")
 _ANTHROPIC_VERSION = (b"anthropic-version", b"2023-06-01")
+BY_DEPLOYMENT = ("chat/completions", "embeddings")
 
 
 def credential_in(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return [header for header in headers if header[0] in _CREDENTIALS]
+    """Pick out a caller's credential, with the headers that it does not work without."""
+    credential, companions = Headers(), Headers()
+    for name, value in headers:
+        if name in _CREDENTIALS:
+            credential.append((name, value))
+        elif name == b"chatgpt-account-id":
+            companions.append((name, value))
+        elif name == b"anthropic-beta":
+            betas = [beta for beta in map(bytes.strip, value.split(b",")) if beta.startswith(_SIGN_IN_BETAS)]
+            companions += [(name, b",".join(betas))] if betas else []
+    return credential and credential + companions
+
+
+def without_credential(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return [header for header in headers if header[0] not in _CREDENTIALS]
 
 
 def forwardable(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -107,10 +125,13 @@ class Upstream:
     api_key: str | None = field(repr=False)
     models: list[str]
     api: Api | None
-    passes_credential: bool
-    """Whether the caller's own credential goes to it. Only the default upstream's can."""
+    auth: Auth | None
     transport: httpx.AsyncBaseTransport
     timeouts: dict[str, float]
+    is_default: bool = False
+    """Only the default upstream can get a caller's own credential."""
+    passes_credential: bool = False
+    """Whether it gets that from every caller, and not just from those who send `X-Cutline-Key`."""
 
     def __post_init__(self) -> None:
         address, _, self._query = self.url.partition("?")
@@ -120,6 +141,12 @@ class Upstream:
     def root(self) -> str:
         """Where a server keeps its own routes, beside the OpenAI-compatible ones."""
         return self.url.removesuffix("/v1")
+
+    def path_for(self, path: str, deployment: str) -> str:
+        """Give the path that serves a model. Azure's dated API, under `/openai`, names it there."""
+        if path in BY_DEPLOYMENT and deployment and urlsplit(self.url).path == "/openai":
+            return f"deployments/{quote(deployment, safe='')}/{path}"
+        return path
 
     async def call(
         self,
@@ -140,19 +167,29 @@ class Upstream:
         if api == "messages" and _ANTHROPIC_VERSION[0] not in names:
             sent.append(_ANTHROPIC_VERSION)
         if self.api_key:
-            key = self.api_key.encode()
-            sent.append((b"x-api-key", key) if api == "messages" else (b"authorization", b"Bearer " + key))
-        elif self.passes_credential:
-            sent += credential
+            key, auth = self.api_key.encode(), self.auth or ("x-api-key" if api == "messages" else "bearer")
+            sent.append((b"authorization", b"Bearer " + key) if auth == "bearer" else (auth.encode(), key))
+        elif self.is_default:
+            sent += [header for header in credential if header[0] not in names]
         url = f"{self.root if at_root else self.url}/{path}"
-        if query := "&".join(filter(None, [self._query, query])):
+        if self._query:
+            own = parse_qs(self._query)
+            query = "&".join(
+                [
+                    self._query,
+                    *(pair for pair in query.split("&") if pair.partition("=")[0] not in ("", *own)),
+                ]
+            )
+        if query:
             url = f"{url}?{query}"
         request = httpx.Request(
             method, _parsed(url), headers=sent, content=body, extensions={"timeout": self.timeouts}
         )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
         with _translated("cannot be reached", "upstream_unreachable"):
-            return UpstreamResponse(await self.transport.handle_async_request(request))
+            # The transport's own timeout starts only once the body is sent.
+            async with asyncio.timeout(self.timeouts["read"]):
+                return UpstreamResponse(await self.transport.handle_async_request(request))
 
 
 class Upstreams:
@@ -160,17 +197,19 @@ class Upstreams:
         timeouts = {"connect": settings.connect_timeout, "read": settings.upstream_timeout}
         if settings.demo:
             self.all = [
-                Upstream("http://demo.invalid/v1", None, ["*"], None, False, demo_transport(), timeouts)
+                Upstream("http://demo.invalid/v1", None, ["*"], None, None, demo_transport(), timeouts)
             ]
             return
         self.all = [
             Upstream(
-                extra.url, extra.api_key, extra.models, extra.api, False, _transport(extra.url), timeouts
+                each.url, each.api_key, each.models, each.api, each.auth, transport_to(each.url), timeouts
             )
-            for extra in settings.upstreams
+            for each in settings.upstreams
         ]
-        url, key = settings.upstream_url, settings.upstream_api_key
-        self.all.append(Upstream(url, key, ["*"], None, not settings.admin_key, _transport(url), timeouts))
+        url, key, auth = settings.upstream_url, settings.upstream_api_key, settings.upstream_auth
+        default = Upstream(url, key, ["*"], None, auth, transport_to(url), timeouts, is_default=True)
+        default.passes_credential = not settings.admin_key
+        self.all.append(default)
 
     def serving(self, model: str) -> Upstream:
         """Find the first upstream whose patterns match. The default one comes last and matches all."""
@@ -183,26 +222,18 @@ class Upstreams:
             await upstream.transport.aclose()
 
 
-def _transport(url: str) -> httpx.AsyncBaseTransport:
-    address = urlsplit(url)
-    proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
-    return AiohttpTransport(
-        # Plain HTTP has no use for the certificate store, which is slow to load.
-        verify=address.scheme == "https" or bool(proxy),
-        proxy=httpx.Proxy(proxy) if proxy else None,
-        # Idle connections are dropped before the 5 seconds after which common servers close them.
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
-    )
-
-
 @contextmanager
 def _translated(what: str, code: str) -> Iterator[None]:
     try:
         yield
-    except httpx.ReadTimeout as error:
+    except (httpx.ReadTimeout, TimeoutError) as error:
         raise UpstreamSilent("The upstream sent nothing for too long (CUTLINE_UPSTREAM_TIMEOUT).") from error
     except (httpx.HTTPError, aiohttp.ClientError, OSError) as error:
         # The error's own text may quote the URL, whose query can hold a key.
-        cause = error.__cause__ or error
-        reason = getattr(cause, "strerror", None) or type(cause).__name__
-        raise UpstreamFailed(f"The upstream {what}: {reason}", code=code) from error
+        late = (
+            "no connection in time (CUTLINE_CONNECT_TIMEOUT)"
+            if isinstance(error, httpx.ConnectTimeout)
+            else None
+        )
+        reason = getattr(error.__cause__ or error, "strerror", None) or late
+        raise UpstreamFailed(f"The upstream {what}{f': {reason}' if reason else '.'}", code=code) from error

@@ -1,10 +1,10 @@
 """Telling an overflow from other errors by what the message is about, not by its exact words."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from app import jsontext
+from app import jsontext, workload
+from app.core.window import Overflow
 
 _NEVER_OVERFLOWS = (401, 402, 403, 404, 408, 429, 503, 504)
 # Validation errors and failed responses repeat the request, whose words say nothing of the error.
@@ -39,7 +39,13 @@ _OVERFLOW = re.compile(
     r"|(context|token) (limit|window|length)( \w+){0,2} (reached|full|exhausted)"
     r"|(tokens|input length|prompt length)\W+(must|should) be (<= |at most |less than |\[\d+, )\d"
 )
-_NUMBER = r"(\d{3,9})\b(?! (?:messages|items|characters))"
+# A count of tokens that is neither an error code nor an amount by which something is over.
+_NUMBER = (
+    r"(?<!by )(?<!by about )(?<!by at least )(?<!code )(?<!code: )(?<!error )(?<!status )\b(\d{3,9})\b"
+    r"(?! (?:messages|items|characters|bytes)| (?:tokens? )?(?:over|above|beyond|past|too|more|longer)\b)"
+)
+_FIGURE = re.compile(_NUMBER)
+_QUOTATION = re.compile(r"""(?<!\w)(['"`])(.{12,}?)\1(?!\w)""")
 # The most telling wordings first.
 _LIMITS = [
     re.compile(pattern)
@@ -48,7 +54,7 @@ _LIMITS = [
         rf"\d (?:tokens )?> {_NUMBER}",
         rf"\b{_NUMBER}(?:[ -]tokens?)? (?:maximum|context|limit|window)",
         rf"(?:context|model|sequence|prompt|input).(?:length|size|window|limit|len)"
-        rf"\W+(?:is |of |only |at )*{_NUMBER}(?! (?:tokens )?(?:is |was )?{_EXCESS})",
+        rf"\W+(?:is |of |only |at )*{_NUMBER}(?![ )]+(?:tokens[ )]+)?(?:is |was )?{_EXCESS})",
         rf"\b(?:maximum|max|limit|allowed|at most|only|supports|up to|window)\b[^\d.,;]{{0,40}}{_NUMBER}",
         rf"(?:<= |less than |\[\d+, ){_NUMBER}",
     )
@@ -56,28 +62,41 @@ _LIMITS = [
 _SMALLEST_WINDOW = 128
 
 
-@dataclass(frozen=True, slots=True)
-class Overflow:
-    limit: int | None
-    """The window, if the error states it."""
-    certain: bool
-    """It names the context window. Otherwise only a smaller request that succeeds can confirm it."""
-
-
-def overflow_in(status: int, body: bytes) -> Overflow | None:
-    if status in _NEVER_OVERFLOWS:
+def overflow_in(status: int, body: bytes, request: bytes = b"") -> Overflow | None:
+    """Read an error that is an overflow. What it only repeats from the `request` does not count."""
+    text = error_text(body)[:4000]
+    if status in _NEVER_OVERFLOWS or not _is_overflow(status, _plain_words(text)):
         return None
-    text = _plain_words(error_text(body))
-    certain = bool(_NAMES_THE_WINDOW.search(text))
+    workload.spend(len(request) * workload.PARSE_BYTE)
+    # Encoded anew, so that no choice of escapes hides a word. A conversation may well quote a real overflow
+    # error, so its messages can only discredit a figure.
+    fields = jsontext.loads_object(request)
+    sent = jsontext.dumps(fields).lower()
+    options = jsontext.dumps([fields[name] for name in fields.keys() - {"messages", "input"}]).lower()
+    text = _plain_words(_QUOTATION.sub(lambda quoted: "" if _holds(options, quoted[2]) else quoted[0], text))
+    if not _is_overflow(status, text):
+        return None
+    if not re.search("token|length|context|ctx|too long", text):
+        return Overflow()
+    phrases = [match for pattern in _LIMITS for match in pattern.finditer(text)]
+    echoed = {int(match[1]) for match in phrases if _holds(sent, match[0])}
+    limits = [int(match[1]) for match in phrases]
+    limits = [limit for limit in dict.fromkeys(limits) if limit >= _SMALLEST_WINDOW and limit not in echoed]
+    return Overflow(tuple(limits), tuple(map(int, _FIGURE.findall(text))))
+
+
+def _is_overflow(status: int, text: str) -> bool:
     if "context length exceeded" not in text and (_RATE_LIMIT.search(text) or not _OVERFLOW.search(text)):
-        return None
-    if not certain and (_OTHER_FAULT.search(text) or (status >= 500 and "token" not in text)):
-        return None
-    limits = (int(match[1]) for pattern in _LIMITS for match in pattern.finditer(text))
-    in_tokens = certain or re.search("token|length|context", text)
-    return Overflow(
-        next((limit for limit in limits if in_tokens and limit >= _SMALLEST_WINDOW), None), certain
-    )
+        return False
+    if _NAMES_THE_WINDOW.search(text):
+        return True
+    return not _OTHER_FAULT.search(text) and (status < 500 or "token" in text)
+
+
+def _holds(request: bytes, phrase: str) -> bool:
+    """Tell whether a request holds a phrase's words and digits, whatever stands between them."""
+    pieces = re.findall(r"[a-z]+|[0-9]|[<>]", phrase.lower())
+    return bool(pieces and re.search(r"(?:[^a-z0-9]|(?<=\\)[nrt]){0,8}".join(pieces).encode(), request))
 
 
 def error_text(body: bytes) -> str:
@@ -89,9 +108,13 @@ def error_text(body: bytes) -> str:
 
 
 def error_message(body: bytes) -> str:
-    """An error's sentence for people, without its codes where the shape is the usual one."""
-    message = jsontext.as_object(jsontext.loads_object(body).get("error")).get("message")
-    return message if isinstance(message, str) else error_text(body)
+    """An error's sentence for people, without its codes where the shape is a usual one."""
+    fields = jsontext.loads_object(body)
+    said = [
+        jsontext.as_object(fields.get("error")).get("message"),
+        *map(fields.get, ("message", "detail", "error")),
+    ]
+    return next((each for each in said if each and isinstance(each, str)), None) or error_text(body)
 
 
 def _words_in(value: Any, key: str = "") -> list[str]:

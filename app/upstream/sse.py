@@ -1,9 +1,11 @@
 """Server-sent events, split on bytes and passed on exactly as they came."""
 
+import codecs
 import re
 
-_END = re.compile(rb"\r\n\r\n|\n\n|\r\r|\n\r\n")
-_LONGEST_END = 4
+# Two line endings, each CR LF, LF or CR. A CR after an LF may be half an ending, so the next byte decides.
+_END = re.compile(rb"\n\n|\r\r|\n\r\n|\n\r(?=[^\n])")
+_LONGEST_END = 3
 
 
 class EventSplitter:
@@ -35,5 +37,6 @@ class EventSplitter:
 
 
 def data_of(event: bytes) -> bytes:
-    """Empty for a comment."""
-    return b"\n".join([line[5:].strip() for line in event.splitlines() if line.startswith(b"data:")])
+    """Give an event's data, which is empty for a comment. A stream may open with a byte order mark."""
+    lines = event.removeprefix(codecs.BOM_UTF8).splitlines()
+    return b"\n".join([line[5:].strip() for line in lines if line.startswith(b"data:")])

@@ -22,8 +22,10 @@ W = "/api/v1/workspaces/{workspace}"
 
 # Any other route must refuse, so that a new one is closed until it is named here.
 PUBLIC = {("GET", "/healthz"), ("GET", "/readyz")}
-FOR_ANY_KEY = PUBLIC | {("GET", "/api/v1/access"), ("GET", "/api/v1/workspaces")}
-FOR_ANY_AGENT = FOR_ANY_KEY | {("GET", f"{W}/agents"), ("GET", f"{W}/conversations"), ("GET", f"{W}/policy")}
+FOR_ANY_KEY = PUBLIC | {("GET", "/api/v1/access"), ("GET", "/api/v1/workspaces"), ("POST", "/api/v1/format")}
+FOR_ANY_AGENT = FOR_ANY_KEY | {
+    ("GET", f"{W}/{route}") for route in ("agents", "conversations", "policy", "matches", "report")
+}
 
 
 @pytest.fixture

@@ -20,13 +20,13 @@ def matched(status, body, limit=LIMIT, size=SIZE):
 @each_figure
 @pytest.mark.parametrize("style", STATING_THE_LIMIT)
 def test_a_stated_limit_is_found_among_the_other_figures(style, limit, size):
-    assert matched(*STATING_THE_LIMIT[style], limit, size).limit == limit
+    assert matched(*STATING_THE_LIMIT[style], limit, size).limits[0] == limit
 
 
 @pytest.mark.parametrize("style", OTHER_OVERFLOWS)
 def test_other_wordings_are_overflows_with_a_limit_only_if_they_state_one(style):
     status, body = OTHER_OVERFLOWS[style]
-    assert matched(status, body).limit == (LIMIT if "LIMIT" in body else None)
+    assert matched(status, body).limits[:1] == ((LIMIT,) if "LIMIT" in body else ())
 
 
 @each_figure
@@ -38,14 +38,6 @@ def test_rates_quotas_and_single_parameters_are_not_overflows(style, limit, size
 @pytest.mark.parametrize("status", [401, 402, 403, 404, 408, 429, 503, 504])
 def test_some_statuses_are_never_overflows_whatever_the_words(status):
     assert matched(status, STATING_THE_LIMIT["openai"][1]) is None
-
-
-@pytest.mark.parametrize(
-    ("style", "certain"),
-    [("responses", True), ("code-alone", True), ("groq", False), ("range", False), ("sequence", False)],
-)
-def test_only_an_error_that_names_the_window_is_certain(style, certain):
-    assert matched(*OTHER_OVERFLOWS[style]).certain is certain
 
 
 def test_a_server_error_counts_only_if_it_speaks_of_the_window_or_of_tokens():
@@ -65,7 +57,7 @@ def test_a_server_error_counts_only_if_it_speaks_of_the_window_or_of_tokens():
     ],
 )
 def test_only_a_figure_that_can_be_a_window_is_a_limit(message, limit):
-    assert matched(400, openai(message)).limit == limit
+    assert matched(400, openai(message)).limits == ((limit,) if limit else ())
 
 
 @pytest.mark.parametrize(

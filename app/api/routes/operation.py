@@ -19,7 +19,7 @@ async def check_health() -> views.Health:
 
 @router.get("/readyz", openapi_extra={"security": []})
 async def check_readiness(runtime: Service) -> views.Health:
-    """The database answers."""
+    """The database answers, and is not known to refuse writes."""
     await runtime.check_database()
     return views.Health("ok")
 

@@ -12,13 +12,15 @@ from app.api.headers import request_in
 from app.core.history.message import Api
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect
-from app.errors import NotFound, WrongMethod
-from app.services.proxy import relay
+from app.errors import NotFound, NoWebSocket, WrongMethod
+from app.names import DEFAULT
+from app.services.proxy import references, relay
 from app.services.proxy.client import ClientRequest
 from app.services.proxy.counting import count_tokens
+from app.services.proxy.deployments import in_deployment
 from app.services.proxy.exchange import exchange
 from app.services.runtime import Runtime
-from app.upstream.client import Headers
+from app.upstream.client import BY_DEPLOYMENT, Headers
 
 
 class _AsgiResponder:
@@ -55,8 +57,13 @@ class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["state"]["route"] = self._route
         if scope["method"] not in self._methods:
+            # Codex tries a WebSocket again and again, unless it gets this status.
+            if any(name in (b"upgrade", b"sec-websocket-key") for name, _ in scope["headers"]):
+                raise NoWebSocket(f"Cutline serves no WebSocket. Use HTTP {' or '.join(self._methods)}.")
             raise WrongMethod(f"This route takes {' or '.join(self._methods)}.")
         client, responder = request_in(scope), _AsgiResponder(send, scope["state"]["reply_headers"])
+        if deployment := scope["path_params"].get("deployment"):
+            client = await in_deployment(client, deployment)
         stay = asyncio.timeout(None)
 
         async def watch() -> None:
@@ -90,6 +97,7 @@ async def _counted(
     responder: _AsgiResponder,
     scope: Scope,
 ) -> None:
+    await references.require_own(runtime, client, path)
     await count_tokens(runtime, dialect, path, client, responder)
 
 
@@ -106,6 +114,9 @@ async def _relayed(
     model = rest if path.startswith("models/") else relay.model_in(client.body)
     api = "messages" if path.startswith("messages/") else _api_of(client)
     upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
+    # The admin reaches every scope, unless the request names one.
+    if client.caller.workspace or client.workspace != DEFAULT or client.body:
+        await references.require_own(runtime, client, path.replace("{rest:path}", rest))
     await relay.relay(upstream, scope["method"], target, api, client, responder)
 
 
@@ -125,8 +136,14 @@ _HANDLERS: list[tuple[str, list[str], Handler]] = [
     ("models", ["GET"], _models),
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]
+_SCOPES = ("", "/w/{workspace}/a/{agent}")
+# The `AzureOpenAI` client adds `/openai` to an endpoint, and the deployment to some paths.
+_AZURE_BASES = ("/openai", "/openai/v1", "/v1/openai")
+_DEPLOYMENTS = [f"{base}/deployments/{{deployment}}" for base in ("/v1", *_AZURE_BASES)]
 routes = [
-    Route(f"{base}/{path}", _Endpoint(path, methods, handler))
-    for base in ("/v1", "/w/{workspace}/a/{agent}/v1")
+    Route(f"{scope}{base}/{path}", _Endpoint(path, methods, handler))
+    for base in ("/v1", *_AZURE_BASES, *_DEPLOYMENTS)
+    for scope in _SCOPES
     for path, methods, handler in _HANDLERS
+    if base not in _DEPLOYMENTS or path in BY_DEPLOYMENT
 ]

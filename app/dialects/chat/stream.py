@@ -3,16 +3,17 @@
 from typing import Any
 
 from app import jsontext
-from app.dialects.base import Assembler, Event, Reply
+from app.dialects.base import Event, Reply
 from app.dialects.chat.reply import reply_from
 from app.dialects.content import count_at
+from app.dialects.decoding import JsonAssembler
 from app.jsontext import Json
 
 # A provider may repeat these in every chunk. Any other string comes in pieces.
 _LABELS = {"role", "type", "id", "name", "format", "channel", "signature", "thought_signature"}
 
 
-class ChatAssembler(Assembler):
+class ChatAssembler(JsonAssembler):
     def __init__(self, usage_unasked: bool) -> None:
         self._usage_unasked = usage_unasked
         self._message: Json = {"role": "assistant", "content": None}
@@ -27,7 +28,7 @@ class ChatAssembler(Assembler):
         if data == b"[DONE]":
             self.whole = True
             return Event.FINAL
-        chunk = jsontext.loads_object(data)
+        chunk = self.decode(data)
         if chunk.get("error") or chunk.get("object") == "error":
             return Event.ERROR
         # Some providers repeat a running total, so the last report counts.
@@ -55,7 +56,7 @@ class ChatAssembler(Assembler):
         self.whole = all(self._finished.values())
         return Event.CLOSING if self.whole else event
 
-    def reply(self) -> Reply:
+    def assemble(self) -> Reply:
         self._flush_text()
         message = {**self._message, "tool_calls": self._calls} if self._calls else self._message
         return reply_from(message, self._finished.get(0), self._usage)

@@ -1,11 +1,16 @@
 """The record step: storing a request with its reply. One write makes both visible."""
 
+from typing import NamedTuple
+
 from app import jsontext, metrics
 from app.core.history.branch import History
-from app.dialects.base import Malformed, Reply
+from app.core.history.message import ParsedMessage
+from app.dialects.base import Dialect, Malformed, Reply
+from app.errors import DatabaseUnavailable, UnreadableReply
 from app.logs import log
 from app.services import storing
 from app.services.drafts import drafted
+from app.services.idempotency import RequestKey
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.charging import add_chat
 from app.services.proxy.filing import Filed, Filing, final_stats, unstored
@@ -13,25 +18,65 @@ from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest
 from app.services.runtime import Runtime
 from app.store.db.database import Connection
+from app.store.kept_responses import KeptResponse
+
+
+class KeyedResponse(NamedTuple):
+    """The response to a request that has an `Idempotency-Key`."""
+
+    key: RequestKey
+    content_type: bytes
+    body: bytes
 
 
 async def record(
-    runtime: Runtime, request: ParsedRequest, retry: RetryState, sent: UpstreamRequest, reply: Reply
-) -> str:
-    """Store an exchange, and give its conversation's id."""
-    found, dialect = sent.match, request.dialect
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    sent: UpstreamRequest,
+    reply: Reply,
+    keyed: KeyedResponse | None,
+) -> str | None:
+    """Store an exchange, and give its conversation's id. None: the client is to get its reply unstored."""
+    metrics.count_tokens("chat", reply.usage)
     try:
-        parsed = [dialect.parse(message) for message in reply.messages]
-    except Malformed:
-        parsed = []
-    if not parsed:
-        log.warning("a reply that holds no readable message was relayed and not stored")
-        return found.id
+        filed = await _store(runtime, request, retry, sent, reply, keyed)
+    except DatabaseUnavailable as error:
+        result = "relayed" if runtime.settings.on_outage == "relay" else "discarded"
+        metrics.unstored.labels(result).inc()
+        fields = {"result": result, "cause": error.cause, "in_doubt": error.in_doubt}
+        log.error("reply not stored", extra={"fields": fields})
+        if result == "discarded":
+            raise
+        return None
+    return filed.id if filed.conversation else None
+
+
+def _parsed(dialect: Dialect, reply: Reply) -> list[ParsedMessage]:
+    fault = "holds no message"
+    try:
+        if parsed := [dialect.parse(message) for message in reply.messages]:
+            return parsed
+    except Malformed as malformed:
+        fault = f"is malformed (message{malformed.where} {malformed.problem})"
+    raise UnreadableReply(f"The upstream's reply {fault}, so it was not stored.")
+
+
+async def _store(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    sent: UpstreamRequest,
+    reply: Reply,
+    keyed: KeyedResponse | None,
+) -> Filed:
+    found, dialect = sent.match, request.dialect
+    parsed = _parsed(dialect, reply)
     stats = final_stats(sent, reply, parsed)
     bodies = [jsontext.dumps(message) for message in reply.messages]
     keys = await storing.index(dialect, [*unstored(found), *bodies])
     async with drafted(
-        runtime.transactions, History([], []) if found.conversation else found.history, keys
+        runtime.transactions, History([], []) if found.conversation else found.history, keys, patient=True
     ) as draft:
         filing = Filing(
             runtime,
@@ -48,15 +93,19 @@ async def record(
         )
 
         def write(connection: Connection) -> Filed:
-            if limit := retry.unconfirmed_limit:
-                runtime.windows.learn(connection, request.model, limit)
             filed = filing.write(connection)
             add_chat(connection, runtime, request, retry, sent, stats, filed)
+            if keyed and filed.conversation:
+                key, content_type, body = keyed
+                kept = KeptResponse(filed.id, key.request_digest, stats.hidden_turns, content_type, body)
+                runtime.kept_responses.keep(connection, key, filed.conversation.pk, kept)
+            # A larger prompt that the model took shows that the figure was no limit.
+            if (limit := retry.unconfirmed_limit) and (reply.usage.prompt or 0) <= limit:
+                runtime.windows.learn(connection, request.model, limit, request.client.caller)
             return filed
 
-        filed = await runtime.transactions.write(write)
+        filed = await runtime.transactions.persist(write)
     before = found.inherited
     if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:
         metrics.cuts.labels("automatic").inc()
-    metrics.count_tokens("chat", reply.usage)
-    return filed.id
+    return filed

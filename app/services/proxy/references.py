@@ -1,15 +1,26 @@
-"""Putting stored messages in place of a Responses request's references to them."""
+"""The ids that a Responses request names: putting messages in their place, and keeping them in scope."""
 
 import dataclasses
+from collections.abc import Collection
+from functools import partial
+from urllib.parse import parse_qs
 
-from app import jsontext
-from app.dialects.requests import Instructions, RequestBody
+from app import jsontext, workload
+from app.dialects import DIALECTS
+from app.dialects.requests import Instructions, RequestBody, read_fields
+from app.errors import NotFound, TooLarge
 from app.services.proxy.client import ClientRequest
+from app.services.runtime import Runtime
+from app.settings import Settings
 from app.store import conversations, exchanges, messages
+from app.store import references as stored
 from app.store.db.database import Connection
 
 Expansion = tuple[RequestBody, str | None, str | None]
 """The body, its conversation's id, and the stored reply that its messages follow, if any."""
+
+# The steps of a path under `responses/` that are no ids.
+_ACTIONS = ("cancel", "compact", "input_items", "input_tokens")
 
 
 def has_references(request: RequestBody) -> bool:
@@ -18,10 +29,67 @@ def has_references(request: RequestBody) -> bool:
     )
 
 
+async def expanded(
+    runtime: Runtime, client: ClientRequest, conversation_id: str | None, request: RequestBody
+) -> Expansion | None:
+    """Put stored messages in place of references. None if one is not stored within the caller's reach."""
+
+    def within_limits(connection: Connection) -> Expansion | None:
+        _check_size(connection, runtime.settings, client, request.dialect.references(request.bodies).values())
+        return expand(client, conversation_id, request, connection)
+
+    return await runtime.transactions.read(within_limits)
+
+
+async def require_own(runtime: Runtime, client: ClientRequest, path: str) -> None:
+    """Refuse a request that would go upstream as it is, if it names an id of another scope."""
+    route, *steps = path.split("/")
+    if route != "responses":
+        return
+    response_ids, item_ids = await workload.run(lambda: _named_in(client.body)) if client.body else ([], [])
+    response_ids += [step for step in steps if step not in _ACTIONS]
+    item_ids += parse_qs(client.query).get("after", [])
+    if response_ids or item_ids:
+        await runtime.transactions.read(partial(_require_own, client, response_ids, item_ids))
+
+
+def _named_in(body: bytes) -> tuple[list[str], list[str]]:
+    dialect, fields = DIALECTS["responses"], read_fields(body)
+    workload.spend(len(body) * workload.PARSE_BYTE)
+    with jsontext.reading_json():
+        items = dialect.split_messages(fields.get(dialect.messages_field)) or []
+    previous = dialect.previous_response(fields)
+    return [previous] if previous else [], list(dialect.references(items).values())
+
+
+def _require_own(
+    client: ClientRequest, response_ids: list[str], item_ids: list[str], connection: Connection
+) -> None:
+    def is_own(holder: stored.Holder) -> bool:
+        return holder.workspace == client.workspace and client.caller.agent in (None, holder.agent)
+
+    for response_id in response_ids:
+        holders = stored.response_holders(connection, response_id)
+        if holders and not any(map(is_own, holders)):
+            raise NotFound(f"There is no response {response_id} in this scope.", code="response_not_found")
+    for item_id, holder in stored.first_item_holders(connection, item_ids).items():
+        if not is_own(holder):
+            raise NotFound(f"There is no item {item_id} in this scope.", param="input", code="item_not_found")
+
+
+def _check_size(
+    connection: Connection, settings: Settings, client: ClientRequest, item_ids: Collection[str]
+) -> None:
+    sizes = stored.item_sizes(connection, client.workspace, client.caller.agent, item_ids)
+    size, limit = len(client.body) + sum([sizes.get(each, 0) for each in item_ids]), settings.max_body_bytes
+    if size > limit:
+        problem = f"With the items that it refers to, the request has {size} bytes; the limit is {limit}"
+        raise TooLarge(f"{problem} (CUTLINE_MAX_BODY_BYTES).", param="input")
+
+
 def expand(
     client: ClientRequest, conversation_id: str | None, request: RequestBody, connection: Connection
 ) -> Expansion | None:
-    """Put stored messages in place of references. None if one is not stored within the caller's reach."""
     references = request.dialect.references(request.bodies)
     items = messages.items(connection, client.workspace, client.caller.agent, references.values())
     if not items.keys() >= set(references.values()):

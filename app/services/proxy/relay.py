@@ -8,6 +8,7 @@ from app.dialects.base import Dialect, member
 from app.dialects.requests import read_fields
 from app.errors import UpstreamFailed
 from app.services.proxy.client import ClientRequest, Responder
+from app.services.proxy.outlet import Outlet
 from app.services.proxy.streaming import StreamRelay
 from app.upstream.client import Headers, Upstream, Upstreams
 
@@ -35,10 +36,9 @@ async def relay(
         if not response.is_stream:
             return await responder.respond(response.status, response.headers, await response.read())
         if dialect and response.ok:
-            refused = await StreamRelay(dialect, dialect.assembler(False), response, responder).run(
-                store=None
-            )
-            return await responder.respond(refused.status, refused.headers, refused.body) if refused else None
+            outlet = Outlet(responder, dialect)
+            refused = await StreamRelay(dialect.assembler(False), response, outlet).run(store=None)
+            return await outlet.respond(refused.status, refused.headers, refused.body) if refused else None
         await responder.start(response.status, response.headers)
         async for chunk in response.chunks():
             await responder.write(chunk)

@@ -2,27 +2,32 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import re
 import time
 from functools import partial
 
-from app import metrics
+from app import metrics, workload
 from app.core.planning import planner
 from app.core.planning.plan import RefusedAttempt
 from app.core.planning.summaries import SummaryTask, summary_task
+from app.core.window import Overflow, Refusal, is_round, stated_limit
 from app.dialects.messages import thinking
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.lighten import lighten
 from app.services.proxy.match import match
+from app.services.proxy.outage import prepare_attempt, require_undeleted
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest, load, prepare
+from app.services.proxy.prepare import UpstreamRequest, load
 from app.services.runtime import Runtime
 from app.store import conversations
 from app.store.db.database import Connection
 from app.upstream.client import UpstreamError
-from app.upstream.overflow import Overflow, error_text, overflow_in
+from app.upstream.overflow import error_text, overflow_in
 
 _REFUSES_USAGE = re.compile(r"stream_options|include_usage")
+# How far an estimate may be off, before a request counts as too large on its word alone.
+_ESTIMATE_SLACK = 1.25
 
 
 async def with_summary(
@@ -30,14 +35,14 @@ async def with_summary(
 ) -> UpstreamRequest:
     """Wait a bounded time for a summary, where turns would otherwise go without one."""
     deadline, waiting = time.monotonic() + runtime.settings.summary_wait, True
-    while waiting and outgoing.worth_waiting:
+    while waiting and outgoing.worth_waiting and not retry.unstored:
         if conversation := outgoing.match.conversation:
             has_worked = await runtime.transactions.write(partial(_start_summary, runtime, request, retry))
             waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
         else:
             await _summarize_here(runtime, request, retry, deadline)
             waiting = False
-        outgoing = await prepare(runtime, request, retry)
+        outgoing = await prepare_attempt(runtime, request, retry)
     return outgoing
 
 
@@ -49,10 +54,11 @@ async def after_error(
     error: UpstreamError,
 ) -> UpstreamRequest | None:
     """Prepare a request that avoids the error, if it came of its size or of Cutline's own changes."""
-    if lighter := await lighten(runtime, request, retry, refused, error):
+    if not retry.unstored and (lighter := await lighten(runtime, request, retry, refused, error)):
+        await require_undeleted(runtime, retry, lighter)
         metrics.overflows.labels("retried").inc()
         return lighter
-    if overflow := overflow_in(error.status, error.complaint):
+    if overflow := await workload.run(lambda: overflow_in(error.status, error.complaint, refused.body)):
         smaller = await _cut_harder(runtime, request, retry, refused, overflow)
         metrics.overflows.labels("retried" if smaller else "relayed").inc()
         return smaller
@@ -63,28 +69,56 @@ async def after_error(
         runtime.demanding_thinking[request.model] = True
     else:
         return None
-    return await prepare(runtime, request, retry)
+    return await prepare_attempt(runtime, request, retry)
 
 
 async def _cut_harder(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, refused: UpstreamRequest, overflow: Overflow
 ) -> UpstreamRequest | None:
-    if overflow.limit and overflow.certain:
-        await runtime.transactions.write(
-            partial(runtime.windows.learn, model=request.model, tokens=overflow.limit)
-        )
-    else:
-        retry.unconfirmed_limit = overflow.limit
     if not refused.policy.auto_compact:
         return None
-    last = retry.refused
-    limit = overflow.limit or (last.stated_limit if last else None)
-    for number in range(last.number + 1 if last else 0, planner.OVERFLOW_RETRIES):
+    refusal = Refusal(overflow, refused.stats.state.calibration.size(refused.tokens), request.reply_cap or 0)
+    retry.refusals.append(refusal)
+    before = refused.match.inherited
+    accepted = (before.usage.prompt or 0) if before.model == request.model else 0
+    limit = retry.unconfirmed_limit = stated_limit(retry.refusals, accepted)
+    for number in range(retry.refused.number + 1 if retry.refused else 0, planner.OVERFLOW_RETRIES):
         retry.refused = RefusedAttempt(refused.tokens, limit, number)
-        smaller = await prepare(runtime, request, retry)
+        smaller = await prepare_attempt(runtime, request, retry)
         if smaller.tokens < refused.tokens:
+            if await _cannot_fit(runtime, request, retry, refused, smaller):
+                return None
             return await with_summary(runtime, request, retry, smaller)
     return None
+
+
+async def _cannot_fit(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    refused: UpstreamRequest,
+    smaller: UpstreamRequest,
+) -> bool:
+    """Tell whether what is never cut is over the limit by itself, so that no retry could succeed."""
+    refusal, limit = retry.refusals[-1], retry.unconfirmed_limit
+    if not limit and smaller.tokens * _ESTIMATE_SLACK > refused.tokens:
+        # The cut has barely helped, so even a limit that is still in doubt counts.
+        limit = next(filter(is_round, refusal.overflow.limits), None)
+    if not limit:
+        return False
+    stated = refusal.stated_size(limit)
+
+    def is_over(attempt: UpstreamRequest) -> bool:
+        share = attempt.tokens / refused.tokens
+        if stated:
+            return share * min(stated, refusal.prompt * _ESTIMATE_SLACK) > limit
+        return share * refusal.prompt > limit * _ESTIMATE_SLACK
+
+    if not is_over(smaller):
+        return False
+    # Told that its instructions and tools alone were refused, the planner gives up all that it may.
+    barest = RefusedAttempt(refused.stats.overhead + 2, None, planner.OVERFLOW_RETRIES - 1)
+    return is_over(await prepare_attempt(runtime, request, dataclasses.replace(retry, refused=barest)))
 
 
 def _start_summary(

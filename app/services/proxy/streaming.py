@@ -2,18 +2,24 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
-from app.dialects.base import Assembler, Dialect, Event, Reply
+from app.dialects.base import Assembler, Event, Reply
 from app.errors import CutlineError, UpstreamFailed
-from app.services.proxy.client import Responder
+from app.services.proxy.outlet import Outlet
 from app.upstream.client import UpstreamError, UpstreamResponse
 from app.upstream.sse import EventSplitter, data_of
 
 _OPENING_SECONDS = 1
 _TAIL_SECONDS = 1
+_KEEP_ALIVE = re.compile(rb"^event: ?(ping|keepalive)\b", re.MULTILINE)
+_NOT_STORED = b": x-context-managed: false\n\n"
+
+Store = Callable[[Reply, bytes], Awaitable[bool]]
+"""Takes a reply and the response that carries it, and tells whether it was stored."""
 
 
 class _Phase(Enum):
@@ -26,34 +32,43 @@ class _Phase(Enum):
 
 class StreamRelay:
     def __init__(
-        self, dialect: Dialect, assembler: Assembler, response: UpstreamResponse, responder: Responder
+        self,
+        assembler: Assembler,
+        response: UpstreamResponse,
+        outlet: Outlet,
+        *,
+        may_retry: bool = False,
+        keeps_events: bool = False,
     ) -> None:
-        self._dialect = dialect
+        """With `may_retry`, the opening events wait for output however long it takes."""
         self._assembler = assembler
         self._response = response
-        self._responder = responder
+        self._outlet = outlet
+        self._may_retry = may_retry
         self._chunks = response.chunks()
         self._splitter = EventSplitter()
         self._phase = _Phase.OPENING
         self._ready: list[bytes] = []
         self._held: list[bytes] = []
-        self._headers_sent = False
+        self._kept: list[bytes] | None = [] if keeps_events else None
         self._over = False
         self._error: bytes | None = None
 
-    async def run(self, store: Callable[[Reply], Awaitable[None]] | None) -> UpstreamError | None:
-        """Relay the stream, and store its reply. Gives the upstream's error if nothing was relayed yet."""
+    async def run(self, store: Store | None) -> UpstreamError | None:
+        """Relay the stream, and store its reply. Gives the upstream's error if no output came before it."""
         try:
             await self._relay()
             if store and self._error is None:
-                await store(self._assembler.reply())
+                stored = await store(self._assembler.reply(), b"".join(self._kept or ()))
+                if not stored and self._outlet.opened:
+                    self._ready.append(_NOT_STORED)
         except CutlineError as error:
             if self._phase is _Phase.OPENING:
                 if not self._held:
                     raise
                 self._release()
-            self._ready.append(self._dialect.error_event(error))
-            await self._flush(last=True)
+            await self._flush()
+            await self._outlet.fail(error)
             return None
         if self._error is not None and self._phase is _Phase.OPENING:
             return UpstreamError(
@@ -77,10 +92,11 @@ class StreamRelay:
                     self._take(event)
 
     async def _opening_chunk(self, deadline: float) -> bytes | None:
+        """Wait for a chunk. Past the deadline, the client gets the headers and what keeps it waiting."""
         arriving = asyncio.ensure_future(anext(self._chunks, None))
         try:
             if not (await asyncio.wait([arriving], timeout=deadline - time.monotonic()))[0]:
-                self._release()
+                self._release_keep_alives() if self._may_retry else self._release()
                 await self._flush()
             return await arriving
         finally:
@@ -92,6 +108,8 @@ class StreamRelay:
         if kind is Event.UNASKED:
             return
         self._held.append(event)
+        if self._kept is not None:
+            self._kept.append(event)
         if kind is Event.OUTPUT or (
             kind is Event.PREAMBLE and self._phase is _Phase.FLOWING and not self._over
         ):
@@ -104,6 +122,12 @@ class StreamRelay:
     def _release(self) -> None:
         self._ready += self._held
         self._phase, self._held = _Phase.FLOWING, []
+
+    def _release_keep_alives(self) -> None:
+        """Pass on comments and pings. The other events name a reply that a retry would replace."""
+        held, self._held = self._held, []
+        for event in held:
+            (self._ready if _KEEP_ALIVE.search(event) or not data_of(event) else self._held).append(event)
 
     def _end_of_input(self) -> None:
         # A last event may lack its blank line. Half an event is never passed on.
@@ -127,8 +151,7 @@ class StreamRelay:
         await self._flush(last=True)
 
     async def _flush(self, last: bool = False) -> None:
-        if not self._headers_sent:
-            self._headers_sent = True
-            await self._responder.start(self._response.status, self._response.headers)
+        if not self._outlet.opened:
+            await self._outlet.start(self._response.status, self._response.headers)
         data, self._ready = b"".join(self._ready), []
-        await self._responder.write(data, last=last)
+        await self._outlet.write(data, last=last)

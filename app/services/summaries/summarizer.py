@@ -2,27 +2,28 @@
 
 import asyncio
 import re
-from collections import deque
+
+from cachetools import LRUCache
 
 from app import jsontext, metrics, workload
 from app.core.planning.summaries import SummaryTask
-from app.core.policy import SUMMARY_PROMPT
-from app.core.tokens import ReportedUsage, characters_within, estimate
+from app.core.tokens import ReportedUsage, estimate
+from app.core.window import Overflow
 from app.dialects import DIALECTS
-from app.dialects.base import Dialect, Malformed, Reply
+from app.dialects.base import Dialect, Reply
+from app.dialects.decoding import decode_reply
 from app.errors import UpstreamFailed
 from app.services.summaries.jobs import SummaryFailure
+from app.services.summaries.prompts import passages_of, prompt_for, take
+from app.services.summaries.replies import LONGEST_REASON, ran_out_thinking, summary_in
+from app.services.summaries.sizing import Sizing
 from app.services.windows import Windows
 from app.upstream.client import Headers, Upstreams
-from app.upstream.overflow import Overflow, error_message, overflow_in
+from app.upstream.overflow import error_message, overflow_in
 
 _ASSUMED_WINDOW = 24_000
 _SMALLEST_PART = 100
-_MOST_OVERFLOWS = 8
-_LONGEST_REASON = 500
-
-Labelled = tuple[str, str]
-"""A message's label and its text."""
+_MOST_SETBACKS = 8
 
 
 class _Failed(Exception):
@@ -35,6 +36,7 @@ class Summarizer:
         self._upstreams = upstreams
         self._windows = windows
         self._timeout = timeout
+        self._long_thinkers: LRUCache[str, bool] = LRUCache(1024)
 
     async def write(
         self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]
@@ -53,33 +55,46 @@ class Summarizer:
         if not model:
             raise _Failed("No summarizer model is set.")
         dialect = DIALECTS[self._upstreams.serving(model).api or task.api]
-        window = await self._windows.discovered(model, dialect.api, credential) or _ASSUMED_WINDOW
-        passages = await workload.run(lambda: _passages(task))
-        summary, overflows = task.previous, 0
+        window = await self._windows.discovered(model, dialect.api, credential)
+        sizing = Sizing(
+            window.tokens or _ASSUMED_WINDOW,
+            task.tokens,
+            task.policy.summary_tokens,
+            capped=dialect.api == "messages",
+            thinks_long=model in self._long_thinkers,
+        )
+        passages = await workload.run(lambda: passages_of(task))
+        summary, setbacks, may_be_unloaded = task.previous, 0, window.source in (None, "table")
         while passages:
-            target = min(task.tokens, window // 6)
-            # Models overshoot a small target by more than they do a large one.
-            most = max(2 * target, min(2 * task.policy.summary_tokens, 256))
-            room = int(0.85 * (window - most)) - estimate(_prompt(task, target, summary, []))
-            if room < _SMALLEST_PART or overflows > _MOST_OVERFLOWS:
+            room = sizing.prompt - estimate(prompt_for(task, sizing.target, summary, []))
+            if room < _SMALLEST_PART or setbacks > _MOST_SETBACKS:
                 raise _Failed(
                     f"The window of {model} is too small for the summary prompt and a part of the text."
                 )
-            part = _take(passages, room)
-            prompt = _prompt(task, target, summary, part)
-            reply = await self._ask(dialect, model, prompt, most, credential)
+            part = take(passages, room)
+            prompt = prompt_for(task, sizing.target, summary, part)
+            size, most = estimate(prompt), sizing.most
+            reply = await self._ask(dialect, model, prompt, sizing.cap, credential)
             if isinstance(reply, Overflow):
-                passages.extendleft(reversed(part))
-                overflows += 1
-                if reply.limit and reply.limit < window:
-                    window = reply.limit
-                else:
-                    window = int(0.6 * min(window, estimate(prompt) + most))
-                continue
-            used.append(reply.usage)
-            metrics.count_tokens("summarizer", reply.usage)
-            summary = _summary_in(dialect, reply, min(most, max(1.5 * estimate(prompt), 150)))
+                sizing.refused(reply, size)
+            else:
+                used.append(reply.usage)
+                metrics.count_tokens("summarizer", reply.usage)
+                loaded = await self._loaded_window(model, dialect, credential) if may_be_unloaded else None
+                may_be_unloaded = False
+                if ran_out_thinking(reply) and sizing.widen_for_thinking():
+                    self._long_thinkers[model] = True
+                elif not sizing.was_truncated(size, reply.usage.prompt, loaded):
+                    summary = _accepted(summary_in(dialect, reply, min(most, max(1.5 * size, 150))))
+                    continue
+            passages.extendleft(reversed(part))
+            setbacks += 1
         return summary or "Nothing was said."
+
+    async def _loaded_window(self, model: str, dialect: Dialect, credential: Headers) -> int | None:
+        """Ask for the window again. Ollama states it only once a request has loaded the model."""
+        window = await self._windows.discovered(model, dialect.api, credential, afresh=True)
+        return window.tokens if window.source == "upstream" else None
 
     async def _ask(
         self, dialect: Dialect, model: str, prompt: str, most_tokens: int, credential: Headers
@@ -89,17 +104,21 @@ class Summarizer:
         try:
             async with asyncio.timeout(self._timeout):
                 answer = await upstream.call(
-                    "POST", dialect.path, api=dialect.api, credential=credential, body=request
+                    "POST",
+                    upstream.path_for(dialect.path, model),
+                    api=dialect.api,
+                    credential=credential,
+                    body=request,
                 )
                 body = await answer.read()
         except TimeoutError:
             raise _Failed(f"The summarizer did not answer within {self._timeout:g} seconds.") from None
         except UpstreamFailed as error:
             raise _Failed(error.message) from None
-        reply = dialect.reply(jsontext.loads_object(body)) if answer.ok else Reply()
+        reply = dialect.reply(decode_reply(body) or {}) if answer.ok else Reply()
         if reply.messages:
             return reply
-        if overflow := overflow_in(answer.status, body):
+        if overflow := await workload.run(lambda: overflow_in(answer.status, body, request)):
             return overflow
         # Providers quote the key in their errors, and this text is stored and shown.
         reason = error_message(body)
@@ -107,74 +126,11 @@ class Summarizer:
             reason = re.sub(rf"(?<!\w){re.escape(secret.rpartition(' ')[2])}(?!\w)", "[key]", reason)
         lacked_credential = answer.status in (401, 403) and not credential and not upstream.api_key
         raise _Failed(
-            f"The summarizer answered {answer.status}: {reason[:_LONGEST_REASON]}", lacked_credential
+            f"The summarizer answered {answer.status}: {reason[:LONGEST_REASON]}", lacked_credential
         )
 
 
-def _passages(task: SummaryTask) -> deque[Labelled]:
-    read = DIALECTS[task.api].parse_encoded
-    return deque(
-        (f"[turn {meta.turn}, {meta.role}]", text)
-        for meta, body in task.messages
-        if (text := read(body).transcript)
-    )
-
-
-def _take(passages: deque[Labelled], room: int) -> list[Labelled]:
-    """Remove as many as fit. One that could never fit is split, at white space if it has any."""
-    part: list[Labelled] = []
-    while passages:
-        label, text = passages[0]
-        size = estimate(label) + estimate(text) + 2
-        if size > room and part:
-            break
-        passages.popleft()
-        if size > room:
-            end = characters_within(text, room)
-            while estimate(text[:end]) > room:
-                end = int(0.9 * end)
-            end = max(text.rfind("\n", end // 2, end), text.rfind(" ", end // 2, end), 0) or end
-            passages.appendleft((label, text[end:]))
-            return [(label, text[:end])]
-        part.append((label, text))
-        room -= size
-    return part
-
-
-def _prompt(task: SummaryTask, tokens: int, previous: str | None, part: list[Labelled]) -> str:
-    transcript = "\n\n".join([f"{label}\n{text}" for label, text in part])
-    sections = [
-        task.policy.summary_prompt or SUMMARY_PROMPT,
-        previous and f"<previous_summary>\n{previous}\n</previous_summary>",
-        f"<transcript>\n{transcript}\n</transcript>",
-        task.focus and f"Above all, hold on to this: {task.focus}",
-        f"Now write the summary, in at most {max(int(0.6 * tokens), 1)} words.",
-    ]
-    return "\n\n".join(filter(None, sections))
-
-
-def _summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str:
-    try:
-        parsed = [dialect.parse(message) for message in reply.messages]
-    except Malformed:
-        raise _Failed("The summarizer's reply is malformed.") from None
-    text = "\n".join([message.text for message in parsed])
-    # Some templates open the reasoning in the prompt, so the reply holds only its end.
-    text = (text if "<think>" in text else text.split("</think>", 1)[-1]).strip()
-    if any(message.has("call") for message in parsed):
-        raise _Failed("The summarizer called a tool.")
-    if any(_refuses(message) for message in reply.messages):
-        raise _Failed(f"The summarizer refused: {text[:_LONGEST_REASON]}")
-    if reply.cut_off:
-        raise _Failed("The summarizer's reply was cut off.")
-    if not text:
-        raise _Failed("The summarizer's reply was empty, or only reasoning.")
-    if (tokens := estimate(text)) > most_tokens:
-        raise _Failed(
-            f"The summary is too long: about {tokens} tokens, where {int(most_tokens)} are allowed."
-        )
-    return text
-
-
-def _refuses(message: jsontext.Json) -> bool:
-    return any(holder.get("refusal") for holder in (message, *jsontext.objects_in(message.get("content"))))
+def _accepted(written: str | SummaryFailure) -> str:
+    if isinstance(written, SummaryFailure):
+        raise _Failed(written.reason)
+    return written

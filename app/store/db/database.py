@@ -12,11 +12,16 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 """It may run on another thread, and more than once, so it changes nothing outside the database."""
 
-UNAVAILABLE = "The database is unavailable. Nothing was stored; try again shortly."
+NO_ANSWER = "no answer in time"
+LONG_SECONDS = 120
+"""How long one statement of long work, such as an import, may take."""
 
 
 class Database(ABC):
     """Runs work in a transaction, on the event loop or off it as `workload` rules."""
+
+    loses_commits = False
+    """Whether a write that fails at its commit may have landed all the same."""
 
     @abstractmethod
     async def read(self, work: Work[T]) -> T:
@@ -24,7 +29,7 @@ class Database(ABC):
 
     @abstractmethod
     async def write(self, work: Work[T]) -> T:
-        """Run work, and return once it is durable. Cancelling the caller does not interrupt it."""
+        """Run work, and return once it is durable."""
 
     @abstractmethod
     async def change_schema(self, work: Work[None]) -> None:

@@ -44,7 +44,7 @@ def connect(settings: Settings) -> Database:
     default = user_data_path("cutline") / ("demo.db" if settings.demo else "cutline.db")
     path = Path(make_url(url).database or "").expanduser() if url else default
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Sqlite(path)
+    return Sqlite(path, 2 * settings.database_timeout)
 
 
 def _upgrade(connection: Connection) -> None:
@@ -57,7 +57,3 @@ def _upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     command.upgrade(config, "head")
-
-
-def ping(connection: Connection) -> None:
-    connection.execute(text("SELECT 1 FROM scopes LIMIT 1"))

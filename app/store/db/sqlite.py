@@ -12,21 +12,34 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from app import workload
 from app.errors import DatabaseUnavailable
 from app.store import search
-from app.store.db.database import UNAVAILABLE, Database, T, Work
+from app.store.db.database import Database, T, Work
 
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
-_BUSY_SECONDS = 30
+# Whoever starts while another process migrates waits for it.
+_MIGRATION_WAIT = "PRAGMA busy_timeout=3600000"
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
 
 
-def _engine(path: Path) -> Engine:
+def _engine(path: Path, busy_seconds: float) -> Engine:
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        connect_args={"isolation_level": None, "timeout": _BUSY_SECONDS},
+        connect_args={"isolation_level": None, "timeout": busy_seconds},
         max_overflow=-1,
         hide_parameters=True,
     )
@@ -43,8 +56,12 @@ def _engine(path: Path) -> Engine:
 def _outage_translated() -> Iterator[None]:
     try:
         yield
-    except (OperationalError, sqlite3.OperationalError) as error:
-        raise DatabaseUnavailable(UNAVAILABLE) from error
+    except (DBAPIError, sqlite3.Error) as error:
+        cause: Any = getattr(error, "orig", error)
+        # The low byte is the kind of error. The sentences of these kinds are fixed, and quote no row.
+        if getattr(cause, "sqlite_errorcode", 0) & 0xFF not in _OUTAGES:
+            raise
+        raise DatabaseUnavailable(f"{cause} ({cause.sqlite_errorname})") from error
 
 
 @dataclass(slots=True)
@@ -140,8 +157,8 @@ class _Writer:
 
 
 class Sqlite(Database):
-    def __init__(self, path: Path) -> None:
-        self._engine = _engine(path)
+    def __init__(self, path: Path, busy_seconds: float) -> None:
+        self._engine = _engine(path, busy_seconds)
         self._readers: dict[int, Connection] = {}
         self._writer = _Writer(self._engine)
 
@@ -152,6 +169,7 @@ class Sqlite(Database):
         return await self._writer.submit(work, long=False)
 
     async def change_schema(self, work: Work[None]) -> None:
+        event.listen(self._engine, "connect", lambda connection, _: connection.execute(_MIGRATION_WAIT))
         await self._writer.submit(work, long=True)
 
     async def close(self) -> None:

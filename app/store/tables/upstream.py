@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, Integer, Table, Text
 
-from app.store.tables.columns import metadata
+from app.store.tables.columns import metadata, required
 
 windows = Table(
     "windows",
@@ -12,4 +12,13 @@ windows = Table(
     Column("listed", Integer),
     Column("learned", Integer),
     Column("learned_at", Double),
+)
+
+# What overflow errors have shown, for the scope of the key that met them. The admin's scope is empty.
+learned_windows = Table(
+    "learned_windows",
+    metadata,
+    *[Column(name, Text, primary_key=True) for name in ("upstream", "model", "workspace", "agent")],
+    *required(Integer, "tokens"),
+    *required(Double, "learned_at"),
 )

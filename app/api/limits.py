@@ -1,0 +1,128 @@
+"""The limits on a request's size. Each is checked before the memory that it guards is spent."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
+
+from app import workload
+from app.errors import HeadersTooLarge, Invalid, SlowRequest, TooLarge, UnsupportedEncoding
+from app.services.memory import Hold
+from app.settings import Settings
+
+MOST_HEADER_BYTES = 128 * 1024
+_SILENT_SECONDS = 60
+# Decoded, a value takes some fifty bytes, however few it took as text.
+_VALUES_PER_MESSAGE = 20
+_FEWEST_MESSAGES = 200_000
+_HARMLESS_BYTES = 2 * 1024 * 1024
+_PIECE_BYTES = 64 * 1024
+_NOT_SEPARATORS = bytes(set(range(256)) - set(b",[{"))
+_BRACKET = re.compile(rb"([][{}])")
+
+
+def headers_too_large() -> HeadersTooLarge:
+    return HeadersTooLarge(
+        f"The request's address and headers are over the limit of {MOST_HEADER_BYTES} bytes."
+    )
+
+
+def check_headers(scope: Scope) -> None:
+    size = sum([len(name) + len(value) + len(b": \r\n") for name, value in scope["headers"]])
+    if size + len(scope["raw_path"]) + len(scope["query_string"]) > MOST_HEADER_BYTES:
+        raise headers_too_large()
+
+
+async def read_body(
+    receive: Receive, headers: Mapping[bytes, bytes], settings: Settings, hold: Hold
+) -> bytes:
+    """Read a body, and count it as held. Only bytes that have come count, so a mere promise blocks nobody."""
+    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
+        raise UnsupportedEncoding("Send the body uncompressed.", param="Content-Encoding")
+    declared = int(headers.get(b"content-length", 0))
+    _check_size(declared, settings)
+    hold.require_room(declared)
+    chunks, size, more = [], 0, True
+    while more:
+        message = await _next_piece(receive)
+        chunk, more = message["body"], message.get("more_body", False)
+        size += len(chunk)
+        _check_size(size, settings)
+        hold.require_room(len(chunk))
+        hold.add(len(chunk))
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+async def _next_piece(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(_SILENT_SECONDS):
+            message = await receive()
+    except TimeoutError:
+        raise SlowRequest(f"No part of the request body came for {_SILENT_SECONDS} seconds.") from None
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message
+
+
+def _check_size(size: int, settings: Settings) -> None:
+    for limit, name in ((settings.max_body_bytes, "BODY"), (settings.max_held_bytes, "HELD")):
+        if size > limit:
+            raise TooLarge(f"The request body is over the limit of {limit} bytes (CUTLINE_MAX_{name}_BYTES).")
+
+
+async def check_values(body: bytes, most_messages: int) -> None:
+    """Refuse a JSON body with far more values than its messages could have, without decoding it."""
+    counter = ValueCounter(most_messages)
+    if len(body) <= _HARMLESS_BYTES:
+        return
+    starts = range(0, len(body), _PIECE_BYTES)
+    # Commas in strings count here too, which makes this quick, and enough for all but huge bodies.
+    rough = await workload.run_each(
+        lambda start: len(body[start : start + _PIECE_BYTES].translate(None, _NOT_SEPARATORS)), starts
+    )
+    if sum(rough) > counter.most_in_one:
+        await workload.run_each(lambda start: counter.feed(body[start : start + _PIECE_BYTES]), starts)
+
+
+class ValueCounter:
+    """Counts the values of a JSON text that comes in pieces. Whether it is well formed is judged later."""
+
+    def __init__(self, most_messages: int) -> None:
+        self._most_messages = most_messages
+        # A list that is only somewhat too long is left to the parser, which can name it.
+        self.most_in_one = 2 * max(most_messages, _FEWEST_MESSAGES)
+        self._most = _VALUES_PER_MESSAGE * max(most_messages, _FEWEST_MESSAGES)
+        self._total = 0
+        self._open = [0]
+        """The commas so far in each list or object that has not ended."""
+        self._in_string = False
+        self._backslash = b""
+
+    def feed(self, piece: bytes) -> None:
+        for token in _BRACKET.split(self._outside_strings(piece)):
+            if token in (b"[", b"{"):
+                self._open.append(0)
+                self._total += 1
+            elif token in (b"]", b"}"):
+                del self._open[max(len(self._open) - 1, 1) :]
+            elif commas := token.count(b","):
+                self._total += commas
+                self._open[-1] += commas
+                if self._open[-1] > self.most_in_one:
+                    limit = f"the limit for messages is {self._most_messages} (CUTLINE_MAX_MESSAGES)"
+                    raise Invalid("body", f"holds a list or object of over {self.most_in_one} items; {limit}")
+        if self._total > self._most:
+            raise Invalid(
+                "body", f"holds over {self._most} values, a limit that grows with CUTLINE_MAX_MESSAGES"
+            )
+
+    def _outside_strings(self, piece: bytes) -> bytes:
+        plain = (self._backslash + piece).replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        self._backslash = b"\\" if plain.endswith(b"\\") else b""
+        parts = plain.split(b'"')
+        outside = b"".join(parts[self._in_string :: 2])
+        self._in_string ^= len(parts) % 2 == 0
+        return outside

@@ -1,0 +1,49 @@
+"""Uvicorn's HTTP protocol, with a bound on headers. Its parser has none, and knows no keys."""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from app.api.errors import error_response
+from app.api.limits import MOST_HEADER_BYTES, headers_too_large
+
+# Closing at once would reset the connection of a client that is still sending, before it reads the answer.
+_LINGER_SECONDS = 1
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    url = b""
+    _unparsed = 0
+    """The bytes that have come since the parser last passed on a head or a piece of body."""
+
+    def data_received(self, data: bytes) -> None:
+        if self._unparsed > MOST_HEADER_BYTES:
+            return
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > MOST_HEADER_BYTES and not self.transport.is_closing():
+            self._refuse()
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def _refuse(self) -> None:
+        if self.cycle and not self.cycle.response_complete:
+            # These are the trailers of a request under way, or a request behind it, and cannot be answered.
+            return self.transport.abort()
+        path = self.url[:1000].partition(b"?")[0].decode("latin-1")
+        response = error_response(path, headers_too_large(), {"connection": "close"})
+        head = b"".join([b"%b: %b\r\n" % header for header in response.raw_headers])
+        self.transport.write(
+            b"HTTP/1.1 431 Request Header Fields Too Large\r\n%b\r\n%b" % (head, bytes(response.body))
+        )
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.transport.close)
+        return None
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """Keep uvicorn from advising a WebSocket library. The route tells the client that there is none."""

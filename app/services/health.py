@@ -1,0 +1,75 @@
+"""Knowing whether the database takes writes, so that no reply is paid for that could not be stored."""
+
+import asyncio
+import contextlib
+import time
+
+from app import metrics
+from app.errors import DatabaseUnavailable
+from app.logs import log
+from app.store import probes
+from app.store.db.database import Database
+
+_PAUSE_SECONDS = 0.5
+# How long a request waits for a probe, counted from the probe's start.
+_PATIENCE_SECONDS = 0.5
+
+
+class Health:
+    """An outage begins with any failed transaction, and ends only when a probe is read and written."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.cause: str | None = None
+        """Why the database is out. None while it works."""
+        self.readable = True
+        """A database that takes no writes, such as a full one, may still answer reads."""
+        self._since = 0.0
+        self._watching: asyncio.Task[None] | None = None
+        self._probing: asyncio.Task[None] | None = None
+        self._probed_at = 0.0
+
+    def failed(self, error: DatabaseUnavailable, *, reading: bool = False) -> None:
+        """Note a failed transaction, and probe until the database is back."""
+        self.readable &= not reading
+        if not self.cause:
+            log.error("database unavailable", extra={"fields": {"cause": error.cause}})
+            metrics.outages.inc()
+            self.cause, self._since = error.cause, time.monotonic()
+        if not self._watching or self._watching.done():
+            self._watching = asyncio.create_task(self._watch())
+
+    async def require_writable(self) -> None:
+        """Raise DatabaseUnavailable during an outage. It looks again first, so the end shows at once."""
+        if self.cause:
+            probe = self._probe_under_way()
+            await asyncio.wait([probe], timeout=self._probed_at + _PATIENCE_SECONDS - time.monotonic())
+        if self.cause:
+            raise DatabaseUnavailable(self.cause)
+
+    def close(self) -> None:
+        for task in filter(None, [self._watching, self._probing]):
+            task.cancel()
+
+    async def _watch(self) -> None:
+        while self.cause:
+            await self._probe_under_way()
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _probe_under_way(self) -> asyncio.Task[None]:
+        if not self._probing or self._probing.done():
+            self._probing, self._probed_at = asyncio.create_task(self._probe()), time.monotonic()
+        return self._probing
+
+    async def _probe(self) -> None:
+        try:
+            await self._database.read(probes.read)
+        except DatabaseUnavailable:
+            self.readable = False
+            return
+        self.readable = True
+        with contextlib.suppress(DatabaseUnavailable):
+            await self._database.write(probes.write)
+            seconds = round(time.monotonic() - self._since, 1)
+            log.warning("database back", extra={"fields": {"seconds": seconds}})
+            self.cause, self.readable = None, True

@@ -1,0 +1,40 @@
+"""Receipts, which make a write land once however often it is tried."""
+
+from functools import cache
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Executable, delete
+
+from app import workload
+from app.store.db.database import upsert
+from app.store.db.statements import fetch
+from app.store.tables.outages import receipts
+
+
+class Receipt(NamedTuple):
+    """Names one write. The time comes first, so that old receipts lie together."""
+
+    started_at: float
+    nonce: int
+
+
+@cache
+def _claim(dialect: str) -> Executable:
+    unchanged = {"attempt": receipts.c.attempt}
+    insert = upsert(dialect, receipts).on_conflict_do_update(index_elements=Receipt._fields, set_=unchanged)
+    statement: Executable = insert.returning(receipts.c.attempt)
+    return statement
+
+
+def claim(connection: Connection, receipt: Receipt, attempt: int) -> int:
+    """Give the attempt that holds a receipt: this one, unless an earlier one has landed.
+
+    While the server is still deciding an earlier attempt, this waits for it.
+    """
+    [(holder,)] = fetch(connection, _claim(connection.dialect.name), **receipt._asdict(), attempt=attempt)
+    return int(holder)
+
+
+def remove_older(connection: Connection, moment: float) -> None:
+    workload.spend()
+    connection.execute(delete(receipts).where(receipts.c.started_at < moment))

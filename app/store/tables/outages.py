@@ -1,0 +1,36 @@
+"""What lets a write, a request or an erasure be taken up again after it was cut short."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text
+
+from app.store.tables.columns import Serial, metadata, owner, required
+
+# Written with a reply, so that a commit whose answer was lost can be told from one that failed.
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("started_at", Double, primary_key=True),
+    Column("nonce", BigInteger, primary_key=True, autoincrement=False),
+    *required(Integer, "attempt"),
+)
+
+# The responses to requests that had an `Idempotency-Key`.
+kept_responses = Table(
+    "kept_responses",
+    metadata,
+    Column("key", Text, primary_key=True),
+    owner(),
+    *required(Text, "request_digest"),
+    *required(Integer, "hidden_turns"),
+    *required(Double, "created_at"),
+    *required(LargeBinary, "content_type", "body"),
+    Index("kept_responses_by_conversation", "conversation"),
+    Index("kept_responses_by_age", "created_at"),
+)
+
+# A row stands for deleted messages whose words SQLite's search index still holds.
+index_purges = Table(
+    "index_purges", metadata, Column("pk", Serial, primary_key=True), sqlite_autoincrement=True
+)
+
+# Written and deleted again, to learn whether the database takes writes.
+probes = Table("probes", metadata, Column("pk", Serial, primary_key=True), *required(LargeBinary, "ballast"))

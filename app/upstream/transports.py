@@ -1,0 +1,31 @@
+"""The connections to an upstream, direct or through the proxy that the environment names."""
+
+import ssl
+from functools import cache
+from urllib.request import getproxies
+
+import httpx
+from httpx_aiohttp import HttpxAiohttpClient
+
+from app.settings import StartupError
+
+
+def transport_to(url: str) -> httpx.AsyncBaseTransport:
+    """Have httpx read the proxy variables, and take the transport that it would use for a URL."""
+    # Plain HTTP has no use for the certificate store, which is slow to load.
+    secure = any(address.lower().startswith("https:") for address in (url, *getproxies().values()))
+    # Idle connections are dropped before the 5 seconds after which common servers close them.
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=4)
+    try:
+        client = HttpxAiohttpClient(verify=secure and _certificates(), limits=limits)
+    except (ValueError, httpx.InvalidURL):
+        # The library's own sentence would quote the proxy's password.
+        raise StartupError(
+            "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY holds a malformed address."
+        ) from None
+    return client._transport_for_url(httpx.URL(url))
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
