@@ -22,7 +22,7 @@ _EXCHANGES = sa.text(
     "FROM exchanges e LEFT JOIN messages m ON m.conversation = e.conversation AND m.id = e.message_id "
     "WHERE e.conversation = :conversation ORDER BY e.pk"
 )
-_WINDOWS = sa.text("SELECT model, max(coalesce(learned, listed)) FROM windows GROUP BY model")
+_WINDOWS = sa.text("SELECT model, max(listed) FROM windows GROUP BY model")
 
 
 def upgrade() -> None:

@@ -1,7 +1,9 @@
 """Issuing, using, listing and revoking keys."""
 
 import pytest
+from click.testing import CliRunner
 
+from app.cli import cutline
 from tests.operation.keys import ADMIN_KEY, UPSTREAM_KEY, bearer, issue_key
 from tests.support.checks import failure, ok
 from tests.support.environment import eventually, unique
@@ -63,6 +65,17 @@ def test_access_tells_a_caller_what_it_may_reach(secured, workspace):
     assert access() == (True, "admin", None, None)
     assert access(bearer(issue_key(secured, workspace))) == (True, "workspace", workspace, None)
     assert access(bearer(issue_key(secured, workspace, "a"))) == (True, "agent", workspace, "a")
+
+
+def test_the_command_takes_its_scope_from_its_key(secured, converse, workspace):
+    converse(server=secured, id="own").say()
+    env = {"CUTLINE_URL": secured.url, "CUTLINE_KEY": issue_key(secured, workspace)["key"]}
+    listed, refused = (
+        CliRunner().invoke(cutline, ["ls"], env=env | changed) for changed in ({}, {"CUTLINE_KEY": "wrong"})
+    )
+    assert listed.stdout.splitlines()[1].startswith("own ")
+    assert (refused.exit_code, refused.stderr.count("\n")) == (1, 1)
+    assert "CUTLINE_KEY" in refused.stderr
 
 
 def test_a_key_works_on_every_replica_until_it_is_revoked_on_any(replicas, converse, workspace):

@@ -4,7 +4,9 @@ import os
 import re
 
 import pytest
+from click import ClickException
 
+from app.cli.server import start
 from app.settings import PREFIX, Settings, StartupError, load_settings
 from tests.operation.refusal import refusal
 from tests.support.checks import failure
@@ -32,6 +34,8 @@ def env_file(tmp_path, monkeypatch):
         ("database_url", f"mysql://cutline:{SECRET}@{LOOPBACK}/cutline"),
         ("admin_key", f"“{SECRET}”"),
         ("retention_days", "0"),
+        ("policy", '{"keep_turn": 2}'),
+        ("prices", '{"gpt-*": {"input": 1}}'),
     ],
 )
 def test_a_bad_value_is_named_and_not_printed(env_file, monkeypatch, name, value):
@@ -43,6 +47,17 @@ def test_a_bad_value_is_named_and_not_printed(env_file, monkeypatch, name, value
 
 def test_a_bad_value_stops_the_start_with_one_line(start_server):
     assert "CUTLINE_WORKERS" in refusal(start_server(wait=False, flags=["--workers", "two"]))
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [({"colour": "red"}, "colour"), ({"keep_turns": "many"}, "keep_turns"), ({"compact_to": 0.6}, "compact_to")],
+)
+def test_a_bad_policy_flag_is_named(env_file, monkeypatch, fields, named):
+    monkeypatch.setenv("CUTLINE_POLICY", '{"compact_at": 0.5}')
+    monkeypatch.setenv("CUTLINE_DEMO", "true")
+    with pytest.raises(ClickException, match=f"^--policy {named}"):
+        start(fields)
 
 
 def test_an_unreachable_database_is_reported_without_its_password(start_server):
@@ -104,14 +119,18 @@ def test_the_deployment_page_lists_every_setting():
 
 def test_a_flag_beats_a_variable_which_beats_an_env_file_saved_on_windows(upstream, tmp_path, converse):
     lines = ["CUTLINE_ADMIN_KEY=from-file", "CUTLINE_UPSTREAM_API_KEY=from-file"]
+    lines.append('CUTLINE_POLICY={"keep_turns": 7, "step_turns": 2}')
+    flags = ["--upstream", upstream.url, "--policy", "keep_turns=9", "--policy", "strategy=keep_opening"]
     (tmp_path / ".env").write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
     nowhere = f"http://{LOOPBACK}:{free_port()}/v1"
 
-    with Server(tmp_path, nowhere, flags=["--upstream", upstream.url], upstream_api_key="variable") as server:
+    with Server(tmp_path, nowhere, flags=flags, upstream_api_key="variable") as server:
         failure(server.http.get("/api/v1/workspaces"), 401)
-        sent = converse(server=server, headers={"authorization": "Bearer from-file"}).say().sent
+        chat = converse(server=server, headers={"authorization": "Bearer from-file"})
+        sent, policy = chat.say().sent, chat.get("/policy")
 
     assert sent.headers["authorization"] == "Bearer variable"
+    assert [policy[name]["value"] for name in ("keep_turns", "step_turns", "strategy")] == [9, 2, "keep_opening"]
 
 
 def test_a_database_url_works_as_hosts_print_it(start_server, postgres, converse):

@@ -1,0 +1,58 @@
+"""Stands in for the coding agent that it is named after. It finds its base URL and headers as that one does.
+
+Each line of its input names a model to ask. It prints what it was given, and each reply's status.
+"""
+
+import json
+import os
+import signal
+import sys
+import urllib.request
+from pathlib import Path
+
+
+def flag_file(name):
+    [path] = [argument.partition("=")[2] for argument in sys.argv if argument.startswith(f"{name}=")]
+    return json.loads(Path(path).read_text())
+
+
+def claude():
+    headers = dict(line.split(": ") for line in os.environ["ANTHROPIC_CUSTOM_HEADERS"].splitlines())
+    mcp = flag_file("--mcp-config")["mcpServers"]["cutline"]["url"]
+    return f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages", headers, mcp
+
+
+def codex():
+    pairs = [sys.argv[at + 1].partition("=") for at, argument in enumerate(sys.argv) if argument == "-c"]
+    settings = {name: json.loads(value) for name, _, value in pairs}
+    own = f"model_providers.{settings['model_provider']}."
+    headers = {name.rpartition(".")[2]: settings[name] for name in settings if f"{own}http_headers" in name}
+    return f"{settings[f'{own}base_url']}/responses", headers, settings["mcp_servers.cutline.url"]
+
+
+def opencode():
+    settings = json.loads(os.environ["OPENCODE_CONFIG_CONTENT"])
+    options = settings["provider"]["openai"]["options"]
+    return f"{options['baseURL']}/chat/completions", options["headers"], settings["mcp"]["cutline"]["url"]
+
+
+def aider():
+    headers = flag_file("--model-settings-file")[-1]["extra_params"]["extra_headers"]
+    return f"{os.environ['OPENAI_API_BASE']}/chat/completions", headers, None
+
+
+def tell(**facts):
+    print(json.dumps(facts), flush=True)
+
+
+if __name__ == "__main__":
+    url, headers, mcp = globals()[Path(sys.argv[0]).name]()
+    signal.signal(signal.SIGINT, lambda *_: os.write(1, b'{"interrupted": true}\n'))
+    tell(pid=os.getpid(), url=url, mcp=mcp, arguments=sys.argv[1:])
+    for line in sys.stdin:
+        messages = [{"role": "user", "content": f"Hello {os.urandom(4).hex()}"}]
+        body = {"input": messages} if url.endswith("responses") else {"messages": messages, "max_tokens": 9}
+        content = json.dumps({"model": line.strip(), **body}).encode()
+        request = urllib.request.Request(url, content, {**headers, "authorization": "Bearer own-sign-in"})
+        tell(status=urllib.request.urlopen(request).status)
+    sys.exit(3)

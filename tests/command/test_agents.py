@@ -1,0 +1,145 @@
+"""Finding each agent's own provider, and redirecting it over its own settings."""
+
+import json
+from pathlib import Path
+
+import click
+import pytest
+
+from app.cli.agents import AGENTS
+from app.cli.agents.base import Route
+
+MINE = "http://gateway.test"
+ROUTE = Route("http://cutline.test/w/w/a/a", "http://cutline.test/mcp", {"X-Run-Id": "run"}, "secret")
+ANTHROPIC, OPENAI = "https://api.anthropic.com/v1", "https://api.openai.com/v1"
+CODEX_PROVIDER = f'[model_providers.mine]\nbase_url = "{MINE}/v1"\n'
+CHATGPT = {"~/.codex/auth.json": '{"tokens": {"access_token": "made-up"}}'}
+OPENCODE = "~/.config/opencode/opencode.jsonc"
+
+
+@pytest.fixture
+def agent(home):
+    def set_up(command, files=None, variables=None):
+        for name, text in (files or {}).items():
+            Path(name).expanduser().parent.mkdir(parents=True, exist_ok=True)
+            Path(name).expanduser().write_text(text, encoding="utf-8-sig", newline="\r\n")
+        name, *arguments = command.split()
+        return AGENTS[name](arguments, variables or {})
+
+    return set_up
+
+
+def file_after(launch, flag):
+    path = [argument for argument in launch.arguments if argument.startswith(flag)][-1].partition("=")[2]
+    return json.loads(Path(path).read_text())
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "upstream"),
+    [
+        ("claude", {}, {}, ANTHROPIC),
+        ("claude", {}, {"ANTHROPIC_BASE_URL": f"{MINE}/"}, f"{MINE}/v1"),
+        (
+            "claude",
+            {".claude/settings.local.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": MINE}})},
+            {"ANTHROPIC_BASE_URL": "http://other.test"},
+            f"{MINE}/v1",
+        ),
+        ("codex", {}, {}, OPENAI),
+        ("codex", CHATGPT, {}, "https://chatgpt.com/backend-api/codex"),
+        ("codex", CHATGPT, {"CODEX_API_KEY": "made-up"}, OPENAI),
+        ("codex", {"~/.codex/config.toml": f'openai_base_url = "{MINE}"'}, {}, MINE),
+        ("codex exec -c model_provider=mine", {"~/.codex/config.toml": CODEX_PROVIDER}, {}, f"{MINE}/v1"),
+        (
+            "codex -p work",
+            {"own/config.toml": CODEX_PROVIDER, "own/work.config.toml": 'model_provider = "mine"'},
+            {"CODEX_HOME": "own"},
+            f"{MINE}/v1",
+        ),
+        ("opencode", {}, {"ANTHROPIC_API_KEY": "made-up"}, ANTHROPIC),
+        ("opencode run -m openai/gpt-5", {OPENCODE: '{"model": "anthropic/claude"}'}, {}, OPENAI),
+        (
+            "opencode",
+            {
+                OPENCODE: '// Mine\n{"provider": {"mine": {"options": {"baseURL": "{env:HOST}/v1"}},}}',
+                "opencode.json": '{"model": "mine/coder"}',
+            },
+            {"HOST": MINE},
+            f"{MINE}/v1",
+        ),
+        (
+            "opencode",
+            {
+                "~/.local/state/opencode/model.json": '{"recent": [{"providerID": "listed"}]}',
+                "~/.cache/opencode/models.json": json.dumps({"listed": {"api": MINE}}),
+            },
+            {},
+            MINE,
+        ),
+        ("aider --sonnet", {}, {"OPENAI_API_KEY": "made-up"}, ANTHROPIC),
+        ("aider --openai-api-key made-up --model o3", {}, {"ANTHROPIC_API_KEY": "made-up"}, OPENAI),
+        ("aider", {".env": "ANTHROPIC_API_KEY=made-up"}, {}, ANTHROPIC),
+        ("aider", {"~/.aider.conf.yml": f"model: openai/coder\nopenai-api-base: {MINE}"}, {}, MINE),
+        ("aider --model=fast --alias fast:haiku", {}, {"ANTHROPIC_API_BASE": MINE}, f"{MINE}/v1"),
+        ("aider --model openrouter/anthropic/claude", {}, {}, "https://openrouter.ai/api/v1"),
+    ],
+)
+def test_the_upstream_is_the_one_that_the_agent_would_have_called(agent, command, files, variables, upstream):
+    found = agent(command, files, variables)
+    assert (found.own_upstream() or found.usual_upstream()) == upstream
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "named"),
+    [
+        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "BEDROCK"),
+        ("codex", {"~/.codex/config.toml": "model = "}, {}, "config.toml"),
+        ("codex --oss", {}, {}, "model_providers"),
+        ("opencode", {}, {"OPENAI_API_KEY": "a", "ANTHROPIC_API_KEY": "b"}, "--model"),
+        ("aider --model gemini/gemini-2.5-pro", {}, {}, "gemini"),
+    ],
+)
+def test_a_provider_that_cannot_be_served_or_told_is_not_guessed(agent, home, command, files, variables, named):
+    with pytest.raises(click.ClickException, match=named):
+        agent(command, files, variables).launch(ROUTE, home)
+
+
+@pytest.mark.parametrize("command", ["claude", "codex", "opencode -m openai/gpt-5", "aider"])
+def test_the_key_is_passed_but_not_on_the_command_line(agent, home, command):
+    launch = agent(command).launch(ROUTE, home)
+    assert "secret" not in str(launch.arguments)
+    assert "secret" in str([launch.variables, *(file.read_text() for file in home.iterdir())])
+
+
+def test_claude_keeps_its_settings_and_headers_under_the_redirect(agent, home):
+    own = {"model": "opus", "env": {"ANTHROPIC_BASE_URL": MINE, "ANTHROPIC_CUSTOM_HEADERS": "X-Mine: 1"}}
+    launch = agent("claude --settings own.json hello", {"own.json": json.dumps(own)}).launch(ROUTE, home)
+    settings = file_after(launch, "--settings")
+    assert (settings["model"], settings["env"]["ANTHROPIC_BASE_URL"]) == ("opus", ROUTE.base)
+    assert settings["env"]["ANTHROPIC_CUSTOM_HEADERS"].startswith("X-Mine: 1\nX-Run-Id: run")
+
+
+def test_codex_keeps_its_provider_and_is_redirected_after_the_users_overrides(agent, home):
+    command = f"codex exec -c model_provider=mine -c model_providers.mine.base_url={MINE} hello"
+    arguments = agent(command).launch(ROUTE, home).arguments
+    assert (arguments[:5], arguments[-1]) == (command.split()[1:6], "hello")
+    assert {'model_provider="mine"', f'model_providers.mine.base_url="{ROUTE.base}/v1"'} < set(arguments[5:])
+
+
+def test_opencode_keeps_its_inline_settings(agent, home):
+    own = {"model": "mine/coder", "provider": {"mine": {"options": {"apiKey": "own", "baseURL": MINE}}}}
+    launch = agent("opencode", {}, {"OPENCODE_CONFIG_CONTENT": json.dumps(own)}).launch(ROUTE, home)
+    options = json.loads(launch.variables["OPENCODE_CONFIG_CONTENT"])["provider"]["mine"]["options"]
+    assert (options["apiKey"], options["baseURL"]) == ("own", f"{ROUTE.base}/v1")
+
+
+def test_aider_keeps_its_settings_and_is_redirected_over_its_env_file(agent, home):
+    files = {
+        ".env": f"OPENAI_API_BASE={MINE}",
+        ".aider.conf.yml": "set-env: [A=b]",
+        ".aider.model.settings.yml": "- {name: aider/extra_params, extra_params: {max_tokens: 9}}",
+    }
+    launch = agent("aider", files).launch(ROUTE, home)
+    assert {"--set-env=A=b", f"--set-env=OPENAI_API_BASE={ROUTE.base}/v1"} < set(launch.arguments)
+    common = file_after(launch, "--model-settings-file")[-1]
+    assert common["extra_params"] == {"max_tokens": 9, "extra_headers": ROUTE.headers}
