@@ -99,7 +99,9 @@ def test_the_upstream_is_the_one_that_the_agent_would_have_called(agent, command
         ("aider --model gemini/gemini-2.5-pro", {}, {}, "gemini"),
     ],
 )
-def test_a_provider_that_cannot_be_served_or_told_is_not_guessed(agent, home, command, files, variables, named):
+def test_a_provider_that_cannot_be_served_or_told_is_not_guessed(
+    agent, home, command, files, variables, named
+):
     with pytest.raises(click.ClickException, match=named):
         agent(command, files, variables).launch(ROUTE, home)
 

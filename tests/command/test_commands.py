@@ -84,7 +84,9 @@ def test_policy_sets_and_resets_fields_at_the_level_that_is_named(cutline, chat)
     assert ["compact_at", "workspace", "0.9"] in shown
     assert ["strategy", "agent", "keep_opening"] in shown
     assert ["keep_turns", "conversation", "null"] in shown
-    assert ["keep_turns", "workspace", "9"] in cells(cutline(*here, "-c", "trip", "--reset", "keep_turns").out)
+    assert ["keep_turns", "workspace", "9"] in cells(
+        cutline(*here, "-c", "trip", "--reset", "keep_turns").out
+    )
     assert ["keep_turns", "default", "null"] in cells(cutline("policy").out)
 
 
@@ -95,7 +97,7 @@ def test_simulate_sets_the_change_beside_the_policy_in_force(cutline, chat):
 
 
 def test_a_conversations_text_cannot_steer_the_terminal(cutline, converse, summarizer):
-    hostile = "[bold]a\x1b]0;title\x07\x9b2J\r\u202e\ud83c:smile:z"
+    hostile = "[bold]a\x1b]0;title\x07\x9b2J\t\u202e\ud83c:smile:z"
     chat = converse()
     chat.summarize_with(summarizer)
     summarizer.default = hostile

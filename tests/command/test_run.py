@@ -24,7 +24,9 @@ class Run:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-P", "-m", "app", "run", *arguments]
         env = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
-        self.process = subprocess.Popen(command, env=env, text=True, start_new_session=True, **pipes, **options)
+        self.process = subprocess.Popen(
+            command, env=env, text=True, start_new_session=True, **pipes, **options
+        )
 
     def heard(self):
         return json.loads(self.process.stdout.readline() or pytest.fail(self.process.stderr.read()))
@@ -34,7 +36,9 @@ class Run:
         assert self.heard() == {"status": 200}
 
     def server(self):
-        [server] = [it for it in psutil.Process(self.process.pid).children() if "app.cli.server" in it.cmdline()]
+        [server] = [
+            it for it in psutil.Process(self.process.pid).children() if "app.cli.server" in it.cmdline()
+        ]
         return server
 
     def end(self):
@@ -96,7 +100,7 @@ def test_an_agent_runs_through_a_shared_server(start, server, workspace, model, 
     [stored] = ok(server.http.get(f"/api/v1/workspaces/{workspace}/conversations"))["data"]
     assert stored["agent"] == name
     assert [*home.iterdir()] == []
-    assert os.listdir() == [".git"]
+    assert [*Path().iterdir()] == [Path(".git")]
 
 
 def test_two_private_runs_keep_their_costs_apart_and_leave_no_server(start, upstream, model, home):

@@ -51,7 +51,11 @@ def test_a_bad_value_stops_the_start_with_one_line(start_server):
 
 @pytest.mark.parametrize(
     ("fields", "named"),
-    [({"colour": "red"}, "colour"), ({"keep_turns": "many"}, "keep_turns"), ({"compact_to": 0.6}, "compact_to")],
+    [
+        ({"colour": "red"}, "colour"),
+        ({"keep_turns": "many"}, "keep_turns"),
+        ({"compact_to": 0.6}, "compact_to"),
+    ],
 )
 def test_a_bad_policy_flag_is_named(env_file, monkeypatch, fields, named):
     monkeypatch.setenv("CUTLINE_POLICY", '{"compact_at": 0.5}')
@@ -130,7 +134,11 @@ def test_a_flag_beats_a_variable_which_beats_an_env_file_saved_on_windows(upstre
         sent, policy = chat.say().sent, chat.get("/policy")
 
     assert sent.headers["authorization"] == "Bearer variable"
-    assert [policy[name]["value"] for name in ("keep_turns", "step_turns", "strategy")] == [9, 2, "keep_opening"]
+    assert [policy[name]["value"] for name in ("keep_turns", "step_turns", "strategy")] == [
+        9,
+        2,
+        "keep_opening",
+    ]
 
 
 def test_a_database_url_works_as_hosts_print_it(start_server, postgres, converse):

@@ -1,4 +1,4 @@
-"""The wheel holds all that `cutline serve` needs, away from the checkout."""
+"""The wheel holds all that `cutline` needs, away from the checkout."""
 
 import shutil
 import sys
@@ -21,7 +21,7 @@ def install_wheel(folder):
     return folder / "venv/bin/cutline"
 
 
-def test_an_installed_wheel_serves_the_demo_and_the_console(start_server, tmp_path):
+def test_an_installed_wheel_serves_the_demo_and_the_console_and_runs_the_commands(start_server, tmp_path):
     server = start_server(
         program=[install_wheel(tmp_path)], flags=["--demo"], database_url=None, env={"PYTHONPATH": ""}
     )
@@ -35,3 +35,10 @@ def test_an_installed_wheel_serves_the_demo_and_the_console(start_server, tmp_pa
     assert server.http.get("/").content == (CONSOLE / "index.html").read_bytes()
     for file in CONSOLE.rglob("*.*"):
         assert server.http.get(f"/console/{file.relative_to(CONSOLE)}").status_code == 200, file
+
+    env = {"CUTLINE_URL": server.url, "PYTHONPATH": "", "HOME": str(tmp_path)}
+    assert "Hello" in run(*server.program, "ls", cwd=tmp_path, env=env)
+    (tmp_path / "claude").write_text('#!/bin/sh\necho "$ANTHROPIC_BASE_URL"')
+    (tmp_path / "claude").chmod(0o755)
+    printed = run(*server.program, "run", "claude", cwd=tmp_path, env=env | {"PATH": str(tmp_path)})
+    assert f"{server.url}/w/default/a/claude-code" in printed
