@@ -29,9 +29,9 @@ FILL = text("""
         workspace, agent, model, key_id, run, kind, day, turn, created_at, prompt_tokens, cached_tokens,
         cache_write_tokens, completion_tokens, usd, usd_without_cutline, footprint
     )
-    SELECT :workspace, 'agent-' || (n % 5), 'some-model-name-' || (n % 7), 'key_0123456789abcdef0' || (n % 11),
-        '', 'chat', 20000 + n / (:count / 100), n % 50, (20000 + n / (:count / 100)) * 86400.0,
-        20000 + n % 999, 18000, 1500, 300, 0.0156, 0.0312, :footprint
+    SELECT :workspace, 'agent-' || (n % 5), 'some-model-name-' || (n % 7),
+        'key_0123456789abcdef0' || (n % 11), '', 'chat', 20000 + n / (:count / 100), n % 50,
+        (20000 + n / (:count / 100)) * 86400.0, 20000 + n % 999, 18000, 1500, 300, 0.0156, 0.0312, :footprint
     FROM numbers
 """)
 

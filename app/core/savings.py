@@ -89,10 +89,10 @@ class Comparison(NamedTuple):
 
 def cut_of(stats: ExchangeStats) -> str:
     """Name what a request hid and shortened. Empty if it went upstream whole."""
-    trim = stats.state.trim
-    if not (stats.hidden_turns or stats.shortened_messages or stats.compaction_id or trim != _NO_TRIM):
+    trim, hidden = stats.state.trim, (stats.hidden_turns, stats.hidden_steps, stats.compaction_id)
+    if not any(hidden) and trim == _NO_TRIM:
         return ""
-    return xxhash.xxh3_64_hexdigest(json.encode([trim, stats.hidden_turns, stats.compaction_id]))
+    return xxhash.xxh3_64_hexdigest(json.encode([trim, *hidden]))
 
 
 def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) -> int:
@@ -106,7 +106,7 @@ def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) ->
 
 def compare(now: Observation, before: Footprint | None) -> Comparison:
     """Compare a request with the one before it on the main branch, if there is one."""
-    prompt, cached = now.usage.prompt, now.usage.cached or 0
+    prompt, cached = _last_round(now.usage)
     if not prompt:
         return Comparison(now.usage, None, None)
     head = now.overhead * prompt / max(now.sent, 1)
@@ -130,7 +130,15 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
         *(now.moment, now.model, now.instructions, now.tools, now.cut, now.whole, now.sent),
         *(prompt, withheld, now.cache_life, caches),
     )
-    return Comparison(_uncut(now, prompt, prompt + withheld, warm), cache_break, footprint)
+    return Comparison(_uncut(now, prompt + withheld, warm), cache_break, footprint)
+
+
+def _last_round(usage: ReportedUsage) -> tuple[int, int]:
+    """Give the prompt's size and its cached part. A provider that runs tools reports sums over its rounds."""
+    prompt = usage.prompt or 0
+    if usage.context:
+        prompt = min(prompt, max(usage.context - (usage.completion or 0), 1))
+    return prompt, min(usage.cached or 0, prompt)
 
 
 def _reason(now: Observation, before: Footprint, head_held: bool) -> Reason:
@@ -187,16 +195,16 @@ def _withheld(now: Observation, before: Footprint | None, prompt: int) -> int:
     return round(whole - prompt if now.whole >= before.whole else scale * (now.whole - now.sent))
 
 
-def _uncut(now: Observation, prompt: int, whole: int, warm: int) -> ReportedUsage:
+def _uncut(now: Observation, whole: int, warm: int) -> ReportedUsage:
     """Give the usage of a prompt of `whole` tokens, `warm` of them cached, once it is held to the window."""
-    usage, cached = now.usage, now.usage.cached or 0
+    usage, (prompt, cached) = now.usage, _last_round(now.usage)
     if (whole, warm) == (prompt, cached):
         return usage
     size = max(min(whole, max(now.window or whole, prompt)), 1)
     warm = min(max(size - max(whole - warm, 0), min(warm, cached), 0), size)
+    billed, read = usage.prompt or 0, usage.cached or 0
+    size, warm = size + billed - prompt, warm + read - cached
     # Of the tokens that were not cached, the same share is written to the cache.
-    share = (size - warm) / max(prompt - cached, 1)
-    written, for_an_hour = (
-        round(share * (count or 0)) for count in (usage.cache_write, usage.cache_write_hour)
-    )
+    share = max(size - warm, 0) / max(billed - read, 1)
+    written, for_an_hour = (round(share * (it or 0)) for it in (usage.cache_write, usage.cache_write_hour))
     return ReportedUsage(size, usage.completion, warm, written, for_an_hour)

@@ -103,6 +103,7 @@ class Replay:
             current=history.next_turn if answered else last.turn,
             state=self._state,
             pinned={turn for turn in self._given.pinned if turn <= last.turn},
+            pinned_messages={at for at in self._given.pinned_messages if at <= last.position},
         )
 
     def _plan(self, last: MessageMeta) -> Plan:
@@ -130,7 +131,7 @@ class Replay:
         """Measure what is recalled for a request. A turn that is not searched takes the last one's size."""
         turn = plan.input.current
         due = not self._searched_turn or turn >= self._searched_turn + self._search_every
-        if plan.input.policy.recall_tokens and plan.hidden_turns and due:
+        if plan.input.policy.recall_tokens and (plan.hidden_turns or plan.hidden_steps) and due:
             quotation = recall(plan, len(plan.input.history)).quotation
             self._searched_turn, self._recalled = turn, estimate(quotation or "")
         return self._recalled
@@ -161,6 +162,11 @@ def _cost(prompt: float, cached: float) -> float:
 
 
 def _kept(plan: Plan) -> float:
-    history = plan.input.history
-    asked = [meta.position for meta in history.read(0, len(history))[0] if meta.role == "user"]
-    return sum(bool(plan.span_at(position)) for position in asked) / len(asked) if asked else 1.0
+    """Give the share of the messages with words of the user's that a request holds."""
+    given = plan.input
+    asked = [
+        meta.position
+        for meta, body in zip(*given.history.read(0, len(given.history)), strict=True)
+        if meta.role in ("user", "tool") and given.client.words(given.parse(body)).strip()
+    ]
+    return sum(map(plan.sends_words_of, asked)) / len(asked) if asked else 1.0

@@ -71,7 +71,7 @@ class Simulation:
     """What a policy would have done to a conversation. Sizes are estimates."""
 
     requests: int
-    cuts: Annotated[int, Field(description="The requests that did not extend the one before.")]
+    cuts: Annotated[int, Field(description="Requests with a new boundary or shortening.")]
     largest_prompt: int
     input_cost: Annotated[
         float, Field(description="Against the full history, with cached tokens at 0.1 and others at 1.25.")

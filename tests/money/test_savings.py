@@ -94,6 +94,15 @@ def test_the_uncut_request_is_no_larger_than_the_window_and_as_warm(warm):
     assert (warm.uncut.prompt, warm.uncut.cached) == (10_500, 9500)
 
 
+def test_the_rounds_of_a_providers_own_tools_are_not_taken_for_the_prompts_size(warm):
+    warm.send(11_000, sent=5000, cached=HEAD, cut="a")
+    rounds = ReportedUsage(18_000, 10, 16_000, context=6010)
+    now = Observation(usage=rounds, whole=12_000, sent=6000, **warm.common)
+    uncut, _, warm.before = compare(now, warm.before)
+    assert (uncut.prompt, uncut.cached) == (24_000, 22_000)
+    assert warm.send(20_000, sent=14_000, cached=6000) is None
+
+
 def test_an_upstream_that_never_caches_has_no_breaks_and_no_warm_estimate():
     chat = Chat()
     assert [chat.send(9000, 0), chat.send(10_000, 0), chat.send(11_000, 0, sent=5000, cut="a")] == [None] * 3

@@ -5,9 +5,10 @@ from datetime import UTC, date, datetime
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from app.api.bodies import Body, Name
+from app.api.errors import invalid
 from app.api.parameters import Conversation, Paging, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
 from app.core.policy import PolicyPatch
@@ -22,6 +23,15 @@ _DAY_SECONDS = 24 * 3600
 
 class SimulationRequest(Body):
     policy: PolicyPatch | None = Field(None, description="Fields to merge over the policy in force.")
+
+    @field_validator("policy", mode="wrap")
+    @classmethod
+    def _refuse_as_patch_does(cls, given: object, check: ValidatorFunctionWrapHandler) -> object:
+        """Name a bad field by itself, with no `policy.` before it."""
+        try:
+            return check(given)
+        except ValidationError as error:
+            raise invalid(error.errors()) if isinstance(given, dict) else error from None
 
 
 @router.get(f"{CONVERSATION}/cost")

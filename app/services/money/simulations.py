@@ -26,7 +26,7 @@ async def simulate(runtime: Runtime, ref: ConversationRef, fields: Json) -> view
         stored = ref.find(connection)
         changed = dataclasses.replace(stored, policy=jsontext.dumps(jsontext.loads(stored.policy) | fields))
         given, dialect = runtime.snapshots.between_requests(connection, changed).input, DIALECTS[stored.api]
-        replay = Replay(given, stored.api, lambda plan: render_messages(dialect, plan, None, None)[0])
+        replay = Replay(given, stored.api, lambda plan: render_messages(dialect, plan, None, None).bodies)
         # Sleeping hands Python's lock to the event loop, which would otherwise wait 5 ms for it each time.
         outcome = replay.run(between_requests=lambda: time.sleep(0))
         return views.Simulation(**outcome._asdict(), context_window=given.window)

@@ -7,7 +7,6 @@ import xxhash
 from app.core.planning.state import ExchangeStats
 from app.core.savings import Observation, cache_life, cut_of
 from app.dialects.base import member
-from app.names import LONGEST_NAME
 from app.services.money.charges import for_request, for_summary
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.filing import Filed
@@ -35,10 +34,10 @@ def add_chat(
     """Charge for a request that has just been filed, and for the summary that it waited for."""
     client, found, prices = request.client, sent.match, runtime.settings.prices
     pk = filed.conversation.pk if filed.conversation else None
-    run = dict(client.headers).get(b"x-run-id", b"").decode("latin-1")[:LONGEST_NAME]
-    payer = Payer(pk, client.workspace, client.agent, client.caller.key_id or "", run)
-    follows = pk and found.conversation and not filed.side
-    before = charges.latest(connection, pk).footprint if pk and follows else None
+    payer = Payer(pk, client.workspace, client.agent, client.caller.key_id or "", client.run or "")
+    before = (
+        charges.latest(connection, pk).footprint if pk and found.conversation and not filed.side else None
+    )
     now, turn = _observe(connection, runtime, request, sent, stats), found.history.last.turn
 
     upstream = runtime.upstreams.serving(request.model)
