@@ -35,17 +35,21 @@ class Gate:
             return await self._app(scope, receive, send)
         started, request_id, status = time.perf_counter(), secrets.token_hex(8), _CLIENT_LEFT
         logs.request_id.set(request_id)
+        runtime: Runtime = scope["state"]["runtime"]
+        writes = runtime.transactions.writes
         reply_headers = scope["state"]["reply_headers"] = {b"x-cutline-request-id": request_id.encode()}
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
+                if runtime.last_known and runtime.transactions.writes != writes and _may_change_state(scope):
+                    await runtime.last_known.catch_up()
                 status = message["status"]
                 message["headers"] = [*message["headers"], *reply_headers.items()]
             await send(message)
 
         try:
-            with Hold(scope["state"]["runtime"].held_bytes) as hold:
+            with Hold(runtime.held_bytes) as hold:
                 await _admit(scope, receive, hold)
                 await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
@@ -94,6 +98,11 @@ def _provider_keys_in(headers: Mapping[bytes, bytes]) -> list[bytes]:
 def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> bool:
     """Tell whether the providers' headers are free of Cutline's keys, which never go upstream."""
     return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
+
+
+def _may_change_state(scope: Scope) -> bool:
+    """Tell a request that may have cleared a context, changed a policy or revoked a key."""
+    return bool(scope["method"] != "GET" and scope["path"].startswith("/api/"))
 
 
 def _unexpected(error: Exception, request_id: str) -> CutlineError:

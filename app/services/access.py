@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
-from app.errors import Forbidden, NotFound, Unauthorized
+from app.errors import DatabaseUnavailable, Forbidden, NotFound, Unauthorized
 from app.services.transactions import UnitOfWork
-from app.store import conversations, keys
+from app.store import conversations, copies, keys
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 # A revoked key works for this long on the replicas that have just seen it.
 _REMEMBERED_SECONDS = 2
+_RECENT_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,20 +61,29 @@ class ConversationRef:
 
 
 class Keys:
-    def __init__(self, transactions: UnitOfWork, admin_key: str | None) -> None:
+    def __init__(self, transactions: UnitOfWork, admin_key: str | None, through_outages: bool) -> None:
+        """With `through_outages`, a key that was recently verified gets in while the database is out."""
         self._transactions = transactions
         self._admin_key = admin_key.encode() if admin_key else None
         self._callers: TTLCache[str, Caller] = TTLCache(10_000, _REMEMBERED_SECONDS)
+        self._through_outages = through_outages
+        self._verified: TTLCache[str, Caller] = TTLCache(10_000, _RECENT_SECONDS)
 
     async def authenticate(self, offered: list[bytes]) -> Caller:
         """Find whose key was offered. Anthropic's clients may fill both headers, so either can hold it."""
         if not self._admin_key:
             return Caller()
-        for key in offered:
-            if hmac.compare_digest(key, self._admin_key):
-                return Caller()
-            if caller := await self._holder(digest_of_key(key)):
+        if any(hmac.compare_digest(key, self._admin_key) for key in offered):
+            return Caller()
+        digests = [digest_of_key(key) for key in offered]
+        try:
+            for digest in digests:
+                if caller := await self._holder(digest):
+                    return caller
+        except DatabaseUnavailable:
+            if caller := next(filter(None, map(self._verified.get, digests)), None):
                 return caller
+            raise
         if offered:
             raise Unauthorized("This is not a Cutline key, or it has been revoked.")
         raise Unauthorized(
@@ -90,7 +100,23 @@ class Keys:
             record = await self._transactions.read(lambda connection: keys.by_digest(connection, digest))
             if record:
                 caller = self._callers[digest] = Caller(record.workspace, record.agent, record.id)
+            if caller and self._through_outages:
+                self._verified[digest] = caller
+            else:
+                self._verified.pop(digest, None)
         return caller
+
+    async def verify_again(self) -> None:
+        """Drop the recently verified keys that have been revoked since, on any replica."""
+        if digests := set(self._verified):
+            valid = await self._transactions.read(
+                lambda connection: copies.valid_digests(connection, digests)
+            )
+            for digest in digests - valid:
+                self._verified.pop(digest, None)
+
+    def forget_verified(self) -> None:
+        self._verified.clear()
 
     def forget(self) -> None:
         """Have every key checked again, as after one is revoked."""

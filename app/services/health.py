@@ -22,7 +22,7 @@ class Health:
         self._database = database
         self.cause: str | None = None
         """Why the database is out. None while it works."""
-        self.readable = True
+        self._readable = True
         """A database that takes no writes, such as a full one, may still answer reads."""
         self._since = 0.0
         self._watching: asyncio.Task[None] | None = None
@@ -31,7 +31,7 @@ class Health:
 
     def failed(self, error: DatabaseUnavailable, *, reading: bool = False) -> None:
         """Note a failed transaction, and probe until the database is back."""
-        self.readable &= not reading
+        self._readable &= not reading
         if not self.cause:
             log.error("database unavailable", extra={"fields": {"cause": error.cause}})
             metrics.outages.inc()
@@ -42,14 +42,24 @@ class Health:
     async def require_writable(self) -> None:
         """Raise DatabaseUnavailable during an outage. It looks again first, so the end shows at once."""
         if self.cause:
-            probe = self._probe_under_way()
-            await asyncio.wait([probe], timeout=self._probed_at + _PATIENCE_SECONDS - time.monotonic())
+            await self._look_again()
         if self.cause:
+            raise DatabaseUnavailable(self.cause)
+
+    async def require_readable(self) -> None:
+        """Spare a caller the wait for a database that is known not to answer."""
+        if not self._readable:
+            await self._look_again()
+        if not self._readable and self.cause:
             raise DatabaseUnavailable(self.cause)
 
     def close(self) -> None:
         for task in filter(None, [self._watching, self._probing]):
             task.cancel()
+
+    async def _look_again(self) -> None:
+        probe = self._probe_under_way()
+        await asyncio.wait([probe], timeout=self._probed_at + _PATIENCE_SECONDS - time.monotonic())
 
     async def _watch(self) -> None:
         while self.cause:
@@ -65,11 +75,11 @@ class Health:
         try:
             await self._database.read(probes.read)
         except DatabaseUnavailable:
-            self.readable = False
+            self._readable = False
             return
-        self.readable = True
+        self._readable = True
         with contextlib.suppress(DatabaseUnavailable):
             await self._database.write(probes.write)
             seconds = round(time.monotonic() - self._since, 1)
             log.warning("database back", extra={"fields": {"seconds": seconds}})
-            self.cause, self.readable = None, True
+            self.cause, self._readable = None, True

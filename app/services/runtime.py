@@ -9,6 +9,7 @@ from app.services.access import Keys
 from app.services.background import Background, report
 from app.services.erasing import Eraser
 from app.services.idempotency import KeptResponses
+from app.services.last_known import REFRESH_SECONDS, LastKnown
 from app.services.memory import HeldBytes
 from app.services.policies import Policies
 from app.services.snapshots import Snapshots
@@ -31,7 +32,9 @@ class Runtime:
         self.transactions = transactions = UnitOfWork(connect(settings), settings.store_wait)
         self.upstreams = Upstreams(settings)
         self._background = background = Background()
-        self.keys = Keys(transactions, settings.admin_key)
+        relays = settings.on_outage == "relay"
+        self.keys = Keys(transactions, settings.admin_key, through_outages=relays)
+        self.last_known = LastKnown(transactions, self.keys) if relays else None
         self.windows = Windows(transactions, self.upstreams, background)
         self.policies = Policies(settings.policy.layer())
         self.snapshots = Snapshots(self.windows, self.policies)
@@ -40,7 +43,6 @@ class Runtime:
         self.eraser = Eraser(transactions, background)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
-        self.standby = None
         self.in_flight: dict[int, str] = {}
         # The models that have refused a change of Cutline's own, which it then stops making.
         self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
@@ -54,6 +56,9 @@ class Runtime:
             self.transactions.remove_old_receipts,
         ):
             self._background.start(_every(_SWEEP_SECONDS, sweep))
+        if self.last_known:
+            self._background.start(self.last_known.follow())
+            self._background.start(_every(REFRESH_SECONDS, self.keys.verify_again))
         if days := self.settings.retention_days:
             seconds = days * 24 * 3600
             self._background.start(

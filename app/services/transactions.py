@@ -79,8 +79,11 @@ class UnitOfWork:
         self._database = database
         self._store_wait = store_wait
         self.health = Health(database)
+        self.writes = 0
+        """How many calls of `write` have succeeded."""
 
     async def read(self, work: Work[T]) -> T:
+        await self.health.require_readable()
         try:
             return await self._database.read(work)
         except DatabaseUnavailable as error:
@@ -89,8 +92,11 @@ class UnitOfWork:
 
     async def write(self, work: Work[T]) -> T:
         """Try a write once. A caller that leaves does not interrupt it."""
+        await self.health.require_readable()
         write = _Write(work)
-        return await self._awaited(write, self._attempt(write), LONG_SECONDS)
+        result = await self._awaited(write, self._attempt(write), LONG_SECONDS)
+        self.writes += 1
+        return result
 
     async def persist(self, work: Work[T]) -> T:
         """Try a write again through an outage, until it lands exactly once. A caller that leaves ends it."""

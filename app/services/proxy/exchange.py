@@ -59,10 +59,12 @@ async def _answer_once(
 
     key = await workload.run(read_key)
     async with runtime.kept_responses.in_turn(key):
-        # Whether a request is answered without the database is for the prepare step to decide.
-        with contextlib.suppress(*[DatabaseUnavailable] if runtime.standby else []):
+        try:
             if await replayed():
                 return
+        except DatabaseUnavailable:
+            if not runtime.last_known:
+                raise
         try:
             await _answer(runtime, dialect, client, outlet, key)
         except AnsweredMeanwhile:

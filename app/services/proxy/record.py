@@ -42,13 +42,15 @@ async def record(
     try:
         filed = await _store(runtime, request, retry, sent, reply, keyed)
     except DatabaseUnavailable as error:
-        result = "relayed" if runtime.settings.on_outage == "relay" else "discarded"
+        result = "relayed" if runtime.last_known else "discarded"
         metrics.unstored.labels(result).inc()
         fields = {"result": result, "cause": error.cause, "in_doubt": error.in_doubt}
         log.error("reply not stored", extra={"fields": fields})
         if result == "discarded":
             raise
         return None
+    if runtime.last_known and filed.conversation:
+        runtime.last_known.note(filed.conversation.pk)
     return filed.id if filed.conversation else None
 
 
@@ -100,7 +102,9 @@ async def _store(
                 kept = KeptResponse(filed.id, key.request_digest, stats.hidden_turns, content_type, body)
                 runtime.kept_responses.keep(connection, key, filed.conversation.pk, kept)
             # A larger prompt that the model took shows that the figure was no limit.
-            if (limit := retry.unconfirmed_limit) and (reply.usage.prompt or 0) <= limit:
+            if (limit := retry.unconfirmed_limit) and (
+                reply.usage.context or reply.usage.prompt or 0
+            ) <= limit:
                 runtime.windows.learn(connection, request.model, limit, request.client.caller)
             return filed
 

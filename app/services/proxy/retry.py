@@ -80,7 +80,7 @@ async def _cut_harder(
     refusal = Refusal(overflow, refused.stats.state.calibration.size(refused.tokens), request.reply_cap or 0)
     retry.refusals.append(refusal)
     before = refused.match.inherited
-    accepted = (before.usage.prompt or 0) if before.model == request.model else 0
+    accepted = (before.usage.context or before.usage.prompt or 0) if before.model == request.model else 0
     limit = retry.unconfirmed_limit = stated_limit(retry.refusals, accepted)
     for number in range(retry.refused.number + 1 if retry.refused else 0, planner.OVERFLOW_RETRIES):
         retry.refused = RefusedAttempt(refused.tokens, limit, number)

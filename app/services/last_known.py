@@ -1,0 +1,63 @@
+"""What `CUTLINE_ON_OUTAGE=relay` answers from: the last that this process knew of its database."""
+
+import asyncio
+import collections
+import time
+from typing import NoReturn
+
+from cachetools import LRUCache
+
+from app.core.planning.state import ExchangeStats
+from app.errors import DatabaseUnavailable
+from app.services.access import Keys
+from app.services.background import report
+from app.services.transactions import UnitOfWork
+from app.store.copies import Copy
+
+_RECENT_CONVERSATIONS = 1000
+REFRESH_SECONDS = 1
+# Copying takes at most about a twentieth of the time, however much there is to copy.
+_RESTS_PER_REFRESH = 20
+
+
+class LastKnown:
+    def __init__(self, transactions: UnitOfWork, keys: Keys) -> None:
+        self._transactions = transactions
+        self._keys = keys
+        self._recent: LRUCache[int, None] = LRUCache(_RECENT_CONVERSATIONS)
+        self._refreshing = asyncio.Lock()
+        self.copy: Copy | None = None
+        """None while it may lack a change that this process has acknowledged."""
+        self.unstored: LRUCache[tuple[str, ...], ExchangeStats] = LRUCache(_RECENT_CONVERSATIONS)
+        """What the outage's requests hand on, by their owner and last message, so that their cuts hold."""
+
+    def note(self, conversation: int) -> None:
+        """Include a conversation in the copies to come."""
+        self._recent[conversation] = None
+
+    async def follow(self) -> NoReturn:
+        """Keep up with the database, and so with the other replicas."""
+        seconds = collections.deque([0.0], maxlen=2)
+        while True:
+            started = time.monotonic()
+            try:
+                await self._refresh()
+                seconds.append(time.monotonic() - started)
+            except Exception as error:
+                report(error)
+            # One slow copy is the database's delay, and two are its size.
+            await asyncio.sleep(max(_RESTS_PER_REFRESH * min(seconds), REFRESH_SECONDS))
+
+    async def catch_up(self) -> None:
+        """Take in a change before it is acknowledged. If that fails, what is known can no longer be used."""
+        try:
+            await self._keys.verify_again()
+            await self._refresh()
+        except DatabaseUnavailable:
+            self.copy = None
+            self._keys.forget_verified()
+
+    async def _refresh(self) -> None:
+        async with self._refreshing:
+            recent = list(self._recent)
+            self.copy = await self._transactions.read(lambda connection: Copy(connection, recent))

@@ -1,0 +1,77 @@
+"""A copy in memory of what a request's plan depends on, for when the database cannot be read."""
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Select, StaticPool, Table, create_engine, func, insert, select
+
+from app import workload
+from app.core.history.chain import Anchor
+from app.store import anchors
+from app.store.db.database import T, Work
+from app.store.tables import metadata
+from app.store.tables.history import compactions, conversations, pins, summaries
+from app.store.tables.scopes import keys, scopes
+from app.store.tables.upstream import learned_windows, windows
+
+_c = conversations.c
+_IN_FORCE = compactions.c.status.in_(["summarizing", "done"])
+
+
+class Copy:
+    """Policies, windows and manual cuts, and some conversations without their messages.
+
+    The rows go into an SQLite database in memory on first use, so that the usual queries read them.
+    """
+
+    def __init__(self, connection: Connection, recent: Collection[int]) -> None:
+        """Copy every conversation that has a manual cut, and the `recent` ones."""
+        workload.spend()
+        cut = select(compactions.c.conversation).where(_IN_FORCE)
+        wanted = cut.union(select(_c.pk).where(_c.pk.in_(recent)))
+        newest = select(func.max(summaries.c.pk)).where(summaries.c.conversation.in_(wanted))
+        queries: dict[Table, Select[Any]] = {
+            scopes: select(scopes).where(scopes.c.policy != b"{}"),
+            windows: select(windows),
+            learned_windows: select(learned_windows),
+            conversations: select(conversations).where(_c.pk.in_(wanted)),
+            compactions: select(compactions).where(_IN_FORCE),
+            pins: select(pins).where(pins.c.conversation.in_(wanted)),
+            summaries: select(summaries).where(summaries.c.pk.in_(newest.group_by(summaries.c.conversation))),
+        }
+        self._rows = {table: connection.execute(query).all() for table, query in queries.items()}
+        self._connection: Connection | None = None
+        self._lock = threading.Lock()
+
+    def read(self, work: Work[T]) -> T:
+        """Run work on the copy. It waits for other readers, so it belongs in a thread."""
+        with self._lock:
+            self._connection = self._connection or self._filled()
+            return work(self._connection)
+
+    def _filled(self) -> Connection:
+        engine = create_engine("sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False})
+        connection = engine.connect()
+        metadata.create_all(connection)
+        for table, rows in self._rows.items():
+            if rows:
+                connection.execute(insert(table), [row._asdict() for row in rows])
+        return connection
+
+
+def valid_digests(connection: Connection, digests: Collection[str]) -> set[str]:
+    """Find which of some keys have not been revoked."""
+    workload.spend(len(digests) * workload.READ_ROW)
+    chosen = select(keys.c.digest).where(keys.c.digest.in_(digests), keys.c.revoked_at.is_(None))
+    return set(connection.execute(chosen).scalars())
+
+
+def landmarks(connection: Connection, owner: dict[str, str]) -> Sequence[tuple[int, Anchor]]:
+    """List the messages by which an owner's conversations are known: cuts, then heads, each deepest first."""
+    cuts = select(compactions).join(conversations).filter_by(**owner).order_by(compactions.c.position.desc())
+    heads = select(_c.pk, _c.head_id, _c.head_position, _c.turns).filter_by(**owner)
+    return [
+        *((row.conversation, anchors.of(row)) for row in connection.execute(cuts)),
+        *((pk, Anchor(*head)) for pk, *head in connection.execute(heads.order_by(_c.head_position.desc()))),
+    ]
