@@ -4,19 +4,21 @@ import argparse
 import asyncio
 import tempfile
 import time
+from collections.abc import Awaitable
+from statistics import median
 
 from sqlalchemy import text
 
 from app.settings import Settings
 from app.store.db.opening import connect
-from benchmarks.harness.chats import SMALL, WINDOW, Chat, Reply, Shape, history
+from benchmarks.harness.chats import SMALL, WINDOW, Chat, Shape, history
 from benchmarks.harness.cutline import WORKSPACE, Cutline, database_name, run_cutline
 from benchmarks.harness.fast_upstream import run_fast_upstream
 from benchmarks.harness.processes import BenchmarkError
-from benchmarks.harness.results import Row, progress, run
-from benchmarks.large_bodies import measure_beside
+from benchmarks.harness.results import Row, percentile, progress, run
 
 ROUNDS = 3
+CHATS_PER_SECOND = 10
 POLICIES = {
     "a window": {"context_window": WINDOW},
     "a window and a digest": {"context_window": WINDOW, "digest": True},
@@ -47,15 +49,31 @@ async def fill(url: str, count: int) -> None:
         await database.close()
 
 
-async def timed(cutline: Cutline, method: str, path: str, body: object, least: int) -> list[Reply]:
-    replies = []
+async def timed(cutline: Cutline, method: str, path: str, body: object, least: int) -> list[float]:
+    seconds = []
     for _ in range(ROUNDS):
-        sent = time.perf_counter()
+        started = time.perf_counter()
         answer = await cutline.rest(method, path, body)
-        replies.append(Reply(sent, sent, time.perf_counter(), 0))
+        seconds.append(time.perf_counter() - started)
         if answer.get("total", answer)["requests"] < least:
             raise BenchmarkError(f"{path} covered fewer than {least} requests")
-    return replies
+    return seconds
+
+
+async def beside_chats(cutline: Cutline, work: Awaitable[list[float]]) -> Row:
+    """Send small chats on a timer while the work runs. The CPU time includes theirs."""
+    working, cpu = asyncio.ensure_future(work), cutline.server.cpu_seconds()
+    asked = []
+    while not working.done():
+        asked.append(asyncio.create_task(Chat([cutline.chat_url], SMALL).ask(cutline.session)))
+        await asyncio.sleep(1 / CHATS_PER_SECOND)
+    latencies, seconds = [reply.ms for reply in await asyncio.gather(*asked)], working.result()
+    return {
+        "Seconds": median(seconds) if seconds else None,
+        "CPU seconds": (cutline.server.cpu_seconds() - cpu) / ROUNDS if seconds else None,
+        "Chats, p50 ms": percentile(latencies, 0.5),
+        "Slowest ms": max(latencies),
+    }
 
 
 async def measure(options: argparse.Namespace) -> list[Row]:
@@ -66,23 +84,16 @@ async def measure(options: argparse.Namespace) -> list[Row]:
             await fill(url, options.requests)
             await cutline.rest("PUT", "conversations/long", {"messages": history(Shape(2 * options.turns))})
             await Chat([cutline.chat_url], SMALL).ask(cutline.session)
-            loads = {"Nothing": asyncio.sleep(3, [])}
-            for by in ("day", "model", "key"):
-                loads[f"Report by {by}"] = timed(cutline, "GET", f"report?by={by}", None, options.requests)
+            works = {"None": asyncio.sleep(3, [])}
+            for by in ("day", "key"):
+                works[f"Report by {by}"] = timed(cutline, "GET", f"report?by={by}", None, options.requests)
             for name, policy in POLICIES.items():
                 call = ("POST", "conversations/long/simulate", {"policy": policy})
-                loads[f"Simulation of {name}"] = timed(cutline, *call, options.turns)
-            return [_row(url, name, await measure_beside(cutline, load)) for name, load in loads.items()]
-
-
-def _row(url: str, name: str, measured: Row) -> Row:
-    return {
-        "Database": database_name(url),
-        "Work": name,
-        "Median ms": measured["Large request, median ms"],
-        "Chats beside it, p50 ms": measured["p50 ms"],
-        "p99 ms": measured["p99 ms"],
-    }
+                works[f"Simulation of {name}"] = timed(cutline, *call, options.turns)
+            return [
+                {"Database": database_name(url), "Work": name, **await beside_chats(cutline, work)}
+                for name, work in works.items()
+            ]
 
 
 if __name__ == "__main__":

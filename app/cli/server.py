@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from typing import Any
+from urllib.request import getproxies
 
 import click
 import uvicorn
@@ -96,7 +97,11 @@ def _prepare(settings: Settings) -> None:
     # What they create lives as long as the process, so the collector is spared it, now and later.
     gc.disable()
     from app.store.db.opening import migrate
+    from app.upstream.transports import transport_to
 
+    if getproxies():
+        # A malformed proxy variable should stop the start here, and not in each worker.
+        transport_to(settings.upstream_url)
     asyncio.run(migrate(settings))
     if settings.workers == 1:
         import app.main  # noqa: F401
@@ -125,6 +130,7 @@ def _options(settings: Settings) -> dict[str, Any]:
         "host": settings.host,
         "port": settings.port,
         "workers": settings.workers,
+        "http": "app.api.protocol:BoundedProtocol",
         "ws": "none",
         "log_config": None,
         "access_log": False,
