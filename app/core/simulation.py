@@ -72,6 +72,7 @@ class Replay:
         self._state = CarriedState(calibration=stored.state.calibration)
         self._search_every = stored.history.last.turn // _MOST_SEARCHES + 1
         self._searched_turn, self._recalled = 0, 0
+        self._rendered: tuple[Plan, bytes] | None = None
 
     def run(self, between_requests: Callable[[], object]) -> Outcome:
         size, overhead = self._state.calibration.size, self._given.overhead
@@ -138,10 +139,16 @@ class Replay:
 
     def _shared(self, before: Plan, after: Plan) -> float:
         """Measure the start that two requests have in common."""
-        old, new = b"".join(self._render(before)), b"".join(self._render(after))
+        old, new = self._bytes_of(before), memoryview(self._bytes_of(after))
         common = bisect_left(range(len(new)), True, key=lambda at: not old.startswith(new[: at + 1]))
         overhead = self._given.overhead
         return overhead + (after.tokens - overhead) * common / max(len(new), 1)
+
+    def _bytes_of(self, plan: Plan) -> bytes:
+        """Render a request. The last one is remembered, since a sliding window cuts at every request."""
+        if not self._rendered or self._rendered[0] is not plan:
+            self._rendered = plan, b"".join(self._render(plan))
+        return self._rendered[1]
 
 
 def _request_ends(metas: Sequence[MessageMeta]) -> Iterator[MessageMeta]:
