@@ -10,7 +10,7 @@ from app.core.policy import Count
 from app.names import LONGEST_NAME, NAME_PATTERN
 from app.views.common import Message
 
-_LONGEST_TEXT = 100_000
+_LONGEST_TEXT, _LONGEST_TITLE = 100_000, 200
 
 
 def _words(text: str) -> str:
@@ -20,6 +20,15 @@ def _words(text: str) -> str:
     return text
 
 
+def _title(text: str) -> str:
+    title = " ".join(text.split())
+    if not title or len(title) > _LONGEST_TITLE:
+        raise ValueError(f"must hold text, of at most {_LONGEST_TITLE} characters")
+    return title
+
+
+Title = Annotated[str, AfterValidator(_title)]
+OptionalTitle = Annotated[str, AfterValidator(lambda text: _title(text) if text.strip() else "")]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 Text = Annotated[str, AfterValidator(_words)]
 OptionalText = Annotated[str, AfterValidator(lambda text: _words(text) if text.strip() else "")]
@@ -29,6 +38,10 @@ class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
+class ChapterImport(BaseModel):
+    messages: list[Message]
+
+
 class ConversationImport(Body):
     """A history. The other fields of an export are accepted too, and not used."""
 
@@ -36,6 +49,17 @@ class ConversationImport(Body):
     api: Api = Field("chat", description="The API that the messages are in; `chat` unless given.")
     instructions: Any = Field(None, description="The top-level `system` or `instructions`, in those APIs.")
     messages: list[Message]
+    earlier_chapters: list[ChapterImport] = Field(
+        [], description="What came before the client's compactions."
+    )
+    title: OptionalTitle | None = Field(None, description="Null: the start of the user's first words.")
+    client: Name | None = None
+    project: OptionalTitle | None = None
+    parent_id: Name | None = None
+
+
+class Renaming(Body):
+    title: Title = Field(description=f"1 to {_LONGEST_TITLE} characters, on one line.")
 
 
 class CompactRequest(Body):

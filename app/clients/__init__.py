@@ -1,5 +1,7 @@
 """The clients that Cutline knows, a file for each."""
 
+from collections.abc import Sequence
+
 from app.clients.aider import Aider
 from app.clients.base import KnownClient, RequestHeaders
 from app.clients.claude_code import ClaudeCode
@@ -35,3 +37,10 @@ def conversation_id(headers: RequestHeaders) -> bytes | None:
     """Find the id that a client gives its conversation, in a header of its own."""
     own = (client.conversation_id(headers) for client in KNOWN.values())
     return next(filter(None, [*own, *map(headers.get, _ID_HEADERS)]), None)
+
+
+def author_of(texts: Sequence[str]) -> KnownClient | None:
+    """Tell whose conversation it is from its opening texts alone."""
+    return next(
+        (each for each in KNOWN.values() if each.signature and any(map(each.signature.search, texts))), None
+    )

@@ -2,8 +2,9 @@
 
 import re
 
-from app.clients.base import KnownClient, RequestHeaders, SideKind, instructions_text
+from app.clients.base import KnownClient, RequestHeaders, instructions_text
 from app.core.history.message import ParsedMessage
+from app.core.planning.state import SideKind
 from app.dialects.requests import RequestBody
 
 _SUMMARY = "I spoke to you previously about a number of things."
@@ -35,6 +36,10 @@ _SHORT_BYTES, _NEAR_AN_END = 400, 12
 class Aider(KnownClient):
     name = "aider"
     coding_agent = True
+    makes_up_turns = True
+    signature = re.compile(
+        r"\A(?:Here are summaries of some files|I have \*added these files|I am not sharing)"
+    )
 
     def sent(self, headers: RequestHeaders, request: RequestBody) -> bool:
         given = request.instructions
@@ -51,7 +56,7 @@ class Aider(KnownClient):
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
         if len(request.bodies) > 1:
             return None
-        opening = instructions_text(request)[:200]
+        opening = instructions_text(request.instructions)[:200]
         return (
             "summary" if "*Briefly* summarize" in opening else "other" if "one-line Git" in opening else None
         )

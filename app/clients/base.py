@@ -1,17 +1,18 @@
 """What can be read from a request about the client that sent it."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PureWindowsPath
 
 from app import jsontext
 from app.core.client import Client
-from app.dialects.content import strings_in
-from app.dialects.requests import RequestBody
+from app.core.planning.state import SideKind
+from app.dialects.base import Dialect
+from app.dialects.requests import Instructions, RequestBody
 from app.jsontext import Encoded
 
+OPENING_MESSAGES = 12
 RequestHeaders = Mapping[bytes, bytes]
-SideKind = Literal["title", "suggestion", "question", "summary", "warm_up", "other"]
 
 
 class KnownClient(Client):
@@ -20,6 +21,10 @@ class KnownClient(Client):
     """
 
     name: str
+    signature: re.Pattern[str] | None = None
+    """Tells its stored conversations, whose headers are gone, by their instructions or opening messages."""
+    folder_pattern: re.Pattern[str] | None = None
+    """Finds the working folder's path in the same texts."""
 
     def sent(self, headers: RequestHeaders, request: RequestBody) -> bool:
         """Tell whether a request is this client's."""
@@ -32,6 +37,10 @@ class KnownClient(Client):
         """Give the id of the conversation that started this one, for a subagent."""
         return None
 
+    def parent_in(self, conversation_id: str) -> str | None:
+        """Give the parent's id, where a subagent's own id holds it."""
+        return None
+
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
         """Tell what a request is for, if it is no part of the conversation."""
         return None
@@ -40,9 +49,11 @@ class KnownClient(Client):
         """Tell how often the client says that it has compacted this conversation."""
         return 0
 
-    def folder(self, headers: RequestHeaders, request: RequestBody) -> str | None:
-        """Give the working folder's path."""
-        return None
+    def project(self, texts: Iterable[str]) -> str | None:
+        """Give the working folder's name, from a conversation's opening texts."""
+        found = filter(None, map(self.folder_pattern.search, texts)) if self.folder_pattern else iter(())
+        path = next((each[1].strip() for each in found), "")
+        return PureWindowsPath(path).name or None
 
 
 def text_of(body: Encoded, request: RequestBody) -> str:
@@ -50,11 +61,17 @@ def text_of(body: Encoded, request: RequestBody) -> str:
     return request.dialect.parse_encoded(body).text
 
 
-def instructions_text(request: RequestBody) -> str:
-    return "\n".join(strings_in(jsontext.loads(request.instructions.encoded())))
+def instructions_text(instructions: Instructions) -> str:
+    pieces = jsontext.loads(instructions.encoded())
+    contents = [jsontext.as_object(piece).get("content", piece) for piece in pieces]
+    blocks = [
+        block for content in contents for block in (content if isinstance(content, list) else [content])
+    ]
+    texts = [jsontext.as_object(block).get("text", block) for block in blocks]
+    return "\n".join([text for text in texts if isinstance(text, str)])
 
 
-def first_match(pattern: re.Pattern[str], request: RequestBody) -> str | None:
-    """Search the instructions and the opening messages, and give the pattern's first group."""
-    texts = [instructions_text(request), *(text_of(body, request) for body in request.bodies[:8])]
-    return next((found[1] for text in texts if (found := pattern.search(text))), None)
+def opening_texts(dialect: Dialect, instructions: Instructions, bodies: Sequence[Encoded]) -> Iterator[str]:
+    """Give the texts in which a client says who and where it is."""
+    yield instructions_text(instructions)
+    yield from (dialect.parse_encoded(body).text for body in bodies[:OPENING_MESSAGES])

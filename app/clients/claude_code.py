@@ -3,9 +3,10 @@
 import re
 
 from app import jsontext
-from app.clients.base import KnownClient, RequestHeaders, SideKind, first_match, text_of
+from app.clients.base import KnownClient, RequestHeaders, text_of
 from app.core.history.message import ParsedMessage
 from app.core.planning.landmarks import name_for
+from app.core.planning.state import SideKind
 from app.dialects.base import member
 from app.dialects.messages.marks import marks_in
 from app.dialects.requests import RequestBody
@@ -47,12 +48,13 @@ _SIDE: dict[str, SideKind] = {
     "CRITICAL: Respond with TEXT ONLY": "summary",
     "Your task is to create a detailed summary of the conversation": "summary",
 }
-_FOLDER = re.compile(r"[Ww]orking directory: ([^\n]+)")
 
 
 class ClaudeCode(KnownClient):
     name = "claude-code"
     coding_agent = True
+    folder_pattern = re.compile(r"[Ww]orking directory: ([^\n]+)")
+    signature = re.compile(r"\Ax-anthropic-billing-header:|^You are Claude Code", re.MULTILINE)
     own_text = _OWN_TEXT
     opening_block = "<system-reminder>"
 
@@ -66,8 +68,8 @@ class ClaudeCode(KnownClient):
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
         return headers.get(_SESSION) if headers.get(_SUBAGENT) else None
 
-    def folder(self, headers: RequestHeaders, request: RequestBody) -> str | None:
-        return first_match(_FOLDER, request)
+    def parent_in(self, conversation_id: str) -> str | None:
+        return conversation_id.rpartition(":")[0] or None
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
         schema = member(request.fields, "output_config")

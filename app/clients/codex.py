@@ -3,9 +3,10 @@
 import re
 
 from app import jsontext
-from app.clients.base import KnownClient, RequestHeaders, SideKind, first_match, text_of
+from app.clients.base import KnownClient, RequestHeaders, text_of
 from app.core.history.message import ParsedMessage
 from app.core.planning.landmarks import name_for
+from app.core.planning.state import SideKind
 from app.dialects.requests import RequestBody
 
 _RULES = "# AGENTS.md instructions"
@@ -19,13 +20,14 @@ _OWN_TEXT = re.compile(
 _TAG = re.compile(r"\s*<([\w ]+)>")
 _FIELD = re.compile(r"^ {0,2}<(\w+)[ >]|(?<=>)<(\w+)>", re.MULTILINE)
 _SKILL_NAME = re.compile(r"<name>([^<]*)")
-_FOLDER = re.compile(r"<cwd>([^<]+)")
 _SIDE: dict[object, SideKind] = {"compaction": "summary", "compact": "summary", "prewarm": "warm_up"}
 
 
 class Codex(KnownClient):
     name = "codex"
     coding_agent = True
+    folder_pattern = re.compile(r"<cwd>([^<]+)")
+    signature = re.compile(rf"\A{_RULES}|^<environment_context>", re.MULTILINE)
     own_text = _OWN_TEXT
 
     def sent(self, headers: RequestHeaders, request: RequestBody) -> bool:
@@ -39,10 +41,6 @@ class Codex(KnownClient):
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
         return headers.get(b"x-codex-parent-thread-id")
-
-    def folder(self, headers: RequestHeaders, request: RequestBody) -> str | None:
-        workspaces = jsontext.as_object(_metadata(headers).get("workspaces"))
-        return first_match(_FOLDER, request) or next(iter(workspaces), None)
 
     def window_number(self, headers: RequestHeaders) -> int:
         number = _metadata(headers).get("window_number")

@@ -2,20 +2,22 @@
 
 import re
 
-from app.clients.base import KnownClient, RequestHeaders, SideKind, first_match, instructions_text
+from app.clients.base import KnownClient, RequestHeaders, instructions_text
 from app.core.history.message import ParsedMessage
+from app.core.planning.state import SideKind
 from app.dialects.base import member
 from app.dialects.requests import RequestBody
 
 _SESSION = b"x-opencode-session-id"
 _SUMMARY = "What did we do so far?"
-_FOLDER = re.compile(r"Working directory: ([^\n]+)")
 _SUMMARIZES = re.compile(r"\A.{0,200}summar", re.DOTALL | re.IGNORECASE)
 
 
 class Opencode(KnownClient):
     name = "opencode"
     coding_agent = True
+    folder_pattern = re.compile(r"Working directory: ([^\n]+)")
+    signature = re.compile(r"\AYou are opencode", re.IGNORECASE)
     own_text = re.compile(
         r"<system-reminder>.*?(?:</system-reminder>|\Z)"
         rf"|\A(?:{re.escape(_SUMMARY)}\Z|Continue if you have next steps.*)",
@@ -31,14 +33,11 @@ class Opencode(KnownClient):
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
         return headers.get(b"x-opencode-parent-session-id") or headers.get(b"x-parent-session-id")
 
-    def folder(self, headers: RequestHeaders, request: RequestBody) -> str | None:
-        return first_match(_FOLDER, request)
-
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
         """Tell its title and summary calls, which come with no tools and a prompt of their own."""
         if len(request.fields.get("tools", b"")) > 100 or member(request.fields, "tools"):
             return None
-        instructions = instructions_text(request)
+        instructions = instructions_text(request.instructions)
         roles = [request.dialect.parse_encoded(body).role for body in request.bodies[:3]]
         if "title generator" in instructions[:200] or (
             roles == ["user", "user"] and "</examples>" in instructions

@@ -11,6 +11,7 @@ class Client:
 
     name: str | None = None
     coding_agent = False
+    makes_up_turns = False
     own_text: re.Pattern[str] | None = None
     """Matches each block that the client writes into a user message."""
     opening_block: str | None = None

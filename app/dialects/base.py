@@ -83,7 +83,9 @@ class Dialect(ABC):
         """Classify a message's role and parts. Raises Malformed."""
 
     def parse_encoded(self, body: Encoded) -> ParsedMessage:
-        """Parse a message that has been accepted already."""
+        """Parse a message that has been accepted already. One that the client has removed has no parts."""
+        if not body:
+            return ParsedMessage(self.api, {}, "system", [])
         workload.spend(len(body) * workload.PARSE_BYTE)
         return self.parse(jsontext.loads(body))
 

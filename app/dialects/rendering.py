@@ -129,7 +129,7 @@ class _Renderer:
         shortens = (
             trim.outputs or trim.arguments or trim.middles or trim.omitted or trim.stripped or span.piece
         )
-        if shortens or self.quotation or self.thinking or self.history.is_reworded:
+        if shortens or self.quotation or self.thinking or self.history.rewording:
             for meta, body in zip(metas, bodies, strict=True):
                 self._message(meta, body, span)
         elif metas:

@@ -32,6 +32,15 @@ class Page:
         position = self.number()
         return None if position is None else position + (-1 if newest_first else 1)
 
+    def next_place(self, newest_first: bool) -> tuple[int | None, int] | None:
+        """Give the chapter, if the cursor names one, and the position that follow a list of messages."""
+        chapter, _, position = (self._matching(r"([0-9]{1,9}-)?[0-9]{1,9}") or "").rpartition("-")
+        return (
+            (int(chapter) if chapter else None, int(position) + (-1 if newest_first else 1))
+            if position
+            else None
+        )
+
     def time_and_number(self) -> tuple[float, int] | None:
         time, _, number = (self._matching(r"[0-9]{1,12}\.[0-9]{1,20}-[0-9]{1,18}") or "").partition("-")
         return (float(time), int(number)) if time else None

@@ -1,6 +1,5 @@
 """The load step: a history with what is stored about it, as the planner's input."""
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +9,6 @@ from app.core.cuts import ManualCut, Pin, Summary
 from app.core.history.branch import History
 from app.core.history.chain import Turn
 from app.core.history.message import Api
-from app.core.history.rewording import Reanchored, anchor_in
 from app.core.planning.plan import PlanInput, RefusedAttempt
 from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
@@ -18,7 +16,7 @@ from app.core.window import Window
 from app.dialects import DIALECTS
 from app.services.policies import Policies
 from app.services.windows import Windows
-from app.store import cuts, exchanges, jobs, messages, pins
+from app.store import cuts, exchanges, jobs, messages, pins, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.store.jobs import Job
@@ -53,23 +51,19 @@ def load_snapshot(
     policy: Policy,
     basis: ExchangeStats,
     client: Client,
-    reanchored: Reanchored | None = None,
     unstored_summary: Summary | None = None,
     refused: RefusedAttempt | None = None,
 ) -> ConversationSnapshot:
     """Build the planner's input. `basis` gives the request's model, overhead and cap, and its first state."""
-    reanchored = reanchored or {}
     held_cuts: list[ManualCut] = []
     held_pins: list[Pin] = []
     job = None
     if source and source.marked:
         job = jobs.of(connection, source.pk)
-        for cut in cuts.of(connection, source.pk, in_force=True):
-            if anchor := anchor_in(history, reanchored, cut.anchor):
-                held_cuts.append(dataclasses.replace(cut, anchor=anchor))
-        for pin in pins.of(connection, source.pk):
-            if anchor := anchor_in(history, reanchored, pin.anchor):
-                held_pins.append(pin._replace(anchor=anchor))
+        held_cuts = [
+            cut for cut in cuts.of(connection, source.pk, in_force=True) if history.holds(cut.anchor)
+        ]
+        held_pins = [pin for pin in pins.of(connection, source.pk) if history.holds(pin.anchor)]
     window = windows.of(connection, basis.model, policy.context_window)
     given = PlanInput(
         history=history,
@@ -85,7 +79,6 @@ def load_snapshot(
         pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
         client=client,
         storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
-        reanchored=reanchored,
         unstored_summary=unstored_summary,
         summarizing=job.position if job and job.running else None,
         refused=refused,
@@ -95,6 +88,12 @@ def load_snapshot(
 
 def main_history(connection: Connection, conversation: ConversationRecord) -> History:
     return messages.history_through(connection, conversation.pk, conversation.head_id)
+
+
+def present_history(connection: Connection, conversation: ConversationRecord) -> History:
+    """Give the main branch as its client last worded it."""
+    main = main_history(connection, conversation)
+    return main.reworded(wordings.of(connection, conversation.pk)) if conversation.reworded else main
 
 
 class Snapshots:
@@ -108,7 +107,8 @@ class Snapshots:
         self, connection: Connection, conversation: ConversationRecord, main: History | None = None
     ) -> ConversationSnapshot:
         """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
-        history, client = main or main_history(connection, conversation), clients.named(conversation.client)
+        history = main if main and not conversation.reworded else present_history(connection, conversation)
+        client = clients.named(conversation.client)
         policy = self._policies.in_force(
             connection, conversation.workspace, conversation.agent, conversation.policy, client
         )

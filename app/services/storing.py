@@ -7,7 +7,6 @@ from typing import Any
 from app import workload
 from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
-from app.core.history.rewording import resume_key
 from app.dialects.base import Dialect
 from app.jsontext import Encoded
 from app.services.drafts import Draft
@@ -15,8 +14,6 @@ from app.store import conversations, messages, search
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.store.messages import SearchKeys
-
-_TITLE_CHARACTERS = 120
 
 
 def search_keys(message: ParsedMessage) -> SearchKeys:
@@ -28,20 +25,21 @@ async def index(dialect: Dialect, bodies: Sequence[Encoded]) -> list[SearchKeys]
     return await workload.run_each(lambda body: search_keys(dialect.parse_encoded(body)), bodies)
 
 
-def start_of(dialect: Dialect, history: History) -> dict[str, Any]:
-    """Give the conversation's columns that follow from how its main branch starts."""
-    first_turn = zip(*history.read(0, history.turn_start(2)), strict=True)
-    question = next((body for meta, body in first_turn if meta.role == "user"), None)
-    text = dialect.parse_encoded(question).transcript if question else ""
-    title = " ".join(text[: 4 * _TITLE_CHARACTERS].split())[:_TITLE_CHARACTERS]
-    return {"root_id": history[0].id, "title": title}
+def titled(title: str) -> dict[str, Any]:
+    """Give the conversation's columns for a title."""
+    return {"title": title, "title_terms": search.terms_of(title)}
 
 
-def end_of(history: History, last: ParsedMessage) -> dict[str, Any]:
-    """Give the conversation's columns that follow from how its main branch ends."""
+def ends_of(history: History) -> dict[str, Any]:
+    """Give the conversation's columns that follow from how its main branch starts and ends."""
     head = history.last
-    key = resume_key(history, head.position, last)
-    return {"head_id": head.id, "head_position": head.position, "turns": head.turn, "resume_key": key}
+    turns = head.turn if history else 0
+    return {
+        "root_id": history[0].id if history else "",
+        "head_id": head.id,
+        "head_position": head.position,
+        "turns": turns,
+    }
 
 
 def create(
@@ -55,7 +53,7 @@ def create(
     """Store a history, whose start may be in a draft, as a conversation. None if the id is taken."""
     now = time.time()
     conversation = ConversationRecord(
-        pk=0, marked=False, created_at=now, updated_at=now, **start_of(dialect, history), **columns
+        pk=0, marked=False, created_at=now, updated_at=now, **ends_of(history), **columns
     )
     if not conversations.create(connection, conversation):
         return None

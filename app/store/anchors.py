@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection
 
 from app.core.history.chain import Anchor
 from app.store import conversations
-from app.store.tables.history import compactions, summaries
 
 
 def columns(conversation: int, anchor: Anchor) -> dict[str, Any]:
@@ -25,10 +24,3 @@ def of(row: Any) -> Anchor:
 def note_use(connection: Connection, conversation: int) -> None:
     """Record that a conversation has such a row, so that its requests look for them."""
     conversations.change(connection, conversation, marked=True)
-
-
-def move(connection: Connection, conversation: int, old_id: str, new: Anchor) -> None:
-    """Hang a message's cuts and summaries on another that has taken its place."""
-    for table in (compactions, summaries):
-        chosen = update(table).filter_by(conversation=conversation, turn=new.turn, message_id=old_id)
-        connection.execute(chosen.values(message_id=new.id, position=new.position))

@@ -1,19 +1,35 @@
 """The conversation row: its scope, the head of its main branch, and what the next request starts from."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, delete, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Text,
+    and_,
+    bindparam,
+    delete,
+    false,
+    func,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from app import workload
 from app.core.history.chain import Anchor, Position, Turn
 from app.core.history.message import Api
+from app.names import is_name
 from app.store import search
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
-from app.store.tables.history import conversations, instructions, messages
+from app.store.tables.history import IN_TRANSCRIPT, conversations, instructions, messages
 
 
 @dataclass(slots=True)
@@ -39,6 +55,13 @@ class ConversationRecord:
     created_at: float
     updated_at: float
     client: str | None = None
+    project: str | None = None
+    parent_id: str | None = None
+    title_terms: str = ""
+    renamed: bool = False
+    reworded: bool = False
+    """Whether its client's present wording differs from the stored one."""
+    closed_chapters: int = 0
 
     @property
     def head(self) -> Anchor:
@@ -58,13 +81,18 @@ _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "a
 )
 _NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
 _ENDING_AT = _NEWEST_FEW.where(_c.head_id == bindparam("head_id"))
-_RESUMED_BY = _NEWEST_FEW.where(_c.resume_key == bindparam("resume_key"))
-_SHARING = (
-    _SAME_USER.join(messages, messages.c.conversation == _c.pk)
-    .where(messages.c.id.in_(bindparam("ids", expanding=True)))
-    .order_by(messages.c.position.desc(), _c.marked.desc(), _c.updated_at.desc())
-    .limit(1)
-)
+_RESUMED_BY = _SELECT.where(_c.resume_key == bindparam("key")).order_by(_c.updated_at.desc()).limit(8)
+# Keys are hexadecimal.
+_NEARLY_RESUMED_BY = _SELECT.where(
+    _c.resume_key > bindparam("key"), _c.resume_key < bindparam("key", type_=Text) + "g"
+).limit(32)
+# Many chats may open alike, so only the newest that hold a message are looked at.
+_HOLDERS = select(messages.c.conversation).filter_by(id=bindparam("message_id"))
+_HOLDERS = _HOLDERS.order_by(messages.c.conversation.desc()).limit(200)
+_HELD = _HOLDERS.limit(1)
+_SHARING = _SAME_USER.where(_c.pk.in_(_HOLDERS)).order_by(_c.marked.desc(), _c.updated_at.desc()).limit(1)
+_SHALLOWER_TRIES = 4
+_MOST_TITLE_TERMS, _SHORTEST_ID_PART = 32, 4
 
 
 def _records(rows: Iterable[Sequence[Any]]) -> list[ConversationRecord]:
@@ -92,13 +120,19 @@ def ending_at(connection: Connection, owner: dict[str, str], head_id: str) -> li
     return _records(fetch(connection, _ENDING_AT, **owner, head_id=head_id))
 
 
-def resumed_by(connection: Connection, owner: dict[str, str], resume_key: str) -> list[ConversationRecord]:
-    return _records(fetch(connection, _RESUMED_BY, **owner, resume_key=resume_key))
+def resumed_by(connection: Connection, key: str, *, whole: bool) -> list[ConversationRecord]:
+    """Find a few of the conversations with a resume key, or with one that starts so."""
+    return _records(fetch(connection, _RESUMED_BY if whole else _NEARLY_RESUMED_BY, key=key))
 
 
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
-    """Find the owner's conversation that holds the deepest of the messages."""
-    return _first(connection.execute(_SHARING, {**owner, "ids": ids}).all())
+    """Find the owner's conversation that holds the deepest of one history's messages, given deepest first."""
+    deepest = bisect_left(ids, True, key=lambda each: bool(fetch(connection, _HELD, message_id=each)))
+    found = (
+        _first(fetch(connection, _SHARING, **owner, message_id=each))
+        for each in ids[deepest:][:_SHALLOWER_TRIES]
+    )
+    return next(filter(None, found), None)
 
 
 @cache
@@ -119,7 +153,11 @@ def create(connection: Connection, record: ConversationRecord) -> bool:
 
 
 def create_draft(connection: Connection, draft_id: str, now: float) -> int:
-    blank = {column.name: column.type.python_type() for column in _c if column.name not in ("pk", "title")}
+    blank = {
+        column.name: column.type.python_type()
+        for column in _c
+        if column.name not in ("pk", "title") and not column.nullable
+    }
     own = {"workspace": _NO_WORKSPACE, "id": draft_id, "title": "", "created_at": now, "updated_at": now}
     [(pk,)] = fetch(connection, _insert(connection.dialect.name), **blank | own)
     return int(pk)
@@ -161,28 +199,45 @@ def remove_idle(connection: Connection, since: float, limit: int) -> int:
     return connection.execute(delete(conversations).where(idle, _c.pk.in_(chosen))).rowcount
 
 
+class Narrowing(NamedTuple):
+    """What a list of conversations is narrowed by. Each field but the query names a column."""
+
+    query: str | None = None
+    agent: str | None = None
+    client: str | None = None
+    project: str | None = None
+    parent_id: str | None = None
+
+
 def newest(
-    connection: Connection,
-    workspace: str,
-    agent: str | None,
-    query: str | None,
-    before: tuple[float, int] | None,
-    limit: int,
+    connection: Connection, workspace: str, by: Narrowing, before: tuple[float, int] | None, limit: int
 ) -> list[ConversationRecord]:
+    """List conversations, but not those that have had only side requests."""
     workload.spend()
-    chosen = _SELECT.filter_by(workspace=workspace)
-    if agent:
-        chosen = chosen.filter_by(agent=agent)
+    columns = {name: value for name, value in by._asdict().items() if value and name != "query"}
+    chosen = _SELECT.filter_by(workspace=workspace, **columns).where(_c.head_position >= 0)
     if before:
         chosen = chosen.where(tuple_(_c.updated_at, _c.pk) < before)
     chosen = chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit)
-    if not query:
+    if not by.query:
         return _records(connection.execute(chosen))
-    for condition in search.conditions(connection, query):
-        holders = select(messages.c.conversation).where(messages.c.on_main, condition)
-        if found := _records(connection.execute(chosen.where(_c.pk.in_(holders)))):
+    for condition in search.conditions(connection, by.query) or [false()]:
+        holders = select(messages.c.conversation).where(IN_TRANSCRIPT, condition)
+        if found := _records(connection.execute(chosen.where(_c.pk.in_(holders) | _named_by(by.query)))):
             return found
     return []
+
+
+def _named_by(query: str) -> ColumnElement[bool]:
+    """Say in SQL that a title holds all of a query's words, or that an id holds the query."""
+    terms, text = search.terms_of(query).split()[:_MOST_TITLE_TERMS], query.strip().lower()
+    in_title = [(" " + _c.title_terms + " ").contains(f" {term} ", autoescape=True) for term in terms]
+    in_id = (
+        func.lower(_c.id).contains(text, autoescape=True)
+        if len(text) >= _SHORTEST_ID_PART
+        else func.lower(_c.id) == text
+    )
+    return or_(and_(*in_title) if in_title else false(), in_id if is_name(text) else false())
 
 
 _INSTRUCTIONS = select(instructions.c.body).filter_by(conversation=bindparam("conversation"))

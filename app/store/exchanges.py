@@ -9,9 +9,9 @@ from sqlalchemy import Connection, bindparam, func, insert, literal, select
 from app import workload
 from app.core.history.branch import History
 from app.core.history.chain import Anchor
-from app.core.planning.state import ExchangeStats
+from app.core.planning.state import ExchangeStats, SideKind
 from app.store.db.statements import fetch, run
-from app.store.tables.history import conversations, exchanges, messages
+from app.store.tables.history import IN_TRANSCRIPT, conversations, exchanges, messages
 
 _e = exchanges.c
 _SELECT = select(_e.pk, _e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at)
@@ -50,12 +50,13 @@ def add(
     stats: bytes,
     response_id: str | None,
     now: float,
+    side: SideKind | None = None,
 ) -> None:
     values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": stats}
     run(
         connection,
         _INSERT,
-        {**values, "conversation": conversation, "response_id": response_id, "created_at": now},
+        {**values, "conversation": conversation, "response_id": response_id, "created_at": now, "side": side},
     )
 
 
@@ -125,3 +126,20 @@ def page(
         chosen = chosen.where(_e.position <= start if newest_first else _e.position >= start)
     chosen = chosen.order_by(_e.position.desc() if newest_first else _e.position).limit(limit)
     return _records(connection.execute(chosen).all())
+
+
+def side_requests(
+    connection: Connection, conversation: int, before: int | None, limit: int
+) -> list[tuple[SideKind, ExchangeRecord]]:
+    """Read the side requests, newest first, but not one that was continued and so joined the transcript."""
+    workload.spend()
+    joined = select(messages.c.pk).where(
+        messages.c.id == _e.message_id, messages.c.conversation == conversation, IN_TRANSCRIPT
+    )
+    chosen = _SELECT.add_columns(_e.side).where(
+        _e.conversation == conversation, _e.side.is_not(None), ~joined.exists()
+    )
+    rows = connection.execute(
+        chosen.where(_e.pk < (before or 2**62)).order_by(_e.pk.desc()).limit(limit)
+    ).all()
+    return list(zip([row.side for row in rows], _records([row[:-1] for row in rows]), strict=True))

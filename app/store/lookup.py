@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, false, func, select, true
+from sqlalchemy import ColumnElement, Connection, and_, exists, func, select, true
 
 from app import workload
 from app.core.history.chain import MessageMeta
 from app.core.reach import Reach
 from app.store import search
-from app.store.tables.history import conversations, messages
+from app.store.tables.history import IN_TRANSCRIPT, conversations, messages
 
 _c, _m = conversations.c, messages.c
 _META = [_m[name] for name in MessageMeta.__struct_fields__]
@@ -40,8 +40,7 @@ def _within(reach: Reach, *, by_workspace: bool) -> ColumnElement[bool]:
     if reach.agent is not None:
         conditions.append(_c.agent == reach.agent)
     if reach.project is not None:
-        # No conversation belongs to a project.
-        conditions.append(false())
+        conditions.append(_c.project == reach.project)
     return and_(*conditions)
 
 
@@ -58,7 +57,7 @@ def holders(connection: Connection, reach: Reach, id_prefix: str) -> list[tuple[
         .join_from(messages, conversations, _c.pk == _m.conversation)
         # Ids are hexadecimal. Unlike LIKE, a range can use the index on both databases.
         .where(_m.id >= id_prefix, _m.id < id_prefix + "g", _within(reach, by_workspace=False))
-        .order_by(_m.on_main.desc(), _c.updated_at.desc(), _c.pk.desc())
+        .order_by(IN_TRANSCRIPT.desc(), _c.updated_at.desc(), _c.pk.desc())
     )
     return [(pk, message_id) for pk, message_id in connection.execute(chosen.limit(_MOST_HOLDERS))]
 
@@ -75,12 +74,12 @@ def extent(connection: Connection, reach: Reach, conversation: int | None) -> Ex
 
 
 def holding(connection: Connection, searched: Extent, terms: Sequence[str], limit: int) -> list[Found]:
-    """Find the newest messages of main branches that hold all the terms."""
+    """Find the newest messages of all chapters that hold all the terms."""
     workload.spend()
     if searched.conversations == []:
         return []
     # Unlike a join, this leaves the planner one way in: the index of terms, asked once.
     reached = exists().where(_c.pk == _m.conversation, _within(searched.reach, by_workspace=False))
-    chosen = select(_m.conversation, *_META).where(_m.on_main, reached.is_(true()))
+    chosen = select(_m.conversation, *_META).where(IN_TRANSCRIPT, reached.is_(true()))
     chosen = search.newest_matches(connection, chosen, terms, searched.conversations).limit(limit)
     return [Found(row[0], MessageMeta(*row[1:])) for row in connection.execute(chosen)]

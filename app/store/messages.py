@@ -6,7 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, bindparam, func, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    bindparam,
+    case,
+    func,
+    select,
+    true,
+    tuple_,
+    update,
+)
 
 from app import workload
 from app.core.cuts import Summary
@@ -17,7 +28,7 @@ from app.jsontext import Encoded
 from app.store import search, summaries
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
-from app.store.tables.history import conversations, messages
+from app.store.tables.history import IN_TRANSCRIPT, conversations, messages
 
 _m = messages.c
 _META = [_m[name] for name in MessageMeta.__struct_fields__]
@@ -31,7 +42,8 @@ _RANGE = (
     .order_by(_m.position)
 )
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
-_NODE = select(*_META, _m.body, _m.parent_id, _m.on_main, _m.created_at)
+_NODE = select(*_META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
+_IDS = select(_m.id).where(_OWN, _m.on_main, _m.position >= bindparam("start")).order_by(_m.position)
 _BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
 
 
@@ -43,6 +55,8 @@ class MessageRow(NamedTuple):
     parent_id: str
     on_main: bool
     created_at: float
+    chapter: int
+    """The closed chapter that it belongs to, or 0."""
 
 
 class SearchKeys(NamedTuple):
@@ -114,6 +128,11 @@ def history_through(connection: Connection, conversation: int, message_id: str) 
     return History(metas, bodies, row.meta if row else START, StoredConversation(connection, conversation))
 
 
+def ids_from(connection: Connection, conversation: int, start: int) -> list[str]:
+    """Read the main branch's ids from a position on."""
+    return [row[0] for row in fetch(connection, _IDS, conversation=conversation, start=start)]
+
+
 def shared_length(connection: Connection, conversation: int, head: Anchor, history: History) -> int:
     """Count the messages that the history has in common with the main branch."""
     if history.holds(head):
@@ -168,19 +187,49 @@ def leave_main(connection: Connection, conversation: int, start: int) -> None:
     connection.execute(chosen.values(on_main=False))
 
 
-def page(
-    connection: Connection,
-    conversation: int,
-    query: str | None,
-    start: int | None,
-    newest_first: bool,
-    limit: int,
-) -> list[MessageRow]:
+def close_chapter(connection: Connection, conversation: int, number: int) -> None:
+    """Make the main branch an earlier chapter. What it repeats of a still earlier one stays that one's."""
     workload.spend()
-    chosen = _NODE.filter_by(conversation=conversation).where(_m.on_main)
-    if start is not None:
-        chosen = chosen.where(_m.position <= start if newest_first else _m.position >= start)
-    chosen = chosen.order_by(_m.position.desc() if newest_first else _m.position).limit(limit)
+    connection.execute(
+        update(messages)
+        .filter_by(conversation=conversation, chapter=0)
+        .where(_m.on_main)
+        .values(chapter=number)
+    )
+
+
+def put_in_chapter(connection: Connection, conversation: int, ids: Sequence[str], number: int) -> None:
+    chosen = update(messages).filter_by(conversation=conversation, chapter=0).values(chapter=number)
+    for start in range(0, len(ids), 1000):
+        connection.execute(chosen.where(_m.id.in_(ids[start : start + 1000])))
+
+
+class Listing(NamedTuple):
+    """Which of a conversation's messages are listed."""
+
+    current: int
+    """The number of the chapter that the main branch is."""
+    chapter: int | None
+    """None: all of them."""
+    query: str | None
+    start: tuple[int, int] | None
+    """The chapter and position of the first."""
+    newest_first: bool
+
+
+def page(connection: Connection, conversation: int, listing: Listing, limit: int) -> list[MessageRow]:
+    workload.spend()
+    current, chapter, query, start, newest_first = listing
+    chosen, order = _NODE.filter_by(conversation=conversation), list[ColumnElement[Any]]([_m.position])
+    if chapter is None:
+        order.insert(0, case((_m.chapter > 0, _m.chapter), else_=current))
+        chosen = chosen.where(IN_TRANSCRIPT)
+    else:
+        chosen = chosen.where(_m.on_main if chapter == current else _m.chapter == chapter)
+    if start:
+        place, first = (tuple_(*order), start) if chapter is None else (order[0], start[1])
+        chosen = chosen.where(place <= first if newest_first else place >= first)
+    chosen = chosen.order_by(*[column.desc() if newest_first else column for column in order]).limit(limit)
     for condition in search.conditions(connection, query, conversation) if query else [true()]:
         if rows := connection.execute(chosen.where(condition)).all():
             return [_row(row) for row in rows]

@@ -4,7 +4,6 @@ from sqlalchemy import Connection, bindparam, delete, select
 
 from app.core.cuts import Pin
 from app.core.history.chain import Anchor
-from app.core.history.rewording import Reanchored
 from app.store import anchors
 from app.store.db.database import upsert
 from app.store.tables.history import pins
@@ -30,11 +29,3 @@ def add(connection: Connection, conversation: int, pin: Pin) -> None:
 
 def remove(connection: Connection, conversation: int, message_id: str) -> None:
     connection.execute(delete(pins).filter_by(conversation=conversation, message_id=message_id))
-
-
-def move(connection: Connection, conversation: int, reanchored: Reanchored) -> None:
-    """Hang the pins of some messages on others that have taken their place."""
-    for pin in of(connection, conversation):
-        if pin.anchor.id in reanchored:
-            remove(connection, conversation, pin.anchor.id)
-            add(connection, conversation, pin._replace(anchor=reanchored[pin.anchor.id]))

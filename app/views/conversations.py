@@ -19,7 +19,11 @@ class Conversation:
     agent: str
     api: Api
     model: Annotated[str | None, Field(description="The model of the latest request.")]
-    title: Annotated[str, Field(description="The start of the first user message.")]
+    title: Annotated[str, Field(description="The start of the user's first words, unless it was renamed.")]
+    client: Annotated[str | None, Field(description="The known client that it comes from.")]
+    project: Annotated[str | None, Field(description="The working folder's name.")]
+    parent_id: Annotated[str | None, Field(description="For a subagent, the conversation that started it.")]
+    chapters: Annotated[int, Field(description="One more than the times that its client has compacted it.")]
     turns: int
     message_count: int
     last_message_id: str
@@ -57,7 +61,8 @@ class Recalled:
 @dataclass
 class StoredMessage:
     id: str
-    position: Annotated[int, Field(description="Its place on the main branch, from 0.")]
+    position: Annotated[int, Field(description="Its place in its chapter, from 0.")]
+    chapter: Annotated[int, Field(description="From 1. The main branch is the last.")]
     turn: int
     in_context: bool
     pinned: Annotated[bool, Field(description="Whether a pin holds it or its turn.")]
@@ -82,6 +87,34 @@ class MessageList:
 
 
 @dataclass
+class SideRequest:
+    """A request that was answered and counted, but is no part of the transcript."""
+
+    id: str
+    kind: Annotated[str, Field(description="title, suggestion, question, summary, warm_up or other.")]
+    model: str
+    question: Annotated[str, Field(description="The start of its last user message.")]
+    answer: Annotated[str, Field(description="The start of its reply.")]
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    created_at: datetime
+
+
+@dataclass
+class SideRequestList:
+    data: list[SideRequest]
+    next_cursor: Cursor
+
+
+@dataclass
+class Chapter:
+    """The main branch as it was when the client compacted it."""
+
+    messages: list[Message]
+    message_ids: list[str]
+
+
+@dataclass
 class Branch:
     """Messages that left the main branch, or never joined it."""
 
@@ -92,7 +125,7 @@ class Branch:
 
 @dataclass
 class Export:
-    """A whole conversation. It can be imported as it is, which restores the main branch."""
+    """A whole conversation. It can be imported as it is, which restores its chapters, but no branch."""
 
     id: str
     workspace: str
@@ -102,6 +135,11 @@ class Export:
     messages: Annotated[list[Message], Field(description="Leading instructions, then the main branch.")]
     message_ids: Annotated[list[str], Field(description="The ids of the main branch.")]
     branches: list[Branch]
+    earlier_chapters: Annotated[list[Chapter], Field(description="Oldest first.")]
+    title: str
+    client: str | None
+    project: str | None
+    parent_id: str | None
     policy: Annotated[dict[str, Any], Field(description="The fields set on this conversation.")]
     compactions: list[Compaction]
     summary: Annotated[str | None, Field(description="The summary in force.")]

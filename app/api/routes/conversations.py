@@ -1,13 +1,13 @@
 """Conversations and their messages."""
 
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Request
 from pydantic import ValidationError
 
 from app import workload
-from app.api.bodies import ConversationImport, Name, PinRequest
+from app.api.bodies import ConversationImport, Name, PinRequest, Renaming
 from app.api.errors import invalid
 from app.api.parameters import (
     Conversation,
@@ -23,8 +23,8 @@ from app.api.parameters import (
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
 from app.dialects.base import Fields, member
 from app.dialects.requests import read_fields
-from app.names import DEFAULT
-from app.services.conversations import directory, transcripts, transfers
+from app.names import DEFAULT, LONGEST_NAME
+from app.services.conversations import directory, side_requests, transcripts, transfers
 from app.views import conversations as views
 
 router = rest_router("conversations")
@@ -42,11 +42,15 @@ async def list_conversations(
     page: Paging,
     agent: Name | None = None,
     q: Search = None,
+    client: Name | None = None,
+    project: Annotated[str | None, Query(max_length=LONGEST_NAME)] = None,
+    parent_id: Name | None = None,
 ) -> views.ConversationList:
-    """The most recently updated first."""
+    """The most recently updated first. `q` searches all chapters, titles and ids."""
     if agent:
         caller.require_agent(agent)
-    return await directory.conversations_in(runtime, workspace, agent or caller.agent, q, page)
+    narrowing = directory.Narrowing(q, agent or caller.agent, client, project, parent_id)
+    return await directory.conversations_in(runtime, workspace, narrowing, page)
 
 
 @router.put(
@@ -60,12 +64,16 @@ async def import_conversation(
     body = _import_options(given)
     agent = body.agent or ref.caller.agent or DEFAULT
     ref.caller.require_agent(agent)
-    return await transfers.import_conversation(runtime, ref, agent, body.api, given, credential)
+    about = transfers.About(agent, body.api, body.title, body.client, body.project, body.parent_id)
+    return await transfers.import_conversation(runtime, ref, about, given, credential)
 
 
 def _import_options(given: Fields) -> ConversationImport:
     """Check an import's other fields. Its messages stay encoded, and are checked by their API's rules."""
-    options = {name: member(given, name) for name in given.keys() - _UNUSED_IN_IMPORT - {"messages"}}
+    options = {
+        name: member(given, name)
+        for name in given.keys() - _UNUSED_IN_IMPORT - {"messages", "earlier_chapters"}
+    }
     try:
         return ConversationImport.model_validate({**options, "messages": []})
     except ValidationError as error:
@@ -77,9 +85,14 @@ async def get_conversation(runtime: Service, ref: Conversation) -> views.Convers
     return await directory.describe(runtime, ref)
 
 
+@router.patch(CONVERSATION)
+async def rename_conversation(runtime: Service, ref: Conversation, body: Renaming) -> views.Conversation:
+    return await directory.rename(runtime, ref, body.title)
+
+
 @router.delete(CONVERSATION, status_code=204)
 async def delete_conversation(runtime: Service, ref: Conversation) -> None:
-    """Erase it, with its branches, cuts, summaries and policy."""
+    """Erase it, with its chapters, branches, cuts, summaries and policy."""
     await directory.delete(runtime, ref)
 
 
@@ -96,9 +109,17 @@ async def list_messages(
     q: Search = None,
     order: Order = "asc",
     start: Annotated[int | None, Query(ge=0, lt=2**31, description="The position to start from.")] = None,
+    chapters: Annotated[Literal["all"] | None, Query(description="List earlier chapters too.")] = None,
+    chapter: Annotated[int | None, Query(ge=1, lt=2**31, description="List only this chapter.")] = None,
 ) -> views.MessageList:
-    """The main branch, hidden messages included."""
-    return await transcripts.page_of(runtime, ref, q, start, order == "desc", page)
+    """The main branch, hidden messages included. A search covers every chapter."""
+    return await transcripts.page_of(runtime, ref, q, start, order == "desc", page, chapter or chapters)
+
+
+@router.get(f"{CONVERSATION}/side_requests")
+async def list_side_requests(runtime: Service, ref: Conversation, page: Paging) -> views.SideRequestList:
+    """Titles, suggestions and other requests that are no part of the transcript, newest first."""
+    return await side_requests.page_of(runtime, ref, page)
 
 
 @router.put(_PIN, status_code=204)

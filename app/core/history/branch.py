@@ -1,30 +1,18 @@
 """One branch of a conversation, partly stored and partly in memory."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
 
-from app.core.history.chain import START, Anchor, MessageMeta, Position, Turn, chain
-from app.core.history.message import ParsedMessage, Role
+from app.core.history.chain import START, Anchor, Facts, MessageMeta, Position, Turn, chain, facts_of
+from app.core.history.message import ParsedMessage
+from app.core.history.rewording import AS_STORED, RewordedStorage, Rewording
 from app.core.storage import Storage
 from app.jsontext import Encoded
 
 
-class Insert(NamedTuple):
-    """Messages that a client has put among the stored ones. They are sent as standing context."""
-
-    before: Position
-    bodies: Sequence[Encoded]
-    roles: Sequence[Role]
-    tokens: int
-
-
 class History:
     """One branch: a stored part that ends at `base`, then messages held in memory. Either may be empty."""
-
-    inserts: Sequence[Insert] = ()
-    is_reworded = False
 
     def __init__(
         self,
@@ -32,7 +20,10 @@ class History:
         bodies: Sequence[Encoded],
         base: MessageMeta = START,
         stored: Storage | None = None,
+        rewording: Rewording = AS_STORED,
     ) -> None:
+        """`base` and `stored` must already read as the `rewording` has it."""
+        self.rewording = rewording
         self.metas = metas
         self.bodies = bodies
         self.base = base
@@ -51,8 +42,18 @@ class History:
         return self._stored.meta(position) if self._stored and position >= 0 else START
 
     def extended(self, messages: Sequence[ParsedMessage], bodies: Sequence[Encoded]) -> "History":
-        metas = [*self.metas, *chain(self.last, messages)]
-        return History(metas, [*self.bodies, *bodies], self.base, self._stored)
+        return self.followed_by(map(facts_of, messages), bodies)
+
+    def followed_by(self, facts: Iterable[Facts], bodies: Sequence[Encoded]) -> "History":
+        metas = [*self.metas, *chain(self.last, facts)]
+        return History(metas, [*self.bodies, *bodies], self.base, self._stored, self.rewording)
+
+    def reworded(self, rewording: Rewording, bodies: Sequence[Encoded] | None = None) -> "History":
+        """Give a wholly stored history as the client now words it. `bodies` are its copies, by position."""
+        assert self._stored
+        assert not self.metas
+        stored = RewordedStorage(self._stored, rewording, bodies)
+        return History([], [], stored.adjusted(self.base), stored, rewording)
 
     def holds(self, anchor: Anchor) -> bool:
         return anchor.position < len(self) and self[anchor.position].id == anchor.id
@@ -89,5 +90,5 @@ class History:
         return self.last.turn if self.last.unfinished else Turn(self.last.turn + 1)
 
     def wording_before(self, position: int) -> str:
-        """Name the messages before a position, in the wording that is read here."""
-        return self[position - 1].id
+        """Name the user's words before a position, as they are read here."""
+        return self[position - 1].id + self.rewording.words_before(position)

@@ -5,7 +5,7 @@ from typing import NamedTuple, NewType
 
 from msgspec import Struct
 
-from app.core.history.identity import id_after, identify
+from app.core.history.identity import Identity, id_after, identify
 from app.core.history.message import ParsedMessage, Role
 
 Position = NewType("Position", int)
@@ -57,40 +57,62 @@ START = MessageMeta(
 """What comes before a first message."""
 
 
-def follow(parent: MessageMeta, message: ParsedMessage) -> MessageMeta:
-    """Place a message after its parent."""
-    identity, role, tokens = identify(message), message.role, message.tokens
-    tool_media = identity.role == "user" and parent.speaker == "tool" and identity.has_media
-    starts_turn = identity.role == "user" and parent.speaker in ("assistant", "tool") and not tool_media
-    silent = identity.role == "system" or (parent.speaker is None and identity.role != "user")
-    position, turn = Position(parent.position + 1), Turn(parent.turn + starts_turn)
-    outputs = message.output_tokens if role == "tool" or tool_media else 0
+class Facts(Struct, frozen=True, gc=False):
+    """What a message's meta is made from, wherever the message stands."""
+
+    identity: Identity
+    role: Role
+    tokens: int
+    output_tokens: int
+    argument_tokens: int
+    results: int
+    calls: bool
+    lasting: bool
+
+
+def facts_of(message: ParsedMessage) -> Facts:
+    role, kinds = message.role, [part.kind for part in message.parts]
+    outputs = message.output_tokens if role in ("tool", "user") else 0
     arguments = message.argument_tokens if role == "assistant" else 0
+    counts = kinds.count("result"), "call" in kinds, message.lasting
+    return Facts(identify(message), role, message.tokens, outputs, arguments, *counts)
+
+
+def follow(parent: MessageMeta, facts: Facts) -> MessageMeta:
+    """Place a message after its parent."""
+    identity, role, speaker = facts.identity, facts.role, parent.speaker
+    tool_media = identity.role == "user" and speaker == "tool" and identity.has_media
+    starts_turn = identity.role == "user" and speaker in ("assistant", "tool") and not tool_media
+    silent = identity.role == "system" or (speaker is None and identity.role != "user")
+    position, turn = Position(parent.position + 1), Turn(parent.turn + starts_turn)
+    outputs = facts.output_tokens if role == "tool" or tool_media else 0
     return MessageMeta(
         id=id_after(parent.id, identity),
         position=position,
         turn=turn,
         role=role,
-        tokens=tokens,
+        tokens=facts.tokens,
         output_tokens=outputs,
-        argument_tokens=arguments,
-        total_tokens=parent.total_tokens + tokens,
+        argument_tokens=facts.argument_tokens,
+        total_tokens=parent.total_tokens + facts.tokens,
         total_output_tokens=parent.total_output_tokens + outputs,
-        total_argument_tokens=parent.total_argument_tokens + arguments,
-        total_results=parent.total_results + sum([part.kind == "result" for part in message.parts]),
-        speaker=parent.speaker if silent else identity.role,
-        unfinished=parent.unfinished if silent else _waits(parent, message),
+        total_argument_tokens=parent.total_argument_tokens + facts.argument_tokens,
+        total_results=parent.total_results + facts.results,
+        speaker=speaker if silent else identity.role,
+        unfinished=parent.unfinished if silent or role == "system" else _waits(parent, facts),
         last_reply=position if role == "assistant" else parent.last_reply,
-        lasting_turn=turn if message.lasting else parent.lasting_turn,
+        lasting_turn=turn if facts.lasting else parent.lasting_turn,
     )
 
 
-def _waits(parent: MessageMeta, message: ParsedMessage) -> bool:
-    if message.role == "assistant":
-        return message.has("call") or (parent.speaker == "assistant" and parent.unfinished)
-    return message.role == "user"
+def _waits(parent: MessageMeta, facts: Facts) -> bool:
+    if facts.role == "assistant":
+        return facts.calls or (
+            parent.role == "assistant" and parent.speaker == "assistant" and parent.unfinished
+        )
+    return facts.role == "user"
 
 
-def chain(parent: MessageMeta, messages: Iterable[ParsedMessage]) -> list[MessageMeta]:
+def chain(parent: MessageMeta, messages: Iterable[Facts]) -> list[MessageMeta]:
     """Place messages one after another."""
-    return [parent := follow(parent, message) for message in messages]
+    return [parent := follow(parent, facts) for facts in messages]

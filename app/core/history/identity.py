@@ -67,7 +67,7 @@ def identify(message: ParsedMessage) -> Identity:
     for kind, text, call_id, source, _ in pieces:
         has_media |= kind == "media"
         if kind == "call":
-            fields += [kind, call_id, source, _canonical(text)]
+            fields += [kind, call_id, source, canonical(text)]
         elif kind != "text" and (kind != "reasoning" or all(each.kind == kind for each in pieces)):
             fields += [kind, call_id, text, source]
     return Identity(hashlib.sha256(jsontext.dumps(fields)).digest(), role, has_media)
@@ -178,7 +178,8 @@ def _strings(value: Any) -> list[str]:
     return [] if value is None else [str(value)]
 
 
-def _canonical(arguments: str) -> str:
+def canonical(arguments: str) -> str:
+    """Spell a call's arguments the same way, however they were serialised."""
     try:
         return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
     except (ValueError, RecursionError):

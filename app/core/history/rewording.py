@@ -1,39 +1,128 @@
-"""Recognising a last turn that the client sends back in another wording."""
+"""A stored history as its client now words it.
 
-from collections.abc import Mapping, Sequence
+The transcript keeps the first wording, with its ids and positions, so all that hangs on them holds. What the
+client has since changed, removed or inserted is laid over it.
+"""
 
-from app.core.history.branch import History
-from app.core.history.chain import Anchor, Position
-from app.core.history.identity import id_after, identify
-from app.core.history.message import ParsedMessage
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
-Reanchored = Mapping[str, Anchor]
-"""By the id of a stored message, the message that stands for it in a reworded history."""
+import xxhash
+from msgspec.structs import replace
 
+from app.core.cuts import Summary
+from app.core.history.chain import Anchor, MessageMeta, Position
+from app.core.history.message import Role
+from app.core.storage import Postings, Storage
+from app.jsontext import Encoded
 
-def resume_key(history: History, position: Position, reply: ParsedMessage) -> str:
-    """Name a reply and all that came before its turn, but not the wording of that turn."""
-    return id_after(history.turn_end(history[position].turn - 1).id, identify(reply))
-
-
-def same_turn(stored: Sequence[ParsedMessage], resent: Sequence[ParsedMessage]) -> bool:
-    """Tell whether two turns differ only by reasoning, or by text added to the stored user message."""
-
-    def done(turn: Sequence[ParsedMessage]) -> list[bytes]:
-        acts = [
-            each for each in turn if each.role == "tool" or (each.role == "assistant" and each.transcript)
-        ]
-        return [identify(each).digest for each in acts]
-
-    def media(turn: Sequence[ParsedMessage]) -> list[str]:
-        return [part.source for each in turn for part in each.parts if part.kind == "media"]
-
-    asked = "\n".join([each.text for each in stored if each.role == "user"])
-    contained = all(each.text.strip() in asked for each in resent if each.role == "user")
-    return contained and done(stored) == done(resent) and media(stored) == media(resent)
+REMOVED = b""
+"""The body of a message that the client no longer sends."""
 
 
-def anchor_in(history: History, reanchored: Reanchored, anchor: Anchor) -> Anchor | None:
-    """Find a stored anchor in a history. None: what hangs on it belongs to another branch."""
-    anchor = reanchored.get(anchor.id, anchor)
-    return anchor if history.holds(anchor) else None
+class Sizes(NamedTuple):
+    tokens: int
+    output_tokens: int
+    argument_tokens: int
+
+
+class Wording(NamedTuple):
+    """The client's present copy of a stored message."""
+
+    message_id: str
+    position: Position
+    key: str
+    """The copy's digest. If the message is removed, what it is known by when it turns up elsewhere."""
+    growth: Sizes
+    body: bytes
+    words_differ: bool = False
+    """The user's words in it are not the stored ones, as when retrieved text is gone."""
+
+
+class Insert(NamedTuple):
+    """A message, or a made-up turn, that the client has put among the stored ones. It is standing context."""
+
+    before: Position
+    bodies: Sequence[Encoded]
+    roles: Sequence[Role]
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Rewording:
+    """All that a client has changed, in order of position."""
+
+    wordings: Sequence[Wording] = ()
+    inserts: Sequence[Insert] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.wordings or self.inserts)
+
+    def words_before(self, position: int) -> str:
+        keys = [each.key for each in self.wordings if each.words_differ and each.position < position]
+        return xxhash.xxh3_64_hexdigest("".join(keys).encode()) if keys else ""
+
+
+AS_STORED = Rewording()
+
+
+class RewordedStorage:
+    """A `Storage` that reads another under a rewording."""
+
+    def __init__(self, stored: Storage, rewording: Rewording, bodies: Sequence[Encoded] | None) -> None:
+        self._stored = stored
+        self._bodies = bodies
+        self._wordings = {wording.position: wording for wording in rewording.wordings}
+        self._positions = list(self._wordings)
+        self._growth = list(
+            accumulate([each.growth for each in rewording.wordings], _sum, initial=Sizes(0, 0, 0))
+        )
+
+    def adjusted(self, meta: MessageMeta) -> MessageMeta:
+        """Give a stored meta with the sizes that the rewording leaves."""
+        count = bisect_right(self._positions, meta.position)
+        if not count:
+            return meta
+        total, wording = self._growth[count], self._wordings.get(meta.position)
+        own = wording.growth if wording else self._growth[0]
+        return replace(
+            meta,
+            tokens=meta.tokens + own.tokens,
+            output_tokens=meta.output_tokens + own.output_tokens,
+            argument_tokens=meta.argument_tokens + own.argument_tokens,
+            total_tokens=meta.total_tokens + total.tokens,
+            total_output_tokens=meta.total_output_tokens + total.output_tokens,
+            total_argument_tokens=meta.total_argument_tokens + total.argument_tokens,
+        )
+
+    def meta(self, position: int) -> MessageMeta:
+        return self.adjusted(self._stored.meta(position))
+
+    def turn_start(self, turn: int) -> Position:
+        return self._stored.turn_start(turn)
+
+    def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
+        metas, bodies = self._stored.read(start, stop)
+        return [self.adjusted(meta) for meta in metas], list(map(self._body, metas, bodies))
+
+    def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
+        return [(self.adjusted(meta), self._body(meta, body)) for meta, body in self._stored.pick(positions)]
+
+    def summaries(self, through: Anchor) -> Iterator[Summary]:
+        return self._stored.summaries(through)
+
+    def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
+        return self._stored.postings(terms, stop, cleared)
+
+    def _body(self, meta: MessageMeta, stored: Encoded) -> Encoded:
+        if self._bodies is not None:
+            return self._bodies[meta.position]
+        wording = self._wordings.get(meta.position)
+        return wording.body if wording else stored
+
+
+def _sum(first: Sizes, second: Sizes) -> Sizes:
+    return Sizes(first[0] + second[0], first[1] + second[1], first[2] + second[2])

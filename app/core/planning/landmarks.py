@@ -85,7 +85,7 @@ def name_for(*texts: str | None) -> str:
 
 def _items_in(given: PlanInput, group: Sequence[Read]) -> Iterator[Standing]:
     client, history = given.client, given.history
-    for meta, message in group:
+    for meta, message in (each for each in group if each.meta.tokens):
         whole = Piece(meta.position, meta.tokens)
         if meta.role in ("system", "user") and message.directives:
             yield Standing((*message.directives, *client.system_names(message)), (whole,))

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from app.core.cuts import ManualCut
 from app.core.history import steps
-from app.core.history.branch import Insert
 from app.core.history.chain import Position, Turn
+from app.core.history.rewording import Insert
 from app.core.planning import cut_points, landmarks
 from app.core.planning.plan import PlanInput, Span
 from app.core.planning.state import Landmarks, Piece, Standing, TrimState
@@ -83,7 +83,7 @@ class Layout:
 
     def inserts(self, trim: TrimState) -> dict[str, Insert]:
         """Give, by key, what the client has put among the stored messages."""
-        keyed = {f"insert {number}": insert for number, insert in enumerate(self._history.inserts)}
+        keyed = {f"insert {number}": insert for number, insert in enumerate(self._history.rewording.inserts)}
         return {key: insert for key, insert in keyed.items() if key not in trim.yielded}
 
     def spared(self, trim: TrimState) -> dict[int, Piece]:
@@ -133,7 +133,7 @@ class Layout:
         """Estimate the messages that a boundary sends, but for the digest and the summary."""
         spared = self.spared(trim)
         tokens = sum([self.tokens_in(span, trim, spared) for span in self.spans(boundary, trim)])
-        if self._history.inserts:
+        if self._history.rewording.inserts:
             tokens += sum([insert.tokens for insert in self.inserts(trim).values()])
         return tokens + (NOTE_TOKENS + _BRIDGE_TOKENS if boundary and self.is_inside_turn(boundary) else 0)
 

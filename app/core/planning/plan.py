@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from app.core.client import ANY_CLIENT, Client
 from app.core.cuts import ManualCut, Summary
-from app.core.history.branch import History, Insert
+from app.core.history.branch import History
 from app.core.history.chain import MessageMeta, Position, Turn
 from app.core.history.message import ParsedMessage
-from app.core.history.rewording import Reanchored
+from app.core.history.rewording import Insert
 from app.core.planning.budget import Budget
 from app.core.planning.digest import Digest
 from app.core.planning.forms import Form, form_of
@@ -50,7 +50,6 @@ class PlanInput:
     client: Client = ANY_CLIENT
     storage: Storage | None = None
     """The conversation whose summaries and search index serve this history."""
-    reanchored: Reanchored = field(default_factory=dict)
     unstored_summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
     summarizing: Position | None = None

@@ -3,10 +3,14 @@
 These are stored as JSON: a field keeps its stored name, and a new one needs a default.
 """
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from app.core.history.chain import Position, Turn
 from app.core.tokens import Calibration, ReportedUsage
+
+SideKind = Literal["title", "suggestion", "question", "summary", "warm_up", "other"]
 
 
 class TrimState(Struct, frozen=True, omit_defaults=True):
@@ -142,6 +146,8 @@ class ExchangeStats(Struct, frozen=True, omit_defaults=True):
     usage: ReportedUsage = ReportedUsage()
     hidden_turns: int = 0
     hidden_steps: int = 0
+    window_number: int = 0
+    """How often the client said that it had compacted the conversation."""
     shortened_messages: int = 0
     compaction_id: int | None = None
     """The manual cut that was in force when the request was made."""

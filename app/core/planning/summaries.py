@@ -1,6 +1,5 @@
 """Which summary serves a history, and what the next one has to cover."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ from app.core.clearing import cleared_by
 from app.core.cuts import Cleared, Summary
 from app.core.history.chain import Anchor, MessageMeta, Position
 from app.core.history.message import Api
-from app.core.history.rewording import anchor_in
 from app.core.history.steps import lead_end
 from app.core.planning import cut_points
 from app.core.planning.plan import Plan, PlanInput
@@ -33,10 +31,10 @@ def summaries_before(given: PlanInput, boundary: int) -> Iterator[Summary]:
     for summary in (
         given.storage.summaries(history[boundary - 1].anchor) if given.storage and boundary else ()
     ):
-        if anchor := anchor_in(history, given.reanchored, summary.anchor):
-            end = boundary_after(given, anchor)
+        if history.holds(summary.anchor):
+            end = boundary_after(given, summary.anchor)
             if end == boundary or (end < boundary and cut_points.at_or_before(given, end) == end):
-                yield dataclasses.replace(summary, anchor=anchor)
+                yield summary
 
 
 def deepest_summary(given: PlanInput, boundary: int) -> Summary | None:

@@ -1,10 +1,13 @@
-"""Listing workspaces, agents and conversations, and deleting a conversation."""
+"""Listing workspaces, agents and conversations, and renaming or deleting a conversation."""
 
+from app.services import storing
 from app.services.access import Caller, ConversationRef
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
 from app.store import conversations, exchanges, scopes
 from app.store.conversations import ConversationRecord
+from app.store.conversations import Narrowing as Narrowing
+from app.store.db.database import Connection
 from app.views.access import Scope, ScopeList
 from app.views.conversations import Conversation, ConversationList
 
@@ -19,11 +22,11 @@ async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, pag
 
 
 async def conversations_in(
-    runtime: Runtime, workspace: str, agent: str | None, query: str | None, page: Page
+    runtime: Runtime, workspace: str, narrowing: Narrowing, page: Page
 ) -> ConversationList:
     before = page.time_and_number()
     found = await runtime.transactions.read(
-        lambda connection: conversations.newest(connection, workspace, agent, query, before, page.limit + 1)
+        lambda connection: conversations.newest(connection, workspace, narrowing, before, page.limit + 1)
     )
     found, cursor = page.cut(found, lambda row: f"{row.updated_at!r}-{row.pk}")
     return ConversationList([view(conversation) for conversation in found], cursor)
@@ -31,6 +34,14 @@ async def conversations_in(
 
 async def describe(runtime: Runtime, ref: ConversationRef) -> Conversation:
     return view(await runtime.transactions.read(ref.find))
+
+
+async def rename(runtime: Runtime, ref: ConversationRef, title: str) -> Conversation:
+    def write(connection: Connection) -> ConversationRecord:
+        conversations.change(connection, ref.lock(connection).pk, **storing.titled(title), renamed=True)
+        return ref.find(connection)
+
+    return view(await runtime.transactions.write(write))
 
 
 async def delete(runtime: Runtime, ref: ConversationRef) -> None:
@@ -47,6 +58,10 @@ def view(conversation: ConversationRecord) -> Conversation:
         api=conversation.api,
         model=exchanges.decode(conversation.latest).model or None,
         title=conversation.title,
+        client=conversation.client,
+        project=conversation.project,
+        parent_id=conversation.parent_id,
+        chapters=conversation.closed_chapters + 1,
         turns=conversation.turns,
         message_count=conversation.head_position + 1,
         last_message_id=conversation.head_id,

@@ -1,5 +1,7 @@
 """The main branch, message by message, and the pins on it."""
 
+from typing import Literal
+
 from app import jsontext
 from app.core.cuts import Pin, PinScope
 from app.core.history.message import ParsedMessage
@@ -26,18 +28,31 @@ async def page_of(
     start: int | None,
     newest_first: bool,
     page: Page,
+    chapters: int | Literal["all"] | None = None,
 ) -> views.MessageList:
-    """List messages of the main branch, each with what the model is sent of it."""
+    """List messages, each with what the model is sent of it: by default those of the main branch."""
 
     def read(connection: Connection) -> views.MessageList:
         conversation = ref.find(connection)
-        first = page.next_position(newest_first) if page.cursor else start
-        rows = messages.page(connection, conversation.pk, query, first, newest_first, page.limit + 1)
-        rows, cursor = page.cut(rows, lambda row: row.meta.position)
+        current = conversation.closed_chapters + 1
+        spans_chapters = current > 1 and (chapters == "all" or (query and not chapters))
+        only = None if spans_chapters else chapters if isinstance(chapters, int) else current
+        place = page.next_place(newest_first) or (None if start is None else (None, start))
+        first = (place[0] or only or current, place[1]) if place else None
+        listing = messages.Listing(current, only, query, first, newest_first)
+
+        def chapter_of(row: MessageRow) -> int:
+            return only or row.chapter or current
+
+        rows, cursor = page.cut(
+            messages.page(connection, conversation.pk, listing, page.limit + 1),
+            lambda row: row.meta.position if only else f"{chapter_of(row)}-{row.meta.position}",
+        )
         plan = planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
         dialect, recalled = DIALECTS[conversation.api], _recalled(connection, conversation.pk, plan, rows)
         return views.MessageList(
-            [_view(dialect, plan, row, recalled.get(row.meta.id, [])) for row in rows], cursor
+            [_view(dialect, plan, row, chapter_of(row), recalled.get(row.meta.id, [])) for row in rows],
+            cursor,
         )
 
     return await runtime.transactions.read(read)
@@ -70,29 +85,37 @@ async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope
 
 
 def _view(
-    dialect: Dialect, plan: Plan, row: MessageRow, recalled: list[views.Recalled]
+    dialect: Dialect, plan: Plan, row: MessageRow, chapter: int, recalled: list[views.Recalled]
 ) -> views.StoredMessage:
     meta, message = row.meta, jsontext.loads(row.body)
-    span = plan.span_at(meta.position)
-    form = plan.form_of(meta, span) if span else None
-    sent = in_form(dialect, plan.input, meta, message, form) if form else message
-    scope: PinScope | None = "turn" if meta.turn in plan.input.pinned else None
-    if meta.position in plan.input.pinned_messages:
-        scope = "message"
+    span = plan.span_at(meta.position) if row.on_main else None
+    form, sent = None, None
+    if span:
+        # The model gets the client's present wording, if that differs.
+        history = plan.input.history
+        [present], [body] = (
+            history.read(meta.position, meta.position + 1) if history.rewording else ([meta], [row.body])
+        )
+        form, sent = plan.form_of(present, span), jsontext.loads(body) if body else None
+        sent = in_form(dialect, plan.input, present, sent, form) if form and sent else sent
+    scope: PinScope | None = None
+    if row.on_main and (meta.turn in plan.input.pinned or meta.position in plan.input.pinned_messages):
+        scope = "message" if meta.position in plan.input.pinned_messages else "turn"
     return views.StoredMessage(
         id=meta.id,
         position=meta.position,
+        chapter=chapter,
         turn=meta.turn,
         in_context=bool(span and sent),
         pinned=bool(scope),
         pin_scope=scope,
         standing=bool(span and span.piece and sent),
-        in_digest=bool(plan.digest and meta.position in plan.digest.whole),
+        in_digest=bool(row.on_main and plan.digest and meta.position in plan.digest.whole),
         shortened=bool(form and sent),
         role=meta.role,
         message=message,
         parts=_parts(dialect.parse(message)),
-        sent_parts=_parts(dialect.parse(sent)) if form and sent else None,
+        sent_parts=_parts(dialect.parse(sent)) if sent and sent != message else None,
         recalled=recalled,
         created_at=moment(row.created_at),
     )

@@ -1,14 +1,16 @@
 """Importing and exporting a conversation."""
 
 from functools import partial
+from typing import NamedTuple
 
-from app import jsontext, workload
+from app import clients, jsontext, workload
+from app.core.history import naming
 from app.core.history.branch import History
-from app.core.history.message import Api, ParsedMessage
+from app.core.history.message import Api
 from app.core.planning import planner
 from app.core.planning.state import ExchangeStats
 from app.dialects import DIALECTS
-from app.dialects.base import Fields
+from app.dialects.base import Dialect, Fields
 from app.dialects.requests import Instructions, digest_of, parse_messages, read_conversation
 from app.errors import Conflict, Invalid
 from app.services import storing
@@ -23,43 +25,47 @@ from app.upstream.client import Headers
 from app.views import conversations as views
 
 
+class About(NamedTuple):
+    """What an import says of its conversation."""
+
+    agent: str
+    api: Api
+    title: str | None
+    client: str | None
+    project: str | None
+    parent_id: str | None
+
+
 async def import_conversation(
-    runtime: Runtime, ref: ConversationRef, agent: str, api: Api, fields: Fields, credential: Headers
+    runtime: Runtime, ref: ConversationRef, about: About, fields: Fields, credential: Headers
 ) -> views.Conversation:
     """Store a history as a new conversation."""
-    dialect = DIALECTS[api]
-
-    def read() -> tuple[Instructions, History, ParsedMessage]:
-        workload.spend(len(fields.get("messages", b"")) * workload.PARSE_BYTE)
-        with jsontext.reading_json():
-            instructions, bodies = read_conversation(
-                dialect, fields, "messages", "instructions", runtime.settings.max_messages
-            )
-        if instructions.field is not None and not dialect.instructions_field:
-            raise Invalid("instructions", "belongs to other APIs; in `chat`, start with a system message")
-        if not bodies:
-            raise Invalid("messages", "must hold at least one message besides the instructions")
-        parsed = parse_messages(dialect, bodies, len(instructions.messages), "messages")
-        return instructions, History([], []).extended(parsed, bodies), parsed[-1]
-
-    instructions, history, last = await workload.run(read)
+    dialect, client, most = DIALECTS[about.api], clients.named(about.client), runtime.settings.max_messages
+    instructions, history = await workload.run(lambda: _read(dialect, fields, "messages", most))
+    earlier = await workload.run(lambda: _read_chapters(dialect, fields, most - len(history)))
     indexed = await storing.index(dialect, history.bodies)
+    indexed_earlier = [await storing.index(dialect, chapter.bodies) for chapter in earlier]
     digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
+    owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": ""}
+    title = naming.title_of([*earlier, history][0], dialect.parse_encoded, client)
 
     def store(draft: Draft | None, connection: Connection) -> views.Conversation:
-        scopes.ensure(connection, ref.workspace, agent)
+        scopes.ensure(connection, ref.workspace, about.agent)
         conversation = storing.create(
             connection,
             dialect,
             history,
             indexed,
             draft,
-            workspace=ref.workspace,
             id=ref.id,
-            agent=agent,
-            api=api,
-            user_digest="",
-            **storing.end_of(history, last),
+            **owner,
+            **storing.titled(about.title or title),
+            renamed=bool(about.title) and about.title != title,
+            client=client.name,
+            project=about.project or None,
+            parent_id=about.parent_id,
+            closed_chapters=len(earlier),
+            resume_key=naming.resume_key(owner, history, len(history) - 1, dialect.parse_encoded, client),
             latest=jsontext.dumps(ExchangeStats(overhead=instructions.tokens(), instructions_digest=digest)),
             policy=b"{}",
             totals=b"{}",
@@ -67,12 +73,39 @@ async def import_conversation(
         if not conversation:
             problem = f"The conversation {ref.find(connection).id} exists. Delete it, or choose another id."
             raise Conflict(problem, code="conversation_exists")
+        for number, (chapter, keys) in enumerate(zip(earlier, indexed_earlier, strict=True), 1):
+            storing.add_messages(connection, dialect, conversation.pk, chapter, 0, keys, on_main=False)
+            messages.put_in_chapter(connection, conversation.pk, [meta.id for meta in chapter.metas], number)
         conversations.set_instructions(connection, conversation.pk, instructions.encoded())
         runtime.summaries.start_due(connection, conversation.pk, credential, history)
         return directory.view(conversation)
 
     async with drafted(runtime.transactions, history, indexed) as draft:
         return await runtime.transactions.write(partial(store, draft))
+
+
+def _read(dialect: Dialect, fields: Fields, name: str, most: int) -> tuple[Instructions, History]:
+    workload.spend(len(fields.get(name, b"")) * workload.PARSE_BYTE)
+    with jsontext.reading_json():
+        instructions, bodies = read_conversation(dialect, fields, name, "instructions", most)
+    if instructions.field is not None and not dialect.instructions_field:
+        raise Invalid("instructions", "belongs to other APIs; in `chat`, start with a system message")
+    if not bodies:
+        raise Invalid(name, "must hold at least one message besides the instructions")
+    parsed = parse_messages(dialect, bodies, len(instructions.messages), name)
+    return instructions, History([], []).extended(parsed, bodies)
+
+
+def _read_chapters(dialect: Dialect, fields: Fields, most: int) -> list[History]:
+    chapters = jsontext.split_array(fields.get("earlier_chapters", b"[]"))
+    if chapters is None:
+        raise Invalid("earlier_chapters", "must be a list of objects with `messages`")
+    found = []
+    for number, chapter in enumerate(chapters):
+        name, members = f"earlier_chapters[{number}].messages", jsontext.split_object(chapter) or {}
+        found.append(_read(dialect, {name: members.get("messages", b"null")}, name, most)[1])
+        most -= len(found[-1])
+    return found
 
 
 async def export(runtime: Runtime, ref: ConversationRef) -> views.Export:
@@ -94,12 +127,32 @@ def _export(runtime: Runtime, ref: ConversationRef, connection: Connection) -> v
         instructions=instructions.field_value,
         messages=[jsontext.loads(body) for body in (*instructions.messages, *(row.body for row in main))],
         message_ids=[row.meta.id for row in main],
-        branches=_branches([row for row in rows if not row.on_main]),
+        branches=_branches([row for row in rows if not (row.on_main or row.chapter)]),
+        earlier_chapters=_earlier_chapters(rows),
+        title=conversation.title,
+        client=conversation.client,
+        project=conversation.project,
+        parent_id=conversation.parent_id,
         policy=jsontext.loads(conversation.policy),
         compactions=compactions.all_of(connection, conversation.pk, plan),
         summary=plan.summary.text if plan.summary else None,
         pinned_turns=sorted(plan.input.pinned),
     )
+
+
+def _earlier_chapters(rows: list[MessageRow]) -> list[views.Chapter]:
+    """Give each closed chapter whole, with what it repeats of an earlier one. Rows come parents first."""
+    by_id, ends = {row.meta.id: row for row in rows}, {row.chapter: row for row in rows if row.chapter}
+    chapters = []
+    for _, end in sorted(ends.items()):
+        held = [end]
+        while parent := by_id.get(held[-1].parent_id):
+            held.append(parent)
+        held.reverse()
+        chapters.append(
+            views.Chapter([jsontext.loads(row.body) for row in held], [row.meta.id for row in held])
+        )
+    return chapters
 
 
 def _branches(rows: list[MessageRow]) -> list[views.Branch]:

@@ -63,7 +63,7 @@ class _Search:
         self._extent = extent
         self._scores = Scores(extent.messages)
         self._copies: dict[str, dict[int, MessageMeta]] = {}
-        self._conversations: dict[int, tuple[ConversationRecord, Served]] = {}
+        self._conversations: dict[tuple[int, int | None], tuple[ConversationRecord, Served]] = {}
         self._hurried = False
 
     def answer(self, terms: list[str]) -> str:
@@ -107,18 +107,23 @@ class _Search:
     def _read(self, message_id: str) -> _Hit | None:
         """Read a message from the first conversation that serves it."""
         for pk, meta in self._copies[message_id].items():
-            conversation, served = self._open(pk)
-            if served(meta) and (row := messages.by_id(self._connection, pk, message_id)):
+            row = messages.by_id(self._connection, pk, message_id)
+            assert row, "the same snapshot has just found it"
+            conversation, served = self._open(pk, None if row.on_main else row.chapter)
+            if served(meta):
                 message = DIALECTS[conversation.api].parse_encoded(row.body)
                 return None if _is_a_search(message) else _Hit(conversation.id, meta, message.transcript)
         return None
 
-    def _open(self, pk: int) -> tuple[ConversationRecord, Served]:
-        if pk not in self._conversations:
+    def _open(self, pk: int, chapter: int | None) -> tuple[ConversationRecord, Served]:
+        if (pk, chapter) not in self._conversations:
             conversation = conversations.by_pk(self._connection, pk)
             assert conversation, "the same snapshot has just found its messages"
-            self._conversations[pk] = conversation, served_in(self._connection, conversation)
-        return self._conversations[pk]
+            self._conversations[pk, chapter] = (
+                conversation,
+                served_in(self._connection, conversation, chapter),
+            )
+        return self._conversations[pk, chapter]
 
     def _passage(self, hit: _Hit) -> str:
         conversation_id, meta, text = hit

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from app.core.clearing import cleared_by
+from app.core.cuts import ManualCut
 from app.core.history.chain import MessageMeta
 from app.core.reach import Reach
 from app.core.refs import read_ref
@@ -25,24 +26,32 @@ class Run(NamedTuple):
     served: Served
 
 
-def served_in(connection: Connection, conversation: ConversationRecord, *, on_main: bool = True) -> Served:
+def served_in(connection: Connection, conversation: ConversationRecord, chapter: int | None) -> Served:
     """Give the test of whether a message may be served: *Clear context* has not hidden it.
 
-    A message off the main branch may lie on many branches, so there the cuts of them all count.
+    `chapter` is the messages' closed chapter, 0 for another branch, and None for the main one. A message off
+    the main branch may lie on many branches, so there the cuts of them all count.
     """
     if not conversation.marked:
         return lambda meta: True
-    main, in_force = (
-        main_history(connection, conversation),
-        cuts.of(connection, conversation.pk, in_force=True),
-    )
-    if not on_main:
-        clears = [cut for cut in in_force if cut.strategy != "summarize"]
-        return lambda meta: not any(cut.opening < meta.turn <= cut.anchor.turn for cut in clears)
+    in_force = cuts.of(connection, conversation.pk, in_force=True)
+    if chapter is not None:
+        rows = [(cut, messages.by_id(connection, conversation.pk, cut.anchor.id)) for cut in in_force]
+        clears = [
+            cut
+            for cut, row in rows
+            if cut.strategy != "summarize" and (not chapter or (row and row.chapter == chapter))
+        ]
+        return lambda meta: not any(cut.opening < meta.turn and _reaches(cut, meta) for cut in clears)
+    main = main_history(connection, conversation)
     cleared = cleared_by([cut for cut in in_force if main.holds(cut.anchor)], main)
     held = [pin for pin in pins.of(connection, conversation.pk) if main.holds(pin.anchor)]
     turns, ids = {pin.anchor.turn for pin in held if pin.scope == "turn"}, {pin.anchor.id for pin in held}
     return lambda meta: not cleared.covers(meta) or meta.turn in turns or meta.id in ids
+
+
+def _reaches(cut: ManualCut, meta: MessageMeta) -> bool:
+    return meta.position <= cut.anchor.position if cut.hidden_steps else meta.turn <= cut.anchor.turn
 
 
 def resolve(connection: Connection, reach: Reach, text: str) -> Run:
@@ -52,7 +61,7 @@ def resolve(connection: Connection, reach: Reach, text: str) -> Run:
             conversation = conversations.by_pk(connection, pk)
             row = messages.by_id(connection, pk, message_id)
             if conversation and row and ref.messages <= row.meta.position + 1:
-                served = served_in(connection, conversation, on_main=row.on_main)
+                served = served_in(connection, conversation, None if row.on_main else row.chapter)
                 if served(row.meta):
                     return Run(conversation, row.meta, ref.messages, served)
     raise NotFound(

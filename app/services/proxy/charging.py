@@ -69,7 +69,7 @@ def _observe(
         overhead=stats.overhead,
         whole=whole,
         sent=sent.tokens if cut else whole,
-        extends=found.shared > head and not found.reanchored,
+        extends=found.shared > head and not found.alignment,
         cache_life=cache_life(request.dialect.api, stats.usage, lambda: b'"cache_control"' in sent.body),
         window=runtime.windows.of(connection, request.model).tokens if cut else None,
     )

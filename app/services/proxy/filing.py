@@ -4,26 +4,29 @@ import dataclasses
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from app import jsontext
 from app.core import usage
+from app.core.history import naming
 from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
-from app.core.planning.state import ExchangeStats
+from app.core.planning.state import ExchangeStats, SideKind
 from app.core.planning.summaries import summaries_before
 from app.dialects.base import Reply
 from app.errors import Conflict
 from app.services import snapshots, storing
 from app.services.drafts import Draft
 from app.services.proxy.attempts import RetryState
-from app.services.proxy.match import ConversationMatch, check_joinable, is_side_request, new_id
+from app.services.proxy.match import ConversationMatch, as_stored, check_joinable, new_id
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest, load
+from app.services.proxy.relations import relations
+from app.services.proxy.sides import starts_apart
 from app.services.runtime import Runtime
-from app.store import anchors, conversations, cuts, exchanges, messages, pins, scopes, summaries
+from app.store import conversations, cuts, exchanges, messages, pins, scopes, summaries, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.store.messages import SearchKeys, StoredConversation
@@ -78,14 +81,14 @@ class Filing:
             scopes.ensure(connection, client.workspace, client.agent)
         if not known:
             if begun := self._begin(connection, found.id, found.forked_from):
-                return Filed(begun.id, begun)
+                return Filed(begun.id, begun, bool(found.side))
             known = conversations.by_id(connection, client.workspace, found.id)
         conversation = known and conversations.lock(connection, known.pk)
         if not known or not conversation:
             # It was deleted meanwhile, and a late reply must not bring it back.
             return Filed(found.id)
         check_joinable(request, conversation)
-        if not request.conversation_id and conversation.head_id != known.head_id:
+        if not (request.conversation_id or found.side) and conversation.head_id != known.head_id:
             # With no id, the reply that landed first keeps the conversation, and this one starts another.
             other_id = new_id()
             return Filed(other_id, self._begin(connection, other_id, conversation))
@@ -95,27 +98,36 @@ class Filing:
         self, connection: Connection, conversation_id: str, forked_from: ConversationRecord | None
     ) -> ConversationRecord | None:
         """Store the exchange as a new conversation. None if the id is taken."""
-        found, stats = self.found, self.stats
-        history = found.history.extended(self.reply, self.reply_bodies)
+        found, stats, dialect = self.found, self.stats, self.request.dialect
+        asked = found.history
+        if found.alignment and forked_from:
+            first_wording = as_stored(connection, forked_from, found.alignment, reworded=False)
+            asked = History(*first_wording.read(0, len(first_wording)))
+        history = asked.extended(self.reply, self.reply_bodies)
+        main = History([], []) if found.side else history
         conversation = storing.create(
             connection,
-            self.request.dialect,
-            history,
-            self.keys,
-            self.draft,
+            dialect,
+            main,
+            self.keys if main else [],
+            self.draft if main else None,
             id=conversation_id,
             **self.request.owner,
-            **storing.end_of(history, self.reply[-1]),
-            client=self.request.sender and self.request.sender.name,
+            **({"title": "", "resume_key": ""} | (self._description(None, history) if main else {})),
             policy=found.own_policy,
-            latest=jsontext.dumps(stats),
+            latest=jsontext.dumps(stats) if main else b"{}",
             totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
         )
         if not conversation:
             return None
         pk = conversation.pk
+        if found.side:
+            self._add_aside(connection, pk, history, 0, found.side)
+            return conversation
         if found.instructions:
             conversations.set_instructions(connection, pk, found.instructions.encoded())
+        if conversation.reworded:
+            wordings.put(connection, pk, found.history.rewording)
         if forked_from or self.retry.summary:
             origin = dataclasses.replace(found, history=history, conversation=None, forked_from=forked_from)
             cut_ids = _copy_anchored(load(connection, self.runtime, self.request, origin, self.retry), pk)
@@ -131,42 +143,84 @@ class Filing:
 
     def _extend(self, connection: Connection, conversation: ConversationRecord) -> bool:
         """Add the exchange to a conversation. True for a side request, which stays off the main branch."""
-        found, dialect, pk, now = self.found, self.request.dialect, conversation.pk, time.time()
+        request, found, pk, now = self.request, self.found, conversation.pk, time.time()
         asked = self._asked(connection, conversation)
         history = asked.extended(self.reply, self.reply_bodies)
         shared = messages.shared_length(connection, pk, conversation.head, history)
-        side = not shared and not found.reanchored and is_side_request(connection, conversation, asked)
         stats, totals = jsontext.dumps(self.stats), usage.added(conversation.totals, chat=[self.stats.usage])
-
-        if not side and shared <= conversation.head_position:
-            messages.leave_main(connection, pk, shared)
-        storing.add_messages(connection, dialect, pk, history, shared, self.keys, on_main=not side)
-        if reworded := found.reanchored.get(conversation.head_id):
-            for old_id, anchor in found.reanchored.items():
-                anchors.move(connection, pk, old_id, anchor)
-            pins.move(connection, pk, found.reanchored)
-            exchanges.add(connection, pk, reworded, conversation.latest, None, conversation.updated_at)
-        exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, now)
+        side = found.side
+        # Another first request may have taken the id meanwhile.
+        if not (side or found.conversation) and starts_apart(
+            connection, request, conversation, asked, found.client
+        ):
+            side = "other"
         if side:
+            self._add_aside(connection, pk, history, shared, side)
             conversations.change(connection, pk, totals=totals, updated_at=now)
             return True
 
+        columns = self._description(conversation, history, shared)
+        if shared <= conversation.head_position:
+            if found.begins_chapter:
+                columns["closed_chapters"] = conversation.closed_chapters + 1
+                messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
+            messages.leave_main(connection, pk, shared)
+        storing.add_messages(connection, request.dialect, pk, history, shared, self.keys)
+        exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, now)
+        if conversation.reworded or found.history.rewording:
+            wordings.put(connection, pk, found.history.rewording)
         if self.stats.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
             conversations.set_instructions(connection, pk, found.instructions.encoded())
+        head = history.last
         conversations.change(
             connection,
             pk,
-            **({} if shared else storing.start_of(dialect, history)),
-            **storing.end_of(history, self.reply[-1]),
-            agent=self.request.client.agent,
-            client=self.request.sender.name if self.request.sender else conversation.client,
-            user_digest=self.request.owner["user_digest"],
+            **columns,
+            **(
+                {"head_id": head.id, "head_position": head.position, "turns": head.turn}
+                if shared
+                else storing.ends_of(history)
+            ),
+            agent=request.client.agent,
+            user_digest=request.owner["user_digest"],
             latest=stats,
             totals=totals,
             updated_at=now,
         )
         self._start_summary(connection, pk, history)
         return False
+
+    def _add_aside(
+        self, connection: Connection, pk: int, history: History, shared: int, side: SideKind
+    ) -> None:
+        storing.add_messages(connection, self.request.dialect, pk, history, shared, self.keys, on_main=False)
+        stats = jsontext.dumps(self.stats)
+        exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, time.time(), side)
+
+    def _description(
+        self, known: ConversationRecord | None, history: History, shared: int = 0
+    ) -> dict[str, Any]:
+        """Give the columns that say whose conversation it is and what about, where they may have changed."""
+        request, found, parse = self.request, self.found, self.request.dialect.parse_encoded
+        columns: dict[str, Any] = {"client": found.client.name, "reworded": bool(found.history.rewording)}
+        if not request.conversation_id:
+            # The next request will hold the client's wording, which only this request has.
+            resent = (
+                request.history.extended(self.reply, self.reply_bodies)
+                if found.alignment and request.history
+                else history
+            )
+            columns["resume_key"] = naming.resume_key(
+                request.owner, resent, len(resent) - 1, parse, found.client
+            )
+        edited = (
+            known and shared <= known.head_position and not (known.closed_chapters or found.begins_chapter)
+        )
+        if not known or not known.title or (edited and not known.renamed):
+            columns |= storing.titled(naming.title_of(history, parse, found.client))
+        if not known or known.head_position < 0 or known.client != found.client.name:
+            columns |= relations(request)
+        return columns
 
     def _start_summary(self, connection: Connection, pk: int, main: History) -> None:
         if self.may_need_summary:
@@ -175,9 +229,11 @@ class Filing:
     def _asked(self, connection: Connection, conversation: ConversationRecord) -> History:
         """Give the request's history, on top of what is stored now."""
         request, planned = self.request, self.found.history
+        if self.found.alignment:
+            return as_stored(connection, conversation, self.found.alignment, reworded=False)
         if request.history is not None:
             return request.history
-        if planned.base.id == conversation.head_id:
+        if planned.base.id == conversation.head_id and not planned.rewording:
             return History(
                 planned.metas, planned.bodies, planned.base, StoredConversation(connection, conversation.pk)
             )

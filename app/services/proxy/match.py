@@ -3,14 +3,18 @@
 import secrets
 from dataclasses import dataclass, field
 
+from app import clients
+from app.core.client import ANY_CLIENT, Client
+from app.core.history.alignment import Alignment
 from app.core.history.branch import History
-from app.core.history.rewording import Reanchored
-from app.core.planning.state import ExchangeStats
+from app.core.planning.state import ExchangeStats, SideKind
 from app.dialects.requests import Instructions
 from app.errors import Conflict, Invalid
 from app.names import foreign_id
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.recognition import InFlight, recognise, reworded
+from app.services.proxy.recognition import InFlight, aligned, recognise
+from app.services.proxy.sides import begins_chapter, declared_side, starts_apart
+from app.services.snapshots import present_history
 from app.store import conversations, exchanges, messages
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
@@ -27,12 +31,15 @@ class ConversationMatch:
     """None for a new one."""
     forked_from: ConversationRecord | None = None
     """For a new one, the stored conversation whose start it repeats."""
-    reanchored: Reanchored = field(default_factory=dict)
+    alignment: Alignment | None = None
+    """Set if the client has rewritten the stored history."""
     shared: int = 0
     """How many messages it has in common with the main branch of either."""
     inherited: ExchangeStats = field(default_factory=ExchangeStats)
     """The stats of the last exchange in its history."""
-    side: bool = False
+    client: Client = ANY_CLIENT
+    side: SideKind | None = None
+    begins_chapter: bool = False
 
     @property
     def own_policy(self) -> bytes:
@@ -49,31 +56,49 @@ def new_id() -> str:
 def match(connection: Connection, request: ParsedRequest, in_flight: InFlight) -> ConversationMatch:
     """Find a request's conversation, by its id or else by its history."""
     client, history, conversation_id = request.client, request.history, request.conversation_id
+    forked_from = alignment = None
     if not conversation_id:
         assert history is not None
-        continued, forked_from, reanchored = recognise(
-            connection, request.dialect, request.owner, history, in_flight
-        )
-        conversation_id = continued.id if continued else new_id()
-        found = ConversationMatch(
-            conversation_id, history, request.instructions, continued, forked_from, reanchored
-        )
-        return _inheriting(connection, found)
-
-    conversation = conversations.by_id(connection, client.workspace, conversation_id)
-    if conversation and conversation.api != request.dialect.api and client.id_is_foreign:
-        conversation_id = foreign_id(f"{conversation_id}:{request.dialect.api}")
+        conversation, forked_from, alignment = recognise(connection, request, history, in_flight)
+        conversation_id = conversation.id if conversation else new_id()
+    else:
         conversation = conversations.by_id(connection, client.workspace, conversation_id)
-    if conversation:
-        check_joinable(request, conversation)
+        if conversation and conversation.api != request.dialect.api and client.id_is_foreign:
+            conversation_id = foreign_id(f"{conversation_id}:{request.dialect.api}")
+            conversation = conversations.by_id(connection, client.workspace, conversation_id)
+        if conversation:
+            check_joinable(request, conversation)
+            alignment = aligned(connection, request, history, conversation) if history else None
     if history is None:
-        return _inheriting(connection, _appending(connection, request, conversation_id, conversation))
-    found = ConversationMatch(conversation_id, history, request.instructions, conversation)
-    if conversation:
-        if not history.holds(conversation.head):
-            found.reanchored = reworded(connection, request.dialect, conversation, history)
-        found.side = not found.reanchored and is_side_request(connection, conversation, history)
-    return _inheriting(connection, found)
+        found = _appending(connection, request, conversation_id, conversation)
+    else:
+        if conversation and alignment:
+            history = as_stored(connection, conversation, alignment, reworded=True)
+        found = ConversationMatch(
+            conversation_id, history, request.instructions, conversation, forked_from, alignment
+        )
+    found.client = request.sender or clients.named(conversation.client if conversation else None)
+    found.side = declared_side(request)
+    _inherit(connection, found)
+    if conversation and history and not found.side and found.shared <= conversation.head_position:
+        found.begins_chapter = begins_chapter(
+            connection, request, conversation, history, found.shared, found.client
+        )
+        if not found.begins_chapter and starts_apart(
+            connection, request, conversation, history, found.client
+        ):
+            found.side = "other"
+    return found
+
+
+def as_stored(
+    connection: Connection, conversation: ConversationRecord, alignment: Alignment, *, reworded: bool
+) -> History:
+    """Give a rewritten history under the stored ids: in the client's wording, or in the first."""
+    stored = messages.history_through(connection, conversation.pk, alignment.last_id)
+    if reworded:
+        stored = stored.reworded(alignment.rewording, alignment.bodies)
+    return stored.followed_by(alignment.new_facts, alignment.new_bodies)
 
 
 def check_joinable(request: ParsedRequest, conversation: ConversationRecord) -> None:
@@ -82,13 +107,6 @@ def check_joinable(request: ParsedRequest, conversation: ConversationRecord) -> 
     if conversation.api != request.dialect.api:
         problem = f"The conversation {conversation.id} is in the `{conversation.api}` API. Use another id."
         raise Conflict(problem, param="X-Conversation-Id", code="api_mismatch")
-
-
-def is_side_request(connection: Connection, conversation: ConversationRecord, history: History) -> bool:
-    """Tell a history that starts differently from the main branch, and continues no earlier side request."""
-    return history[0].id != conversation.root_id and not exchanges.nearest(
-        connection, conversation.pk, history
-    )
 
 
 def _appending(
@@ -104,7 +122,11 @@ def _appending(
         return ConversationMatch(
             conversation_id, History([], []).extended(request.appended, request.bodies), given
         )
-    stored = messages.history_through(connection, conversation.pk, request.after or conversation.head_id)
+    stored = (
+        messages.history_through(connection, conversation.pk, request.after)
+        if request.after
+        else present_history(connection, conversation)
+    )
     if not request.appended and not stored.last.unfinished:
         raise Invalid(request.dialect.messages_field, "must hold at least one new message")
     if not request.after:
@@ -117,11 +139,10 @@ def _appending(
     )
 
 
-def _inheriting(connection: Connection, found: ConversationMatch) -> ConversationMatch:
+def _inherit(connection: Connection, found: ConversationMatch) -> None:
     if source := found.conversation or found.forked_from:
         found.shared = messages.shared_length(connection, source.pk, source.head, found.history)
-        if found.reanchored or found.shared > source.head_position:
+        if found.shared > source.head_position:
             found.inherited = exchanges.decode(source.latest)
         elif nearest := exchanges.nearest(connection, source.pk, found.history):
             found.inherited = nearest.stats
-    return found

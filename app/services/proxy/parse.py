@@ -1,11 +1,13 @@
 """The parse step: a client's request, as the messages that it brings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from app import clients, workload
 from app.clients.base import KnownClient
 from app.core.history.branch import History
+from app.core.history.chain import Facts
 from app.core.history.message import ParsedMessage
 from app.dialects.base import Dialect
 from app.dialects.chaining import Chainer
@@ -32,6 +34,8 @@ class ParsedRequest(RequestBody):
     conversation_id: str | None
     sender: KnownClient | None
     history: History | None = None
+    facts: Sequence[Facts] = ()
+    """For each message of a whole history."""
     appended: list[ParsedMessage] = field(default_factory=list)
     after: str | None = None
     """The stored reply that the appended messages follow. None: whichever ends the main branch."""
@@ -72,5 +76,5 @@ async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> Pa
     else:
         chainer = Chainer(dialect, body.bodies, first_index)
         await workload.run_each(chainer.add, chainer.runs())
-        request.history = History(chainer.metas, body.bodies)
+        request.history, request.facts = History(chainer.metas, body.bodies), chainer.facts
     return request

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from app import clients, jsontext
+from app import jsontext
 from app.core.planning import planner
 from app.core.planning.attachments import unsized_in
 from app.core.planning.plan import Plan
@@ -71,8 +71,9 @@ def load(
         if not request.instructions:
             raise Invalid(request.dialect.messages_field, "must hold at least one message")
         raise Unmanaged(request.model)
-    sender = request.sender or clients.named(found.conversation.client if found.conversation else None)
-    policy = runtime.policies.in_force(connection, client.workspace, client.agent, found.own_policy, sender)
+    policy = runtime.policies.in_force(
+        connection, client.workspace, client.agent, found.own_policy, found.client
+    )
     if found.side:
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
@@ -91,8 +92,7 @@ def load(
         found.conversation or found.forked_from,
         policy,
         basis,
-        sender,
-        found.reanchored,
+        found.client,
         retry.summary,
         retry.refused,
     )
@@ -123,6 +123,7 @@ def render(
         state=replace(plan.state, recall=recalled.chosen),
         hidden_turns=plan.hidden_turns,
         hidden_steps=plan.hidden_steps,
+        window_number=request.sender.window_number(request.client.all_headers) if request.sender else 0,
         compaction_id=plan.manual_cut.id if plan.manual_cut else None,
     )
     thinking = None

@@ -1,15 +1,18 @@
 """Finding a conversation by the history that a request holds."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from app import jsontext
+from app import clients, jsontext
+from app.core.client import ANY_CLIENT
+from app.core.history import naming
+from app.core.history.alignment import Alignment, Resent, align
 from app.core.history.branch import History
-from app.core.history.chain import Position
-from app.core.history.message import ParsedMessage
-from app.core.history.rewording import Reanchored, resume_key, same_turn
-from app.dialects.base import Dialect
+from app.core.history.rewording import AS_STORED
+from app.services.proxy.parse import ParsedRequest
+from app.services.proxy.sides import begins_chapter
 from app.services.snapshots import main_history
-from app.store import conversations, messages
+from app.store import conversations, messages, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
@@ -17,50 +20,102 @@ InFlight = Mapping[int, str]
 """For the conversations that this process is answering with no id: the last message of the request."""
 
 _MOST_TWINS = 8
+# With less in common than this, a changed context block or tool output is taken for another person's.
+_ENOUGH_TURNS, _ENOUGH_TOKENS = 2, 30
+
+
+class Recognised(NamedTuple):
+    """The conversation that a history continues, or else the one that it forks from."""
+
+    continued: ConversationRecord | None = None
+    forked_from: ConversationRecord | None = None
+    alignment: Alignment | None = None
+    """Set if the history is a rewrite of that conversation's."""
 
 
 def recognise(
-    connection: Connection, dialect: Dialect, owner: dict[str, str], history: History, in_flight: InFlight
-) -> tuple[ConversationRecord | None, ConversationRecord | None, Reanchored]:
-    """Find the conversation that a history continues, or else the one that it forks from."""
-    reply = _last_reply(history)
-    if reply < 0:
-        return None, None, {}
+    connection: Connection, request: ParsedRequest, history: History, in_flight: InFlight
+) -> Recognised:
+    owner, parse, client = request.owner, request.dialect.parse_encoded, request.sender or ANY_CLIENT
+    asked = len(history) - 1
+    while asked >= 0 and history[asked].role == "assistant":
+        asked -= 1
 
     def free(found: list[ConversationRecord]) -> list[ConversationRecord]:
         """Leave out the busy ones, but for a retry of the same request: twins part when one is answered."""
         return [each for each in found if in_flight.get(each.pk, history.last.id) == history.last.id]
 
-    if twins := free(conversations.ending_at(connection, owner, history[reply].id)):
-        return _likeliest(connection, twins, history.bodies[reply], in_flight), None, {}
+    # A history that ends in a reply takes up a paused turn, unless that reply is a prefill.
+    paused = history.last.position if asked < history.last.position else -1
+    reply = naming.last_answer(history, asked, parse, client)
+    for position in (paused, reply):
+        if position >= 0 and (
+            twins := free(conversations.ending_at(connection, owner, history[position].id))
+        ):
+            return Recognised(_likeliest(connection, twins, history.bodies[position], in_flight))
+    if reply < 0:
+        return Recognised()
 
     similar = conversations.sharing(connection, owner, _sampled_replies(history, reply))
-    # A history that is stored word for word is an edit of that conversation, and no rewording of another.
+    # A history that is stored word for word is an edit of that conversation, and no rewrite of another.
     if similar and messages.by_id(connection, similar.pk, history[reply].id):
-        return None, similar, {}
+        return Recognised(forked_from=similar)
 
-    for conversation in free(
-        conversations.resumed_by(connection, owner, _resume_key(dialect, history, reply))
+    key = naming.resume_key(owner, history, reply, parse, client)
+    for whole, each in ((True, key), (False, key[: naming.LOOSE_CHARACTERS])):
+        candidates = free(conversations.resumed_by(connection, each, whole=whole))
+        if found := _rewritten(connection, request, history, candidates):
+            return found
+        if (
+            whole
+            and len(candidates) == 1
+            and begins_chapter(connection, request, candidates[0], history, 0, client)
+        ):
+            return Recognised(candidates[0])
+
+    if not similar or history.holds(similar.head):
+        # The client may have added whole turns without Cutline.
+        return Recognised(similar)
+    return _rewritten(connection, request, history, [similar]) or Recognised(forked_from=similar)
+
+
+def aligned(
+    connection: Connection, request: ParsedRequest, history: History, conversation: ConversationRecord
+) -> Alignment | None:
+    """Line a history up with a conversation's main branch. None unless the client has rewritten it."""
+    shared = messages.shared_length(connection, conversation.pk, conversation.head, history)
+    if shared > conversation.head_position or history.last.last_reply < shared:
+        return None
+    client = request.sender or clients.named(conversation.client)
+    return align(
+        main_history(connection, conversation),
+        messages.ids_from(connection, conversation.pk, shared),
+        shared,
+        wordings.of(connection, conversation.pk) if conversation.reworded else AS_STORED,
+        Resent(request.facts, history.bodies, client, request.dialect.parse_encoded),
+    )
+
+
+def _rewritten(
+    connection: Connection, request: ParsedRequest, history: History, candidates: list[ConversationRecord]
+) -> Recognised | None:
+    """Choose the conversation that a history is a rewrite of. Where the evidence is weak or even, none."""
+    found = []
+    for conversation in candidates:
+        alignment = aligned(connection, request, history, conversation)
+        if alignment and len(alignment.bodies) > conversation.head_position:
+            much = (
+                conversation.turns >= _ENOUGH_TURNS
+                or main_history(connection, conversation).last.tokens >= _ENOUGH_TOKENS
+            )
+            if much or not alignment.doubtful:
+                found.append((alignment.differences, conversation, alignment))
+    found.sort(key=lambda each: each[0])
+    if not found or (
+        len(found) > 1 and found[0][0] == found[1][0] and found[0][1].head_id != found[1][1].head_id
     ):
-        if reanchored := reworded(connection, dialect, conversation, history):
-            return conversation, None, reanchored
-
-    # The client may have added whole turns without Cutline.
-    return (similar, None, {}) if similar and history.holds(similar.head) else (None, similar, {})
-
-
-def reworded(
-    connection: Connection, dialect: Dialect, conversation: ConversationRecord, history: History
-) -> Reanchored:
-    """Reanchor the conversation's last turn, if the history holds it but for retrieved text or reasoning."""
-    reply = _last_reply(history)
-    if reply < 0 or _resume_key(dialect, history, reply) != conversation.resume_key:
-        return {}
-    main, start = main_history(connection, conversation), history.turn_start(conversation.turns)
-    if not same_turn(_read(dialect, main, start, len(main)), _read(dialect, history, start, reply + 1)):
-        return {}
-    stored = main.read(start, len(main))[0]
-    return {meta.id: history[reply].anchor for meta in stored if not history.holds(meta.anchor)}
+        return None
+    return Recognised(found[0][1], None, found[0][2])
 
 
 def _likeliest(
@@ -75,27 +130,11 @@ def _likeliest(
     return min(twins[:_MOST_TWINS], key=unlikeliness) if len(twins) > 1 else twins[0]
 
 
-def _last_reply(history: History) -> Position:
-    """Find the last reply that the request goes on from. A closing prefill is not one."""
-    position = len(history) - 1
-    while position >= 0 and history[position].role == "assistant":
-        position -= 1
-    return history[position].last_reply
-
-
 def _sampled_replies(history: History, reply: int) -> list[str]:
     """Pick replies at growing distances from the end, where edits mostly fall."""
     ids, step = [], 1.0
-    while reply >= 0:
+    while reply >= 0 and history[reply].speaker:
         ids.append(history[reply].id)
         reply = history[max(reply - int(step), reply // 2 - 1, -1)].last_reply
         step *= 1.2
     return ids
-
-
-def _resume_key(dialect: Dialect, history: History, reply: Position) -> str:
-    return resume_key(history, reply, _read(dialect, history, reply, reply + 1)[0])
-
-
-def _read(dialect: Dialect, history: History, start: int, stop: int) -> list[ParsedMessage]:
-    return [dialect.parse_encoded(body) for body in history.read(start, stop)[1]]

@@ -80,9 +80,7 @@ def settle(
         (cut for cut in cuts.of(connection, conversation, in_force=True) if cut.id == task.pending_cut), None
     )
     if isinstance(result, str):
-        summary = task.summary(result)
-        # The cut's anchor moves if the client rewords that turn meanwhile.
-        summaries.add(connection, conversation, dataclasses.replace(summary, anchor=(cut or summary).anchor))
+        summaries.add(connection, conversation, task.summary(result))
         if cut:
             cuts.set_status(connection, cut.id, "done")
         return None

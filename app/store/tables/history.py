@@ -1,6 +1,6 @@
 """Conversations, their messages, and what hangs on those."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, false
 from sqlalchemy.dialects.postgresql import TSVECTOR
 
 from app.store.tables.columns import (
@@ -26,10 +26,16 @@ conversations = Table(
     *required(LargeBinary, "policy", "latest", "totals"),
     *required(Double, "created_at", "updated_at"),
     Column("client", Text),
+    Column("project", ExactText),
+    Column("parent_id", Text),
+    Column("title_terms", Text, nullable=False, server_default=""),
+    Column("renamed", Boolean, nullable=False, server_default=false()),
+    Column("reworded", Boolean, nullable=False, server_default=false()),
+    *zero_by_default("closed_chapters"),
     Index("conversations_by_id", "workspace", "id", unique=True),
     Index("conversations_by_update", "workspace", "updated_at"),
-    Index("conversations_by_head", "head_id"),
-    Index("conversations_by_resume_key", "resume_key"),
+    Index("conversations_by_head", "head_id", "user_digest", "updated_at"),
+    Index("conversations_by_resume_key", "resume_key", "updated_at"),
     # A late reply or summary must not land in a new conversation that took a deleted one's number.
     sqlite_autoincrement=True,
 )
@@ -52,11 +58,29 @@ messages = Table(
     *required(Double, "created_at"),
     *required(LargeBinary, "body"),
     *required(Text().with_variant(TSVECTOR(), "postgresql"), "terms"),
+    # Above 0 for the messages that were on the main branch when that chapter closed.
+    *zero_by_default("chapter"),
     Index("messages_by_id", "id", "conversation", unique=True),
     Index("messages_by_position", "conversation", "position"),
     Index("messages_by_turn", "conversation", "turn", "position"),
     Index("messages_by_item", "item_id", **where_set("item_id")),
     Index("messages_by_terms", "terms", postgresql_using="gin").ddl_if(dialect="postgresql"),
+)
+
+IN_TRANSCRIPT = messages.c.on_main | (messages.c.chapter > 0)
+"""A message is on the main branch, or in an earlier chapter."""
+
+# The client's present copies of the main branch's messages, where they differ. A key that is no message's id
+# stands for messages that it has inserted.
+wordings = Table(
+    "wordings",
+    metadata,
+    owner(primary_key=True),
+    Column("message_id", Text, primary_key=True),
+    *required(Integer, "position", "tokens", "output_tokens", "argument_tokens"),
+    *required(Text, "key"),
+    *required(Boolean, "words_differ"),
+    *required(LargeBinary, "body"),
 )
 
 # One row for each answered request, anchored to the last message of its reply.
@@ -69,6 +93,7 @@ exchanges = Table(
     Column("response_id", ExactText),
     *required(Double, "created_at"),
     *required(LargeBinary, "outcome"),
+    Column("side", Text),
     Index("exchanges_by_position", "conversation", "position"),
     Index("exchanges_by_response", "response_id", **where_set("response_id")),
 )

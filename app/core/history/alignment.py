@@ -1,0 +1,275 @@
+"""Telling a rewrite from an edit, by lining a client's history up with the stored one.
+
+The two are walked side by side. A message may be equal, reworded, removed or inserted, as long as the user's
+words and the model's answers stay the same. At the first other difference the walk stops. Only what lies
+before a reply that both hold counts as rewritten: the rest is an edit, or is new.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from app import workload
+from app.core.client import Client
+from app.core.history import gist
+from app.core.history.branch import History
+from app.core.history.chain import Facts, MessageMeta, Position
+from app.core.history.identity import id_after, identify
+from app.core.history.message import ParsedMessage
+from app.core.history.rewording import REMOVED, Insert, Rewording, Sizes, Wording
+from app.core.history.steps import Parse
+from app.jsontext import Encoded
+
+# A note that moves with the conversation stays near its end.
+_NEAR_THE_END = 24
+_PLACEHOLDER_TOKENS = 60
+_MADE_UP = "made up: "
+# Clients that rename every call would otherwise have their whole history parsed on each request.
+_same_in_all_but_ids: LRUCache[tuple[str, bytes], bool] = LRUCache(100_000)
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Resent:
+    """A history as a client sent it."""
+
+    facts: Sequence[Facts]
+    bodies: Sequence[Encoded]
+    client: Client
+    parse: Parse
+
+
+@dataclass(slots=True)
+class Alignment:
+    """How a resent history goes on from a stored one."""
+
+    last_id: str
+    """The last stored message that it holds."""
+    bodies: list[Encoded]
+    """The client's copies of the stored messages that it holds, by position."""
+    rewording: Rewording
+    new_facts: list[Facts] = field(default_factory=list)
+    new_bodies: list[Encoded] = field(default_factory=list)
+    differences: int = 0
+    """About how many words differ from the wording last seen. It chooses among look-alikes."""
+    doubtful: bool = False
+    """Something has changed that could as well tell two people apart: a context block, or a tool's output."""
+
+
+def align(
+    stored: History, ids: Sequence[str], start: int, known: Rewording, resent: Resent
+) -> Alignment | None:
+    """Line up two histories that are equal before `start`. None if no reply after that is in both.
+
+    `ids` are the stored ones from `start` on, and `known` is the rewording that was last seen.
+    """
+    return _Walk(stored, ids, start, {each.message_id: each for each in known.wordings}, resent).run()
+
+
+class _Walk:
+    def __init__(
+        self, stored: History, ids: Sequence[str], start: int, known: Mapping[str, Wording], resent: Resent
+    ) -> None:
+        self.stored, self.start, self.known, self.resent = stored, start, known, resent
+        self.ids = [stored[start - 1].id, *ids]
+        self.bodies = list(resent.bodies[:start])
+        self.next = start
+        """The resent message that is up next. The stored one is at `len(self.bodies)`."""
+        self.wordings: list[Wording] = []
+        self.inserts: list[Insert] = []
+        self.moved = {each.key for each in known.values() if each.body == REMOVED}
+        self.after_made_up = False
+        self.differences, self.doubtful = 0, False
+
+    def run(self) -> Alignment | None:
+        facts, end = self.resent.facts, self.start + len(self.ids) - 1
+        workload.spend((end - self.start) * workload.READ_ROW)
+        firm = None
+        while (position := len(self.bodies)) < end and self.next < len(facts):
+            if self._is_equal(position, self.next):
+                self._pair()
+            elif not self._differing(position):
+                break
+            paired = len(self.bodies) > position and self.bodies[-1]
+            if (
+                paired
+                and facts[self.next - 1].role == "assistant"
+                and not self._follows_made_up(self.next - 1)
+            ):
+                firm = len(self.bodies), self.next, len(self.wordings), len(self.inserts)
+        if not firm:
+            return None
+        length, self.next, wordings, inserts = firm
+        del self.bodies[length:], self.wordings[wordings:], self.inserts[inserts:]
+        return self._with_the_rest()
+
+    def _with_the_rest(self) -> Alignment:
+        """Take the remaining messages as new, but for the notes that have only moved there."""
+        facts, bodies, new = self.resent.facts, self.resent.bodies, list[int]()
+        removed = {each.key for each in self.wordings if each.body == REMOVED}
+        while self.next < len(facts):
+            near = (
+                removed
+                and len(facts) - self.next <= _NEAR_THE_END
+                and facts[self.next].role in ("user", "system")
+            )
+            if near and self._key(self.resent.parse(bodies[self.next])) in removed:
+                self._insert(Position(len(self.bodies) + len(new)))
+            else:
+                new.append(self.next)
+                self.next += 1
+        rewording = Rewording(self.wordings, self.inserts)
+        tail = [facts[at] for at in new], [bodies[at] for at in new]
+        return Alignment(
+            self.ids[len(self.bodies) - self.start],
+            self.bodies,
+            rewording,
+            *tail,
+            self.differences,
+            self.doubtful,
+        )
+
+    def _is_equal(self, position: int, index: int) -> bool:
+        at = position - self.start
+        in_range = at + 1 < len(self.ids) and index < len(self.resent.facts)
+        return in_range and id_after(self.ids[at], self.resent.facts[index].identity) == self.ids[at + 1]
+
+    def _follows_made_up(self, index: int) -> bool:
+        resent = self.resent
+        may = resent.client.makes_up_turns and index and resent.facts[index - 1].role == "user"
+        return bool(may and resent.client.made_up(resent.parse(resent.bodies[index - 1])))
+
+    def _pair(self, wording: Wording | None = None) -> None:
+        self.bodies.append(self.resent.bodies[self.next])
+        self.next += 1
+        self.wordings += [wording] if wording else []
+        self.after_made_up = False
+
+    def _differing(self, position: int) -> bool:
+        """Account for a difference. False if it is an edit."""
+        resent, message_id = self.resent, self.ids[position - self.start + 1]
+        facts, last_seen = resent.facts[self.next], self.known.get(message_id)
+        if last_seen and last_seen.body and last_seen.key == facts.identity.digest.hex():
+            self._pair(last_seen)
+            return True
+        with _lock:
+            renamed = _same_in_all_but_ids.get((message_id, facts.identity.digest))
+        if renamed:
+            self._pair()
+            return True
+        if last_seen and not last_seen.body and not self._is_back(last_seen):
+            self._remove(last_seen)
+            return True
+
+        [meta], [body] = self.stored.read(position, position + 1)
+        first, now = resent.parse(body), self._resent()
+        before = resent.parse(last_seen.body) if last_seen and last_seen.body else first
+        removable, insertable = self._is_removable(meta, first), self._is_insertable(now)
+        if removable and (self.after_made_up or self._is_equal(position + 1, self.next)):
+            self._remove(self._removal(meta, first))
+        elif insertable and self._is_equal(position, self.next + 1):
+            self._insert(meta.position)
+        elif self._is_same(meta, before, now):
+            self._pair(self._rewording(meta, first, before, now))
+        elif insertable and not (removable and gist.is_note(first, resent.client)):
+            self._insert(meta.position)
+        elif removable:
+            self._remove(self._removal(meta, first))
+        else:
+            return False
+        return True
+
+    def _is_back(self, removed: Wording) -> bool:
+        """Tell whether a made-up turn stands again where it was removed, in another wording."""
+        return removed.key.startswith(_MADE_UP) and removed.key == self._key(self._resent())
+
+    def _resent(self) -> ParsedMessage:
+        return self.resent.parse(self.resent.bodies[self.next])
+
+    def _is_same(self, meta: MessageMeta, before: ParsedMessage, now: ParsedMessage) -> bool:
+        if before.role != now.role:
+            return False
+        if now.role == "assistant":
+            return gist.same_answer(before, now) or (
+                self._follows_made_up(self.next) and not self.after_made_up
+            )
+        is_last_turn = meta.turn == self.stored.last.turn and meta.id not in self.known
+        return now.role == "system" or gist.same_words(before, now, self.resent.client, is_last_turn)
+
+    def _is_removable(self, meta: MessageMeta, message: ParsedMessage) -> bool:
+        """Tell what a client may drop: its notes, reasoning, and the calls and results between replies."""
+        if message.role == "assistant":
+            return self.after_made_up or not message.text
+        client, facts = self.resent.client, self.resent.facts
+        if message.role == "tool":
+            return not gist.typed(message, client)
+        near = range(max(self.next + 1, len(facts) - _NEAR_THE_END), len(facts))
+        moved = (
+            self._is_equal(meta.position + 1, self.next) and self.stored[meta.position + 1].role != "system"
+        )
+        beside_question = "user" in (self.stored[meta.position - 1].role, facts[self.next].role)
+        if gist.is_note(message, client):
+            return message.role == "system" or bool(client.made_up(message)) or beside_question
+        return moved and any(self._is_equal(meta.position, index) for index in near)
+
+    def _is_insertable(self, message: ParsedMessage) -> bool:
+        if message.role not in ("user", "system"):
+            return False
+        return gist.is_note(message, self.resent.client) or self._key(message) in self.moved
+
+    def _key(self, message: ParsedMessage) -> str:
+        """Give what a note is known by wherever it stands: a made-up turn by its name, others by digest."""
+        name = self.resent.client.made_up(message)
+        return _MADE_UP + name if name else identify(message).digest.hex()
+
+    def _removal(self, meta: MessageMeta, message: ParsedMessage) -> Wording:
+        growth = Sizes(-meta.tokens, -meta.output_tokens, -meta.argument_tokens)
+        return Wording(meta.id, meta.position, self._key(message), growth, REMOVED, meta.role == "user")
+
+    def _remove(self, wording: Wording) -> None:
+        self.bodies.append(REMOVED)
+        self.wordings.append(wording)
+        self.moved.add(wording.key)
+        self.after_made_up = wording.key.startswith(_MADE_UP)
+
+    def _insert(self, before: Position) -> None:
+        resent = self.resent
+        stop = self.next + 1
+        stop += (
+            stop < len(resent.facts)
+            and resent.facts[stop].role == "assistant"
+            and self._follows_made_up(stop)
+        )
+        facts, bodies = resent.facts[self.next : stop], resent.bodies[self.next : stop]
+        self.inserts.append(
+            Insert(before, bodies, [each.role for each in facts], sum([each.tokens for each in facts]))
+        )
+        self.next = stop
+
+    def _rewording(
+        self, meta: MessageMeta, first: ParsedMessage, before: ParsedMessage, now: ParsedMessage
+    ) -> Wording | None:
+        """Describe a reworded message. None if it reads as it is stored, and only its ids have changed."""
+        facts, client, text = self.resent.facts[self.next], self.resent.client, now.transcript
+        if text == first.transcript:
+            with _lock:
+                _same_in_all_but_ids[meta.id, facts.identity.digest] = True
+            return None
+        self.differences += len(set(text.split()) ^ set(before.transcript.split()))
+        pruned = facts.tokens < meta.tokens and (
+            2 * facts.tokens < meta.tokens or facts.tokens < _PLACEHOLDER_TOKENS
+        )
+        self.doubtful |= now.role in ("user", "tool") and not pruned and not client.made_up(now)
+        outputs = facts.output_tokens if meta.output_tokens or meta.role == "tool" else 0
+        sizes = (
+            facts.tokens - meta.tokens,
+            outputs - meta.output_tokens,
+            facts.argument_tokens - meta.argument_tokens,
+        )
+        body, differ = (
+            bytes(self.resent.bodies[self.next]),
+            gist.typed(first, client) != gist.typed(now, client),
+        )
+        return Wording(meta.id, meta.position, facts.identity.digest.hex(), Sizes(*sizes), body, differ)

@@ -1,0 +1,92 @@
+"""What a rewrite leaves of a message: the words that the user typed, and what the model answered."""
+
+import re
+
+from app.core.client import Client
+from app.core.history.identity import canonical
+from app.core.history.message import ParsedMessage, Part
+
+# People type tags too, so a block is the client's only if its name says so, or it is a part by itself.
+_CONTEXT_TAG = (
+    r"[\w-]*(?:context|remind|env|date|time|today|now|system|memor|meta|info|state|status|note|instruct|retriev"
+    r"|source|session|workspace|profile|detail|files|tabs|cwd|current)[\w-]*"
+)
+_CONTEXT = re.compile(rf"<({_CONTEXT_TAG})(?: [^<>]*)?>.*?(?:</\1>|(?P<open>\Z))", re.DOTALL | re.IGNORECASE)
+_ONE_BLOCK = re.compile(r"\s*<([\w-]+)(?: [^<>]*)?>.*</\1>\s*", re.DOTALL)
+_BRACKETED_LINE = re.compile(r"^[^\S\n]*\[[A-Za-z][^\[\]\n]*[ :][^\[\]\n]*\][^\S\n]*$", re.MULTILINE)
+_LONGEST_PLACEHOLDER = 200
+
+
+def typed(message: ParsedMessage, client: Client) -> str:
+    """Give the user's words, less the context blocks and notes that any client may add. Spacing is evened."""
+    if message.role not in ("user", "tool"):
+        return ""
+    texts = [part for part in message.parts if part.kind == "text"]
+    plain = [part for part in texts if not _ONE_BLOCK.fullmatch(part.text)]
+    if plain and len(plain) < len(texts) and not client.own_text:
+        message = ParsedMessage(message.api, message.json, message.role, plain)
+    words = _CONTEXT.sub(lambda found: found[0] if found["open"] is not None else " ", client.words(message))
+    return " ".join(_BRACKETED_LINE.sub("", words).split())
+
+
+def is_note(message: ParsedMessage, client: Client) -> bool:
+    """Tell a message that is wholly the client's own."""
+    if message.role != "user":
+        return message.role == "system"
+    return bool(client.made_up(message)) or not (typed(message, client) or message.has("media"))
+
+
+def answered(message: ParsedMessage) -> tuple[str, ...]:
+    """Give what a reply says and calls, without call ids, reasoning or a hosted tool's details."""
+    calls = [f"{part.name} {canonical(part.text)}" for part in message.parts if part.kind == "call"]
+    return tuple(filter(None, [" ".join(message.text.split()), *calls]))
+
+
+def same_words(stored: ParsedMessage, resent: ParsedMessage, client: Client, is_last_turn: bool) -> bool:
+    """Tell whether a user message that has changed still holds just what the user typed and attached."""
+    if client.made_up(stored) or client.made_up(resent):
+        return client.made_up(stored) == client.made_up(resent)
+    before, now = typed(stored, client), typed(resent, client)
+    had, has = _attachments(stored), _attachments(resent)
+    if not set(has) <= set(had):
+        return False
+    if len(has) < len(had):
+        placeholders = len(had) - len(has)
+        return before in now and len(now) - len(before) <= placeholders * _LONGEST_PLACEHOLDER
+    if before == now:
+        # With nothing else in it, a bracketed line is all that the user said.
+        return bool(before) or not _BRACKETED_LINE.search(stored.text) or stored.role == "tool"
+    # Text that was retrieved for one request is gone in the next.
+    question = resent.text.strip()
+    return bool(
+        is_last_turn and question and question in stored.text and "\n" in stored.text.replace(question, "", 1)
+    )
+
+
+def same_answer(stored: ParsedMessage, resent: ParsedMessage) -> bool:
+    """Tell whether a reply that has changed is still what the model answered."""
+    if stored.json.get("type") not in (resent.json.get("type"), None, "message"):
+        return False
+    if answered(stored) == answered(resent):
+        return True
+    before, now = _calls(stored), _calls(resent)
+    if stored.text.split() != resent.text.split():
+        return False
+    if not now:
+        return bool(stored.text)
+    return len(before) == len(now) and all(map(_is_pruned_call, before, now))
+
+
+def _is_pruned_call(stored: Part, resent: Part) -> bool:
+    same_call = (stored.name, stored.call_id) == (resent.name, resent.call_id)
+    return same_call and (
+        canonical(stored.text) == canonical(resent.text) or 2 * len(resent.text) < len(stored.text)
+    )
+
+
+def _calls(message: ParsedMessage) -> list[Part]:
+    return [part for part in message.parts if part.kind == "call"]
+
+
+def _attachments(message: ParsedMessage) -> list[str]:
+    return [part.source for part in message.parts if part.kind == "media"]

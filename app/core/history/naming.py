@@ -1,0 +1,64 @@
+"""What a conversation is known by: its title, for people, and its resume key, for requests with no id."""
+
+from collections.abc import Mapping
+
+import xxhash
+
+from app import jsontext
+from app.core.client import Client
+from app.core.history import gist, steps
+from app.core.history.branch import History
+from app.core.history.chain import Position
+
+TITLE_CHARACTERS = 120
+LOOSE_CHARACTERS = 16
+"""So much of a resume key leaves out the last question, which may have come with retrieved text."""
+_OPENING_MESSAGES, _LEAD_MESSAGES, _TURNS_BACK = 64, 8, 8
+
+
+def title_of(history: History, parse: steps.Parse, client: Client) -> str:
+    """Give the start of the first words that the user typed, or else of what they attached."""
+    for position in range(min(len(history), _OPENING_MESSAGES)):
+        if history[position].role == "user":
+            [(_, message)] = steps.read(history, parse, position, position + 1)
+            text = gist.typed(message, client)
+            if text or (message.has("media") and not client.made_up(message)):
+                return (text or " ".join(message.transcript.split()))[:TITLE_CHARACTERS]
+    return ""
+
+
+def last_answer(history: History, through: int, parse: steps.Parse, client: Client) -> Position:
+    """Find the newest reply up to a position that the model gave, and the client did not make up. Else -1."""
+    reply = history[through].last_reply
+    while client.makes_up_turns and reply > 0 and client.made_up(parse(history.read(reply - 1, reply)[1][0])):
+        reply = history[reply - 1].last_reply
+    # A greeting before the user has spoken is the client's too.
+    return reply if history[reply].speaker else Position(-1)
+
+
+def resume_key(
+    owner: Mapping[str, str], history: History, through: int, parse: steps.Parse, client: Client
+) -> str:
+    """Name a history by its owner, its last answer and its last two questions, which no rewrite changes."""
+    reply = last_answer(history, through, parse, client)
+    if reply < 0:
+        return ""
+    turn, questions = history[reply].turn, list[str]()
+    for each in range(turn, max(turn - _TURNS_BACK, 0), -1):
+        end = steps.lead_end(history, each)
+        lead = steps.read(history, parse, max(history.turn_start(each), end - _LEAD_MESSAGES), end)
+        if words := [text for _, message in lead if (text := _plain(gist.typed(message, client)))]:
+            questions.append(words[-1])
+        if len(questions) == 2:
+            break
+    last, before = [*questions, "", ""][:2]
+    [(_, answer)] = steps.read(history, parse, reply, reply + 1)
+    loose = jsontext.dumps([sorted(owner.items()), gist.answered(answer), before])
+    return xxhash.xxh3_64_hexdigest(loose) + xxhash.xxh3_64_hexdigest(jsontext.utf8(last))
+
+
+def _plain(words: str) -> str:
+    """Leave out a placeholder that stands at the end, in brackets, where an attachment was."""
+    if words.endswith("]"):
+        words = words.rpartition("[")[0]
+    return words.strip()

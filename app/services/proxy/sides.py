@@ -1,0 +1,148 @@
+"""Telling the requests that are no part of a conversation, and those that begin a new chapter of it."""
+
+import re
+
+from app.clients.base import instructions_text
+from app.core.client import Client
+from app.core.history import gist, steps
+from app.core.history.branch import History
+from app.core.history.identity import id_after
+from app.core.history.naming import title_of
+from app.core.planning.state import SideKind
+from app.dialects.base import member
+from app.services.proxy.parse import ParsedRequest
+from app.services.snapshots import main_history
+from app.store import exchanges, messages
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+
+_ASKS_FOR_TITLE = re.compile(
+    r"\b(generate|write|create|give|suggest|provide)\b[^.\n]{0,60}\btitle\b"
+    r"[^.\n]{0,60}\b(chat|conversation|thread)\b|\btitle generator\b",
+    re.IGNORECASE,
+)
+_SUMMARY = re.compile(
+    r"summary of (the|our|this)|(conversation|chat) summary|(previous|earlier|prior) conversation|<\w*summary>",
+    re.IGNORECASE,
+)
+_OPENING_MESSAGES, _KEPT_MESSAGES = 4, 400
+_SHORTEST_QUOTE = 12
+
+
+def declared_side(request: ParsedRequest) -> SideKind | None:
+    """Tell what a request is for, if it shows by itself that it is a side request."""
+    caps = (
+        [member(request.fields, name) for name in request.dialect.cap_fields]
+        if (request.reply_cap or 0) < 2
+        else []
+    )
+    if 0 in caps or (1 in caps and request.sender):
+        return "warm_up"
+    if request.sender and (kind := request.sender.side_kind(request.client.all_headers, request)):
+        return kind
+    if (
+        request.conversation_id
+        and request.history
+        and request.history.last.last_reply < 0
+        and "tools" not in request.fields
+    ):
+        texts = [
+            instructions_text(request.instructions),
+            request.dialect.parse_encoded(request.bodies[0]).text,
+        ]
+        if any(_ASKS_FOR_TITLE.search(text, 0, 500) for text in texts):
+            return "title"
+    return None
+
+
+def starts_apart(
+    connection: Connection,
+    request: ParsedRequest,
+    conversation: ConversationRecord,
+    history: History,
+    client: Client,
+) -> bool:
+    """Tell a history that starts differently from the main branch, and continues no earlier side request."""
+    if conversation.head_position < 0 or history[0].id == conversation.root_id:
+        return False
+    if exchanges.nearest(connection, conversation.pk, history):
+        return False
+    if conversation.turns > 1:
+        return True
+    # A prompt for a title quotes the question. If that came first, it is the one that has to step aside.
+    parse, main = request.dialect.parse_encoded, main_history(connection, conversation)
+    asked = title_of(history, parse, client)
+    first = [
+        " ".join(message.text.split()) for _, message in steps.read(main, parse, 0, steps.lead_end(main, 1))
+    ]
+    return not (asked and any(asked in text and not text.startswith(asked) for text in first))
+
+
+def begins_chapter(
+    connection: Connection,
+    request: ParsedRequest,
+    conversation: ConversationRecord,
+    history: History,
+    shared: int,
+    client: Client,
+) -> bool:
+    """Tell whether a history that parts from the main branch at `shared` is the client's compaction of it."""
+    parse, sender = request.dialect.parse_encoded, request.sender
+    if (
+        sender
+        and sender.window_number(request.client.all_headers)
+        > exchanges.decode(conversation.latest).window_number
+    ):
+        return True
+    marked = sender or history.last.lasting_turn
+    unshared = steps.read(history, parse, shared, shared + _KEPT_MESSAGES if marked else 0)
+    if any(message.lasting or client.begins_chapter(message) for _, message in unshared):
+        return True
+    if shared or not request.conversation_id:
+        return False
+    if (root := messages.by_id(connection, conversation.pk, history[0].id)) and root.chapter:
+        # The client has gone back to before its compaction, and the chapter since then must not be lost.
+        return True
+    opening = " ".join(
+        [
+            message.text
+            for _, message in steps.read(history, parse, 0, _OPENING_MESSAGES)
+            if message.role != "system"
+        ]
+    )
+    continued = exchanges.nearest(connection, conversation.pk, history)
+    return (
+        _keeps_the_end(request, main_history(connection, conversation), bool(continued))
+        or _quotes_side_reply(connection, request, conversation, " ".join(opening.split()))
+        or bool(continued and _SUMMARY.search(opening, 0, 1000))
+    )
+
+
+def _keeps_the_end(request: ParsedRequest, main: History, continued: bool) -> bool:
+    """Tell whether a history holds the main branch's last two messages, with less before them."""
+
+    def is_at(position: int, index: int) -> bool:
+        return id_after(main[position - 1].id, request.facts[index].identity) == main[position].id
+
+    head = main.last.position
+    for index in range(min(len(request.facts), head, _KEPT_MESSAGES) - 1, 0, -1):
+        if is_at(head, index) and is_at(head - 1, index - 1):
+            # A client that drops its oldest message on every turn would begin a chapter each time.
+            return continued or not is_at(head - index, 0)
+    return False
+
+
+def _quotes_side_reply(
+    connection: Connection, request: ParsedRequest, conversation: ConversationRecord, opening: str
+) -> bool:
+    """Tell whether a history opens with what a recent call for a summary was answered."""
+    for kind, exchange in exchanges.side_requests(connection, conversation.pk, None, 2):
+        row = messages.by_id(connection, conversation.pk, exchange.anchor.id)
+        said = (
+            gist.answered(request.dialect.parse_encoded(row.body))
+            if row and kind in ("summary", "other")
+            else ()
+        )
+        if said and len(said[0].split()) >= _SHORTEST_QUOTE and said[0] in opening:
+            return True
+    return False
