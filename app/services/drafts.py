@@ -32,11 +32,11 @@ class Draft(NamedTuple):
 async def drafted(
     transactions: UnitOfWork, history: History, indexed: Sequence[SearchKeys], patient: bool = False
 ) -> AsyncIterator[Draft | None]:
-    """Store a history as a draft, unless it is short. One that the block does not make real is removed.
+    """Store a history as a draft, unless it is short or partly stored. One that is not made real is removed.
 
     A `patient` draft waits out an outage, as one with a paid reply should.
     """
-    slices = list(_slices(history))
+    slices = [] if history.base.id else list(_slices(history))
     if len(slices) <= _FEW_SLICES:
         yield None
         return

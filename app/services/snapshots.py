@@ -1,15 +1,18 @@
 """The load step: a history with what is stored about it, as the planner's input."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from app import clients
 from app.core.client import Client
-from app.core.cuts import ManualCut, Pin, Summary
+from app.core.cuts import ManualCut, Pin
 from app.core.history.branch import History
 from app.core.history.chain import Turn
 from app.core.history.message import Api
-from app.core.planning.plan import PlanInput, RefusedAttempt
+from app.core.history.rewording import Reanchored
+from app.core.planning.plan import PlanInput
 from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.window import Window
@@ -41,47 +44,54 @@ class ConversationSnapshot:
         return ((exchange.anchor.id, exchange.stats) for exchange in reversed(found))
 
 
+class Basis(NamedTuple):
+    """Whose request is planned for, and what it brings besides its history."""
+
+    workspace: str
+    agent: str
+    api: Api
+    client: Client
+    policy: Policy
+    stats: ExchangeStats
+    """Its model, overhead and cap, and the state that it starts from."""
+
+
 def load_snapshot(
     connection: Connection,
     windows: Windows,
-    api: Api,
+    basis: Basis,
     history: History,
     current: Turn,
     source: ConversationRecord | None,
-    policy: Policy,
-    basis: ExchangeStats,
-    client: Client,
-    unstored_summary: Summary | None = None,
-    refused: RefusedAttempt | None = None,
+    reanchored: Reanchored | None = None,
 ) -> ConversationSnapshot:
-    """Build the planner's input. `basis` gives the request's model, overhead and cap, and its first state."""
+    """Build the planner's input."""
+    workspace, agent, api, client, policy, stats = basis
     held_cuts: list[ManualCut] = []
     held_pins: list[Pin] = []
     job = None
     if source and source.marked:
         job = jobs.of(connection, source.pk)
-        held_cuts = [
-            cut for cut in cuts.of(connection, source.pk, in_force=True) if history.holds(cut.anchor)
-        ]
+        for cut in cuts.of(connection, source.pk, in_force=True):
+            if history.holds(anchor := (reanchored or {}).get(cut.anchor.id, cut.anchor)):
+                held_cuts.append(dataclasses.replace(cut, anchor=anchor))
         held_pins = [pin for pin in pins.of(connection, source.pk) if history.holds(pin.anchor)]
-    window = windows.of(connection, basis.model, policy.context_window)
+    window = windows.of(connection, stats.model, policy.context_window, workspace, agent)
     given = PlanInput(
         history=history,
         current=current,
         parse=DIALECTS[api].parse_encoded,
         policy=policy,
         window=window.tokens,
-        overhead=basis.overhead,
-        reply_cap=basis.reply_cap,
-        state=basis.state,
+        overhead=stats.overhead,
+        reply_cap=stats.reply_cap,
+        state=stats.state,
         cuts=held_cuts,
         pinned={pin.anchor.turn for pin in held_pins if pin.scope == "turn"},
         pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
         client=client,
         storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
-        unstored_summary=unstored_summary,
         summarizing=job.position if job and job.running else None,
-        refused=refused,
     )
     return ConversationSnapshot(connection, source, given, window, held_pins, job)
 
@@ -113,14 +123,5 @@ class Snapshots:
             connection, conversation.workspace, conversation.agent, conversation.policy, client
         )
         latest = exchanges.decode(conversation.latest)
-        return load_snapshot(
-            connection,
-            self._windows,
-            conversation.api,
-            history,
-            history.next_turn,
-            conversation,
-            policy,
-            latest,
-            client,
-        )
+        basis = Basis(conversation.workspace, conversation.agent, conversation.api, client, policy, latest)
+        return load_snapshot(connection, self._windows, basis, history, history.next_turn, conversation)

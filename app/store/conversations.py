@@ -72,8 +72,9 @@ _c = conversations.c
 _NO_WORKSPACE = ""
 _SELECT = select(*[_c[field.name] for field in fields(ConversationRecord)])
 _BY_ID = _SELECT.filter_by(workspace=bindparam("workspace"), id=bindparam("id"))
-_BY_PK = _SELECT.filter_by(pk=bindparam("pk"))
+_BY_PK = _SELECT.filter_by(pk=bindparam("pk")).where(_c.workspace != _NO_WORKSPACE)
 _LOCK = _BY_PK.with_for_update()
+_LOCK_DRAFT = select(_c.pk).filter_by(pk=bindparam("pk")).with_for_update()
 _UPDATE = update(conversations).where(_c.pk == bindparam("conversation"))
 _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "api", "user_digest")}).where(
     # The concatenation keeps the planner off the workspace's indexes, which select far more rows.
@@ -165,7 +166,7 @@ def create_draft(connection: Connection, draft_id: str, now: float) -> int:
 
 def adopt_draft(connection: Connection, record: ConversationRecord, draft: int) -> bool:
     """Put a draft in the place of a row just created, which has won the id. False if the draft is gone."""
-    if not lock(connection, draft):
+    if not fetch(connection, _LOCK_DRAFT, pk=draft):
         return False
     remove(connection, record.pk)
     change(connection, draft, **_columns(record))
@@ -178,11 +179,6 @@ def drafts(connection: Connection, before: float) -> list[int]:
     return list(connection.execute(chosen).scalars())
 
 
-def remove_draft(connection: Connection, pk: int) -> None:
-    workload.spend()
-    connection.execute(delete(conversations).filter_by(pk=pk, workspace=_NO_WORKSPACE))
-
-
 def change(connection: Connection, pk: int, **values: Any) -> None:
     run(connection, _UPDATE, {"conversation": pk, **values})
 
@@ -190,13 +186,6 @@ def change(connection: Connection, pk: int, **values: Any) -> None:
 def remove(connection: Connection, pk: int) -> None:
     workload.spend()
     connection.execute(delete(conversations).filter_by(pk=pk))
-
-
-def remove_idle(connection: Connection, since: float, limit: int) -> int:
-    workload.spend()
-    idle: ColumnElement[bool] = (_c.updated_at < since) & (_c.workspace != _NO_WORKSPACE)
-    chosen = select(_c.pk).where(idle).limit(limit).with_for_update(skip_locked=True)
-    return connection.execute(delete(conversations).where(idle, _c.pk.in_(chosen))).rowcount
 
 
 class Narrowing(NamedTuple):

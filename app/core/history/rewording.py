@@ -5,7 +5,7 @@ client has since changed, removed or inserted is laid over it.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -21,6 +21,8 @@ from app.jsontext import Encoded
 
 REMOVED = b""
 """The body of a message that the client no longer sends."""
+Reanchored = Mapping[str, Anchor]
+"""By the id of a stored message, the message of another history that is taken to stand for it."""
 
 
 class Sizes(NamedTuple):

@@ -45,9 +45,7 @@ async def rename(runtime: Runtime, ref: ConversationRef, title: str) -> Conversa
 
 
 async def delete(runtime: Runtime, ref: ConversationRef) -> None:
-    await runtime.transactions.write(
-        lambda connection: conversations.remove(connection, ref.lock(connection).pk)
-    )
+    await runtime.eraser.delete(ref)
 
 
 def view(conversation: ConversationRecord) -> Conversation:

@@ -7,6 +7,7 @@ from app import clients
 from app.core.client import ANY_CLIENT, Client
 from app.core.history.alignment import Alignment
 from app.core.history.branch import History
+from app.core.history.rewording import Reanchored
 from app.core.planning.state import ExchangeStats, SideKind
 from app.dialects.requests import Instructions
 from app.errors import Conflict, Invalid
@@ -40,6 +41,8 @@ class ConversationMatch:
     client: Client = ANY_CLIENT
     side: SideKind | None = None
     begins_chapter: bool = False
+    reanchored: Reanchored = field(default_factory=dict)
+    """Where its cuts hang while the database is out, and no rewrite can be lined up."""
 
     @property
     def own_policy(self) -> bytes:

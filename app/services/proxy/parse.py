@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from app import clients, workload
 from app.clients.base import KnownClient
@@ -56,7 +55,7 @@ async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> Pa
         raise Unmanaged(body.model)
     appends, after = client.append, None
     if references.has_references(body):
-        expanded = await runtime.transactions.read(partial(references.expand, client, conversation_id, body))
+        expanded = await references.expanded(runtime, client, conversation_id, body)
         if not expanded:
             raise Unmanaged(body.model)
         appends = appends and not dialect.previous_response(body.fields)

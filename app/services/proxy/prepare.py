@@ -21,7 +21,7 @@ from app.services.proxy.attempts import RetryState
 from app.services.proxy.match import ConversationMatch, match
 from app.services.proxy.parse import ParsedRequest, Unmanaged
 from app.services.runtime import Runtime
-from app.services.snapshots import ConversationSnapshot, load_snapshot
+from app.services.snapshots import Basis, ConversationSnapshot, load_snapshot
 from app.store.db.database import Connection
 
 
@@ -77,29 +77,21 @@ def load(
     if found.side:
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
-    basis = ExchangeStats(
+    stats = ExchangeStats(
         model=request.model,
         overhead=found.instructions.tokens() + request.tool_tokens,
         reply_cap=request.reply_cap,
         state=state if found.inherited.model == request.model else replace(state, fingerprint=""),
     )
+    basis = Basis(client.workspace, client.agent, request.dialect.api, found.client, policy, stats)
+    source = found.conversation or found.forked_from
     snapshot = load_snapshot(
-        connection,
-        runtime.windows,
-        request.dialect.api,
-        history,
-        history.last.turn,
-        found.conversation or found.forked_from,
-        policy,
-        basis,
-        found.client,
-        retry.summary,
-        retry.refused,
+        connection, runtime.windows, basis, history, history.last.turn, source, found.reanchored
     )
-    snapshot.input.allowance = retry.allowance
-    snapshot.input.other_bytes = (
-        max(len(client.body) - sum(map(len, request.bodies)), 0) if retry.allowance or state.allowance else 0
-    )
+    given = snapshot.input
+    given.unstored_summary, given.refused, given.allowance = retry.summary, retry.refused, retry.allowance
+    if retry.allowance or state.allowance:
+        given.other_bytes = max(len(client.body) - sum(map(len, request.bodies)), 0)
     return snapshot
 
 

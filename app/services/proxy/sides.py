@@ -22,7 +22,8 @@ _ASKS_FOR_TITLE = re.compile(
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(
-    r"summary of (the|our|this)|(conversation|chat) summary|(previous|earlier|prior) conversation|<\w*summary>",
+    r"summary of (the|our|this)|(conversation|chat) summary"
+    r"|(previous|earlier|prior) conversation|<\w*summary>",
     re.IGNORECASE,
 )
 _OPENING_MESSAGES, _KEPT_MESSAGES = 4, 400

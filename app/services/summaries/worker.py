@@ -105,7 +105,7 @@ class SummaryWorker:
             self.start_due(connection, pk, credential)
             return retry
 
-        if retry := await self._transactions.write(settle):
+        if retry := await self._transactions.persist(settle):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
             await self._catch_up(pk, credential)
 
