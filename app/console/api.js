@@ -1,7 +1,11 @@
-import { credentials } from "./credentials.js";
+import { credentials, upstreamHeaders } from "./credentials.js";
+import { errorWords } from "./error-words.js";
 
 const REST_ROOT = "/api/v1";
 const LONGEST_PAGE = 1000;
+
+/** How long a request may go unanswered, in ms. A write may wait for a summary or for the database. */
+export const PATIENCE = { read: 10_000, write: 60_000, long: 180_000 };
 
 export const NAME_INPUT = {
   required: true,
@@ -31,51 +35,93 @@ export function onSignedOut(callback) {
   signedOut = callback;
 }
 
-/** Resolves to a successful response. Empty `query` values are left out. */
-export async function request(path, { method = "GET", query = {}, body, headers, signal } = {}) {
-  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
-  const response = await fetch(search.size ? `${path}?${search}` : path, {
-    method,
-    signal,
-    cache: "no-store",
-    body: JSON.stringify(body),
-    headers: {
-      ...(body && { "Content-Type": "application/json" }),
-      ...(credentials.key && { Authorization: `Bearer ${credentials.key}` }),
-      ...headers,
-    },
-  }).catch((error) => {
-    throw signal?.aborted ? error : new ApiError("Cutline cannot be reached.");
-  });
-  if (response.ok) return response;
-
-  // Only on a REST route is a 401 about Cutline's key: the proxy also relays the upstream's.
-  if (response.status === 401 && path.startsWith(REST_ROOT)) signedOut();
-  const detail = (await response.json().catch(() => null))?.error;
-  throw new ApiError(
-    detail?.message ?? `The server answered ${response.status}.`,
-    response.status,
-    detail?.code,
-  );
+/** A query string. Empty values are left out, and a list repeats its name. */
+export function queryString(values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const search = new URLSearchParams(pairs.filter(([, value]) => (value ?? "") !== ""));
+  return search.size ? `?${search}` : "";
 }
 
-export async function rest(path, options) {
-  const response = await request(REST_ROOT + path, options);
-  return response.status === 204 ? null : response.json();
+async function refusal(response) {
+  const body = await response.text();
+  let parsed;
+  try {
+    parsed = JSON.parse(body);
+  } catch {
+    parsed = body;
+  }
+  const words = errorWords(parsed) ?? `The server answered ${response.status}, and gave no reason.`;
+  return new ApiError(words, response.status, parsed?.error?.code);
 }
 
-export async function restFile(path) {
-  return (await request(REST_ROOT + path)).blob();
+/**
+ * Resolves to what `read` makes of a successful response. Every failure but an abort by `signal` is an
+ * `ApiError` in plain words. With `api`, the provider's key goes along in the form that this API expects.
+ */
+export async function request(path, options, read = (response) => response.json()) {
+  const { method = "GET", query = {}, body, headers, signal, api } = options;
+  const { patience = method === "GET" ? PATIENCE.read : PATIENCE.write } = options;
+  const late = new AbortController();
+  const timer = patience && setTimeout(() => late.abort(), patience);
+  try {
+    const response = await fetch(path + queryString(query), {
+      method,
+      signal: AbortSignal.any([late.signal, signal].filter(Boolean)),
+      cache: "no-store",
+      body: JSON.stringify(body),
+      headers: {
+        ...(body && { "Content-Type": "application/json" }),
+        ...(credentials.key && { Authorization: `Bearer ${credentials.key}` }),
+        ...(api && upstreamHeaders(api)),
+        ...headers,
+      },
+    });
+    if (response.ok) return await read(response);
+    // Only on a REST route is a 401 about Cutline's key: the proxy also relays the upstream's.
+    if (response.status === 401 && path.startsWith(REST_ROOT)) signedOut();
+    throw await refusal(response);
+  } catch (error) {
+    if (error instanceof ApiError || signal?.aborted) throw error;
+    if (late.signal.aborted) throw new ApiError("Cutline is not answering.", 0, "late");
+    if (error instanceof SyntaxError) throw new ApiError("The answer could not be read.");
+    throw new ApiError("Cutline cannot be reached.");
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
-/** Every page of a list. For the short ones: workspaces, agents and keys. */
-export async function restAll(path) {
+export const rest = (path, options = {}) =>
+  request(REST_ROOT + path, options, (response) => (response.status === 204 ? null : response.json()));
+
+export const restFile = (path) =>
+  request(REST_ROOT + path, { patience: PATIENCE.long }, (response) => response.blob());
+
+/** A list's first `most` items, and whether there are more. */
+export async function restList(path, { most = Infinity, query, signal } = {}) {
   const items = [];
   let cursor = null;
   do {
-    const page = await rest(path, { query: { limit: LONGEST_PAGE, cursor } });
+    const limit = Math.min(most - items.length, LONGEST_PAGE);
+    const page = await rest(path, { query: { ...query, limit, cursor }, signal });
     items.push(...page.data);
     cursor = page.next_cursor;
-  } while (cursor);
-  return items;
+  } while (cursor && items.length < most);
+  return { items, hasMore: Boolean(cursor) };
+}
+
+/** The routes of one conversation. Any change may start a summary, so each carries the provider's key. */
+export class ConversationRoutes {
+  api = "chat";
+
+  constructor(workspace, id, signal) {
+    Object.assign(this, { workspace, id, signal, path: conversationPath(workspace, id) });
+  }
+
+  get(suffix, query, options) {
+    return rest(this.path + suffix, { query, signal: this.signal, ...options });
+  }
+
+  send(method, suffix, body, options) {
+    return rest(this.path + suffix, { method, body, api: this.api, ...options });
+  }
 }

@@ -3,6 +3,7 @@ import { credentials } from "./credentials.js";
 import { shell } from "./shell/shell.js";
 import { signIn } from "./shell/sign-in.js";
 import { applyTheme } from "./shell/theme.js";
+import { guardDoubleClicks, guardFocus } from "./ui/focus.js";
 import { errorState, loadingState } from "./ui/states.js";
 
 const app = document.getElementById("app");
@@ -29,4 +30,6 @@ async function start() {
 }
 
 applyTheme();
+guardFocus();
+guardDoubleClicks();
 start();

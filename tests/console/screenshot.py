@@ -1,4 +1,4 @@
-"""The README's picture: real conversations with the demo model, seen through the console."""
+"""The README's picture: a scripted agent's run through the proxy, seen in the console."""
 
 import sys
 import tempfile
@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 from tests.console.browser import chromium, find_chromium
 from tests.console.page import Console
 from tests.support.conversation import Conversation
-from tests.support.environment import LOOPBACK
-from tests.support.model import Model
+from tests.support.replies import Call, Say
 from tests.support.server import Server
+from tests.support.transcript import filler
+from tests.support.upstream import Upstream
 
 OTHER_CHATS = [
     ("support", "Why was my card charged twice?", 3),
@@ -20,57 +21,64 @@ OTHER_CHATS = [
     ("support", "Export last month's invoices as CSV", 2),
     ("research", "Draft release notes for version 2.4", 4),
 ]
-QUESTIONS = [
-    "Plan the move of our orders database to PostgreSQL",
-    "It holds 40 GB, and we can be down for 15 minutes.",
-    "Order ids must stay the same: invoices print them.",
-    "Use logical replication, not a dump and restore.",
-    "The cutover is on Sunday at 02:00 UTC.",
-    "Keep the old database read-only for a week.",
-    "Which checks should run before the cutover?",
-    "Now write the rollback steps.",
+OPENING = [
+    ("Move our orders database to PostgreSQL.", "How long can it be down?"),
+    ("15 minutes at most. Order ids must not change: invoices print them.", "Then I will replicate first."),
 ]
-COMPACTED_AFTER = {6, 7}
+TASK = "Port every query, and run the tests."
+STEPS = 96
+LAST_STEPS = [
+    (Call("edit", {"path": "orders/refunds.py", "old": "IFNULL(", "new": "COALESCE("}), "Edited 1 line"),
+    (Call("bash", {"command": "pytest -q tests/orders"}), "214 passed in 9.81s"),
+]
+ANSWER = "All **214 tests** pass on PostgreSQL. `orders.id` keeps its values, and new ids follow on."
+MODEL = "claude-sonnet-4-5"
+WINDOW = 32_000
 
 
-def converse(server, id, agent):
-    return Conversation(server, Model(name="demo"), workspace="default", agent=agent, id=id)
-
-
-def hold_conversations(server):
-    """Returns the one to show, whose older turns are summarized."""
-    for number, (agent, opener, turns) in enumerate(OTHER_CHATS):
-        chat = converse(server, f"chat-{number}", agent)
-        chat.say(opener, marked=False)
-        chat.talk(turns - 1, "Go on.", marked=False)
-
-    chat = converse(server, "orders-migration", "coding")
-    chat.policy(strategy="summarize", summarizer_model="demo-summarizer", context_window=1536)
-    for turn, question in enumerate(QUESTIONS, 1):
-        chat.say(question, marked=False)
-        if turn in COMPACTED_AFTER:
-            chat.compact()
+def run_agent(server, upstream):
+    chat = Conversation(server, upstream.model(name=MODEL), workspace="default", agent="coding", id="orders")
+    chat.instructions = "You are a coding agent."
+    chat.policy(context_window=WINDOW, digest=True)
+    for question, answer in OPENING:
+        chat.say(question, marked=False, reply=answer)
+    reads = [(Call("read", {"path": f"orders/query_{step}.py"}), filler(1200)) for step in range(STEPS)]
+    steps = reads + LAST_STEPS
+    chat.model.script(*[Say(calls=[call]) for call, _ in steps], ANSWER)
+    chat.ask(TASK, marked=False)
+    for done, (call, output) in enumerate(steps):
+        if done == STEPS - 8:
+            chat.compact(keep_turns=1, keep_steps=6)
+        chat.send(chat.wire.results([(call.id, output)]))
     return chat
 
 
 def photograph(chat, target):
     with chromium(find_chromium() or sys.exit("Chromium is not on PATH.")) as browser:
-        console = Console(browser.new_page(viewport={"width": 1280, "height": 985}, reduced_motion="reduce"))
+        console = Console(browser.new_page(viewport={"width": 1280, "height": 1000}, reduced_motion="reduce"))
         console.open(chat)
-        console.divider.get_by_text("Summary sent to the model").click()
+        console.divider.get_by_text("Digest sent to the model").click()
         console.transcript.evaluate("element => element.scrollTop = element.scrollHeight")
+        console.page.mouse.move(0, 0)
         expect(console.button("Latest")).to_be_hidden()
+        expect(console.button("Instructions")).to_be_visible()
         expect(console.rows).to_have_count(len(OTHER_CHATS) + 1)
         console.page.screenshot(path=target)
 
 
 def main(target):
-    # The harness insists on an upstream, which --demo never calls.
     with (
         tempfile.TemporaryDirectory() as folder,
-        Server(Path(folder), f"http://{LOOPBACK}:1/v1", flags=["--demo"]) as server,
+        Upstream() as upstream,
+        Server(Path(folder), upstream.url) as server,
     ):
-        photograph(hold_conversations(server), target)
+        for number, (agent, opener, turns) in enumerate(OTHER_CHATS):
+            chat = Conversation(
+                server, upstream.model(), workspace="default", agent=agent, id=f"chat-{number}"
+            )
+            chat.say(opener, marked=False)
+            chat.talk(turns - 1, "Go on.", marked=False)
+        photograph(run_agent(server, upstream), target)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,7 @@
-import pytest
 from playwright.sync_api import expect
 
+from tests.console.conftest import ADMIN_KEY
 from tests.support.checks import failure, ok
-from tests.support.server import Server
-
-ADMIN_KEY = "admin-key-for-the-console"
-
-
-@pytest.fixture(scope="module")
-def guarded(upstream, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("guarded"), upstream.url, admin_key=ADMIN_KEY) as server:
-        yield server
 
 
 def test_signing_in_needs_a_good_key_and_lasts_until_signing_out(console, page, converse, guarded):
@@ -24,10 +15,11 @@ def test_signing_in_needs_a_good_key_and_lasts_until_signing_out(console, page, 
     page.reload()
     expect(console.rows).to_contain_text("Private matters")
 
+    assert not [url for url, _ in console.requests() if ADMIN_KEY in url]
+
     console.press("Sign out")
     expect(console.button("Sign in")).to_be_visible()
     assert ADMIN_KEY not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
-    assert not [request.url for request in console.requests if ADMIN_KEY in request.url]
 
 
 def test_the_admin_creates_a_key_sees_it_once_and_revokes_it(console, page, guarded, workspace):
@@ -36,7 +28,12 @@ def test_the_admin_creates_a_key_sees_it_once_and_revokes_it(console, page, guar
     console.press("Keys")
     expect(console.dialog).to_contain_text("No keys yet")
     console.dialog.get_by_label("Limit to one agent").fill("helper")
-    console.press("Create key")
+    console.dialog.get_by_label("Name").fill("Billing")
+    console.button("Create key").dblclick(delay=150)
+    page.keyboard.press("Enter")
+    expect(console.dialog).to_contain_text("This key reaches only the agent “helper”")
+    made = ok(guarded.http.get(f"/api/v1/workspaces/{workspace}/keys"))["data"]
+    assert [(key["agent"], key["name"]) for key in made] == [("helper", "Billing")]
     key = console.dialog.get_by_role("figure", name="New key").locator("code").text_content()
     with guarded.client(key) as client:
         access = ok(client.get("/api/v1/access"))
@@ -50,6 +47,7 @@ def test_the_admin_creates_a_key_sees_it_once_and_revokes_it(console, page, guar
         console.press(f"Revoke the key ending in {key[-4:]}")
         console.press("Revoke")
         expect(console.dialog).to_contain_text("No keys yet")
+        console.expect_focus_kept()
         failure(client.get("/api/v1/access"), 401)
 
 
@@ -58,8 +56,10 @@ def test_an_agents_key_is_offered_only_its_scope_until_it_is_revoked(console, pa
     chat.say("Mine")
     converse(server=guarded, id="other", agent="other").say("Theirs")
     key = ok(guarded.http.post(f"{chat.workspace_path}/keys", json={"agent": "helper"}))
-    console.visit(guarded)
+    console.visit(guarded, "/w/elsewhere/c/chat")
     console.sign_in(key["key"])
+    expect(page.get_by_role("main")).to_contain_text("Your key does not reach this")
+    page.get_by_role("link", name="Back to").click()
     console.rows.click()
     console.send("Hello")
     expect(console.turn(2)).to_be_visible()

@@ -66,3 +66,19 @@ def test_the_confirmation_withdraws_undo_when_the_cut_is_gone(console, converse)
     expect(console.button("Undo", console.toast)).to_be_visible()
     chat.undo()
     expect(console.button("Undo", console.toast)).to_be_hidden()
+
+
+def test_an_open_dialog_never_clears_in_place_of_summarizing(console, page, converse, summarizer):
+    chat = converse()
+    chat.summarize_with(summarizer)
+    chat.talk(2)
+    console.open(chat)
+    console.menu_item("Compact now").click()
+    expect(console.dialog).to_contain_text("2 turns will be summarized")
+    # Holding the polls keeps the page from learning of the change by itself.
+    page.route("**/usage", lambda route: None)
+    chat.policy(strategy="drop")
+    console.press("Compact now", console.dialog)
+    expect(console.dialog).to_contain_text("The strategy has changed")
+    expect(console.button("Clear context", console.dialog)).to_be_visible()
+    assert chat.get("/compactions")["data"] == []

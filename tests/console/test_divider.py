@@ -1,7 +1,5 @@
 from playwright.sync_api import expect
 
-from tests.support.replies import Error
-
 UNDO = "Undo this compaction"
 
 
@@ -71,22 +69,21 @@ def test_a_correction_does_not_replace_a_newer_summary_unasked(console, converse
     console.press("Save summary")
     expect(console.divider.get_by_role("alert")).to_contain_text("changed while you were editing")
     expect(console.divider.get_by_role("textbox")).to_have_value("My draft")
+    console.page.reload()
+    expect(console.divider.get_by_role("textbox")).to_have_value("My draft")
     assert "My draft" not in chat.boundary()["summary"]
 
 
-def test_the_divider_says_why_there_is_no_summary(console, converse, summarizer):
+def test_the_divider_says_why_there_is_no_summary(console, converse):
     chat = converse()
     chat.policy(keep_turns=1, strategy="summarize")
     chat.talk(2)
     console.open(chat)
     expect(console.divider).to_contain_text("No summarizer model is set")
 
-    summarizer.default = Error(500, "Out of order")
-    chat.summarize_with(summarizer)
-    chat.say()
-    expect(console.divider).to_contain_text("The summary failed")
-    expect(console.divider).to_contain_text("Out of order")
-    chat.policy(strategy="drop")
+    chat.compact()
+    expect(console.divider).to_contain_text("Cleared turns are never summarized")
+    expect(console.divider).not_to_contain_text("until a summarizer")
 
 
 def test_undo_is_offered_only_while_it_would_restore_something(console, converse):
@@ -95,8 +92,10 @@ def test_undo_is_offered_only_while_it_would_restore_something(console, converse
     chat.talk(2)
     chat.compact(keep_turns=1)
     console.open(chat)
-    console.press(UNDO)
+    console.button(UNDO).dblclick()
     expect(console.divider).to_be_hidden()
+    expect(console.toast).to_have_text("Compaction undone.")
+    console.expect_focus_kept()
     assert chat.context().turns == [1, 2]
 
     chat.compact(keep_turns=1)

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 from tests.support.environment import eventually
 
 WHITE = "rgb(255, 255, 255)"
+TOO_SMALL = """all => all
+    .filter((each) => Math.min(each.offsetWidth, each.offsetHeight) < 44).map((each) => each.outerHTML)"""
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(console, page, server):
@@ -19,6 +21,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(console, page, server
     expect(body).to_have_css("background-color", WHITE)
     console.press("Switch between light and dark")
     expect(body).not_to_have_css("background-color", WHITE)
+    page.emulate_media(color_scheme="light")
 
 
 def test_a_conversation_is_opened_and_cleared_with_the_keyboard_alone(console, page, converse):
@@ -32,6 +35,8 @@ def test_a_conversation_is_opened_and_cleared_with_the_keyboard_alone(console, p
     expect(console.turn(2)).to_be_visible()
 
     opener = console.button("Conversation actions")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="Spend")).to_be_focused()
     for name in ["Settings", "Switch between light and dark", "Search this conversation"]:
         page.keyboard.press("Tab")
         expect(console.button(name)).to_be_focused()
@@ -47,13 +52,18 @@ def test_a_conversation_is_opened_and_cleared_with_the_keyboard_alone(console, p
 def test_a_narrow_screen_shows_one_pane_and_never_scrolls_sideways(console, page, converse):
     chat = converse()
     chat.policy(keep_turns=1)
-    chat.say("x" * 300, calls=1, reply=f"```\n{'y' * 300}\n```")
+    chat.say("x" * 300, calls=1, reply=f"```\n{'y' * 300}\n```\n| a |\n|---|\n| {'z' * 300} |")
     chat.say()
     page.set_viewport_size({"width": 340, "height": 640})
     console.browse(chat)
     console.rows.click()
     expect(console.button("Send")).to_be_in_viewport(ratio=1)
     expect(console.rows).to_be_hidden()
+    console.menu_item("Go to the first message").click()
+    expect(console.button("Latest")).to_be_visible()
+    text = console.transcript.bounding_box()
+    assert console.button("Latest").bounding_box()["y"] >= text["y"] + text["height"]
+    assert page.locator(".button:visible, summary:visible, select:visible").evaluate_all(TOO_SMALL) == []
     console.menu_item("Conversation settings").click()
     console.dialog.get_by_text("More settings").click()
     for part in ["html", ".transcript", ".dialog-body"]:

@@ -3,7 +3,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.console.page import import_turns
-from tests.support.checks import failure
+from tests.support.checks import failure, ok
 
 
 def test_the_list_is_narrowed_by_workspace_agent_and_search(console, page, converse, workspace):
@@ -23,7 +23,9 @@ def test_the_list_is_narrowed_by_workspace_agent_and_search(console, page, conve
     expect(console.rows).to_have_count(1)
     expect(console.rows).to_contain_text("Quote for pears")
     page.get_by_label("Search conversations").fill("quince")
-    expect(page.get_by_text("No matches")).to_be_visible()
+    expect(page.get_by_text(f"No conversation in the workspace “{workspace}”")).to_be_visible()
+    chat.say("Quinces too")
+    expect(console.rows).to_contain_text("Quinces too")
 
     page.get_by_label("Workspace").select_option(f"{workspace}-other")
     console.rows.filter(has_text="Elsewhere").click()
@@ -46,6 +48,8 @@ def test_a_long_list_comes_a_page_at_a_time(console, converse):
     console.press("Show more")
     expect(console.rows).to_have_count(45)
     expect(console.button("Show more")).to_be_hidden()
+    ok(converse(id="chat-0").rest("DELETE"))
+    expect(console.rows).to_have_count(44)
 
 
 def test_export_saves_the_whole_conversation(console, page, converse):

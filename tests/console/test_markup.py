@@ -15,7 +15,7 @@ def assert_inert(page):
 def test_markup_in_messages_names_and_summaries_is_shown_as_text(
     console, page, converse, upstream, summarizer
 ):
-    chat = converse(model=upstream.model(name=f"{MARKUP}{summarizer.name}"))
+    chat = converse(model=upstream.model(name=f"{MARKUP}{summarizer.name}"), instructions=MARKUP)
     chat.summarize_with(summarizer, keep_turns=1, recall_tokens=500)
     summarizer.default = MARKUP
     reply = f"# {MARKUP}\n- `{MARKUP}` **{MARKUP}** [link](javascript:ran=1)\n```{MARKUP}\n{MARKUP}\n```"
@@ -25,7 +25,7 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
     chat.say(MARKUP)
     chat.settle()
     console.open(chat)
-    for disclosure in console.transcript.locator("summary").all():
+    for disclosure in console.transcript.locator("summary:visible").all():
         disclosure.click()
 
     places = [
@@ -34,6 +34,7 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
         page.get_by_label("Model"),
         console.messages.first,
         console.transcript.locator(".call summary code"),
+        console.transcript.locator(".arguments"),
         console.transcript.locator(".result pre"),
         console.transcript.locator("figcaption"),
         console.transcript.get_by_role("blockquote").first,
@@ -41,7 +42,14 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
     ]
     for place in places:
         expect(place).to_contain_text("<img data-injected")
-    expect(console.transcript.get_by_role("link")).to_have_count(0)
+    expect(console.transcript.locator(".prose a")).to_have_count(0)
+    console.use_tool(console.messages.first, "Show raw")
+    expect(console.messages.first.get_by_role("figure", name="JSON")).to_contain_text(MARKUP)
+    console.press("Instructions")
+    expect(console.dialog).to_contain_text(MARKUP)
+    console.press("Close")
+    page.get_by_label("Search conversations").fill("onerror")
+    expect(page.locator(".row-excerpt")).to_contain_text("<img data-injected")
 
     console.press("Search this conversation")
     page.get_by_label("Search messages").fill("onerror")
@@ -51,6 +59,9 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
     console.menu_item("Delete conversation").click()
     expect(console.dialog).to_contain_text("<img data-injected")
+    assert_inert(page)
+    console.visit(chat.server, f"/w/{chat.workspace}/spend")
+    expect(page.get_by_role("region", name="by model")).to_contain_text(MARKUP)
     assert_inert(page)
 
 
@@ -62,7 +73,8 @@ def test_markup_in_the_address_is_shown_as_text(console, page, server):
 
 
 def test_the_content_security_policy_stops_markup_that_got_in(console, page, server):
-    policy = console.visit(server).headers["content-security-policy"]
+    console.visit(server, "/w/default")
+    policy = server.http.get("/").headers["content-security-policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
 

@@ -1,12 +1,22 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.environment import eventually
-from tests.support.replies import Error, Gate, Reset
+from tests.support.replies import Error, Gate, Raw, Reset
 
 LONG_REPLY = "Opening " + "and so on " * 20 + "closing"
 # How many events of each API's stream carry the start of a reply, but not its end.
 PART_WAY = {"chat": 2, "messages": 4, "responses": 5}
+ODD_FAILURES = [
+    (Raw([b'{"error": "Model is loading"}'], 200, "application/json"), "Model is loading"),
+    (Raw([b'{"detail": "Token expired"}'], 401, "application/json"), "Token expired"),
+    (Raw([b'[{"error": {"message": "No quota"}}]'], 429, "application/json"), "No quota"),
+    (Raw([b"Unauthorized here"], 401, "text/plain"), "Unauthorized here"),
+    (Raw([b"<html><title>502 Bad Gateway</title><p>"], 502, "text/html"), "502 Bad Gateway"),
+    (Raw([b'data: {"error": "Overloaded"}\n\n']), "Overloaded"),
+]
 
 
 def test_a_message_joins_the_conversation_in_its_own_api(console, converse, api):
@@ -48,24 +58,18 @@ def test_the_model_can_be_chosen_from_the_list_or_typed(console, page, converse,
     assert "To the typed model" in unlisted.last.text
 
 
-@pytest.mark.parametrize(
-    ("dialect", "reply", "reason"),
-    [
-        ("chat", Error(401, "Bad provider key"), "Not sent: Bad provider key"),
-        ("chat", Reset(after=3), "Not sent"),
-        ("responses", Reset(after=3), "Not sent"),
-        ("messages", Reset(after=3), "Not sent"),
-    ],
-)
-def test_a_failed_message_goes_back_in_the_box(console, page, converse, dialect, reply, reason):
-    chat = converse(dialect)
+def test_a_failed_message_goes_back_in_the_box_with_the_upstreams_own_words(console, converse, api):
+    chat = converse(api)
     chat.say()
     console.open(chat)
-    chat.model.script(reply)
-    console.send("Try this")
-    expect(page.get_by_role("alert")).to_contain_text(reason)
-    expect(console.box).to_have_value("Try this")
-    expect(console.messages).to_have_count(2)
+    failures = [(Error(401, "Bad provider key"), "Bad provider key"), (Reset(after=3), "The upstream")]
+    for reply, reason in failures + (ODD_FAILURES if api == "chat" else []):
+        chat.model.script(reply)
+        console.send("Try this")
+        expect(console.alert).to_contain_text(f"Not sent: {reason}")
+        expect(console.alert).not_to_contain_text(re.compile("[a-z]Error"))
+        expect(console.box).to_have_value("Try this")
+        expect(console.messages).to_have_count(2)
 
 
 def test_stop_ends_the_upstream_call(console, converse):
@@ -73,10 +77,14 @@ def test_stop_ends_the_upstream_call(console, converse):
     chat.say()
     console.open(chat)
     chat.model.script(Gate(LONG_REPLY, after=PART_WAY["chat"]))
-    console.send("Never mind")
+    console.page.evaluate("window.impatient = true")
+    console.box.fill("Never mind")
+    console.button("Send").dblclick(delay=100)
     expect(console.messages.last).to_contain_text("Open")
+    expect(console.transcript).to_contain_text("The model has sent nothing for a while")
     console.press("Stop")
     expect(console.box).to_have_value("Never mind")
+    expect(console.box).to_be_focused()
     eventually(lambda: chat.model.last.closed_early)
     assert chat.get()["turns"] == 1
 
@@ -114,6 +122,8 @@ def test_the_demo_is_a_whole_tour(console, page, start_server):
     for turn in (1, 2, 3):
         console.send(f"Message {turn}")
         expect(console.turn(turn)).to_be_visible()
+    tour = page.get_by_role("region", name="A tour of the demo")
+    expect(tour).to_contain_text("Set “Turns to keep” to 2")
     expect(page.get_by_role("main")).to_contain_text("default · Responses · 3 turns")
     expect(console.rows).to_contain_text("Message 1")
     expect(console.usage).to_contain_text("of 4,096 tokens")

@@ -3,6 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 from playwright.sync_api import expect
 
 from tests.console.page import import_turns
+from tests.support.checks import ok
 from tests.support.replies import Call
 from tests.support.transcript import filler
 
@@ -21,18 +22,22 @@ def test_ten_thousand_messages_open_with_one_page(console, converse):
     chat = converse()
     chat.policy(keep_turns=1000)
     import_turns(chat, 5000)
+    console.browse(chat)
+    console.forget_requests()
     console.open(chat)
     expect(console.message("[a5000]")).to_be_in_viewport()
     expect(console.messages).to_have_count(PAGE)
 
-    calls = [request for request in console.requests if chat.path in request.url]
-    pages = [parse_qs(urlsplit(call.url).query) for call in calls if "/messages" in call.url]
+    calls = {url: size for url, size in console.requests() if chat.path in url}
+    pages = [parse_qs(urlsplit(url).query) for url in calls if "/messages" in url]
     assert [query["limit"] for query in pages] == [[str(PAGE)]]
-    assert max(len(call.response().body()) for call in calls) < 40_000
+    assert max(calls.values()) < 40_000
 
     console.press("Go to the cut")
     expect(console.divider).to_be_in_viewport()
     console.expect_divider_above(4001)
+    console.press("First")
+    expect(console.message("[q1]")).to_be_in_viewport()
     console.press("Latest")
     expect(console.message("[a5000]")).to_be_in_viewport()
 
@@ -100,7 +105,7 @@ def test_code_and_tool_calls_are_shown_for_what_they_are(console, converse, api)
     block = console.transcript.get_by_role("figure", name="python")
     assert block.locator("code").text_content() == code
     expect(console.messages.last.get_by_role("heading")).to_have_text("Plan")
-    expect(console.messages.last.get_by_role("listitem")).to_have_text(["Run this - twice", "Rest"])
+    expect(console.messages.last.locator("li > p")).to_have_text(["Run this", "twice", "Rest"])
 
     for title, content in [("Tool callforecast", "Oslo"), ("Tool result", "Sleet")]:
         part = console.transcript.get_by_role("group").filter(has_text=title)
@@ -144,6 +149,21 @@ def test_a_pinned_turn_is_marked_and_sent(console, converse):
     console.press("Pin turn 1")
     expect(console.turn(1)).to_contain_text("Not sent")
     assert chat.context().turns == [3]
+
+    console.use_tool(console.message("[q2]"), "Pin this message alone")
+    expect(console.message("[q2]")).to_contain_text("Pinned message")
+    assert "[q2]" in chat.context().text
+    assert "[a2]" not in chat.context().text
+
+
+def test_a_pin_that_gave_way_says_so(console, converse):
+    chat = converse()
+    chat.say(filler(3000))
+    chat.talk(2)
+    ok(chat.rest("PUT", f"/messages/{chat.messages()[0]['id']}/pin"))
+    chat.policy(context_window=1000)
+    console.open(chat)
+    expect(console.turn(1)).to_contain_text("Pinned, but not sent")
 
 
 def test_a_reply_shows_what_was_recalled_for_it(console, converse):

@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.replies import Say, Tokens
+from tests.support.replies import Call, Say, Tokens
 
 
 def reply_measuring(tokens):
@@ -24,6 +24,9 @@ def test_the_strip_fills_and_changes_colour(console, converse):
         assert round(1000 * fill.bounding_box()["width"] / meter.bounding_box()["width"]) == tokens
         colours.add(fill.evaluate("element => getComputedStyle(element).backgroundColor"))
     assert len(colours) == 3
+    chat.model.script(reply_measuring(1150))
+    console.send("More")
+    expect(console.usage).to_contain_text("115% used, over the window")
 
 
 def test_the_strip_reads_compacted_until_a_reply_is_measured(console, converse):
@@ -81,3 +84,13 @@ def test_the_chart_shows_each_turns_size_and_marks_the_cuts(console, page, conve
     chat.policy(keep_turns=None)
     chat.compact()
     expect(page.get_by_role("img", name="3 cuts").locator(".chart-cut.manual")).to_have_count(2)
+
+
+def test_the_chart_covers_every_request_of_a_long_run(console, page, converse):
+    chat = converse(history="append")
+    chat.say(reply=reply_measuring(9000))
+    chat.compact()
+    chat.model.script(*[Say(calls=[Call()], usage=Tokens(90, 10)) for _ in range(104)])
+    chat.say(reply=reply_measuring(100))
+    console.open(chat)
+    expect(page.get_by_role("img", name="requests 1 to 106: peak 9,000 tokens, 1 cut")).to_be_visible()

@@ -15,6 +15,7 @@ router = rest_router("reading")
 
 _MOST_CHARACTERS = 200_000
 
+Start = Annotated[int | None, Query(ge=0, lt=2**31, description="The position to go back from.")]
 Ids = Annotated[list[Name] | None, Query(max_length=100, description="An id. Repeat it for more.")]
 
 
@@ -48,10 +49,10 @@ async def list_workspace_matches(
 
 @router.get(f"{CONVERSATION}/matches")
 async def list_matches(
-    runtime: Service, ref: Conversation, page: Paging, q: Search = None
+    runtime: Service, ref: Conversation, page: Paging, q: Search = None, start: Start = None
 ) -> views.MatchList:
     """The messages that `messages?q=` finds, newest first, each with the passage that matched."""
-    return await matches.in_conversation(runtime, ref, q or "", page)
+    return await matches.in_conversation(runtime, ref, q or "", page, start)
 
 
 @router.get(f"{CONVERSATION}/runs")

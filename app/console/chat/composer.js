@@ -1,26 +1,13 @@
 import { credentials, KEY_INPUT } from "../credentials.js";
-import { messageFrame } from "../conversation/message.js";
-import { button, labelled, problemLine } from "../ui/controls.js";
+import { button, labelled } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { h, setChildren } from "../ui/dom.js";
-import { spinner } from "../ui/states.js";
-import { richText } from "../ui/text.js";
+import { disclosure, glimpse, partTitle } from "../ui/disclosure.js";
+import { h, reconcile } from "../ui/dom.js";
+import { failureNotice } from "../ui/states.js";
+import { typedText } from "../ui/text.js";
 import { modelPicker } from "./model-picker.js";
-import { streamReply } from "./stream.js";
-
-/** A message and its reply so far, drawn at most once a frame. */
-function pendingExchange(text) {
-  const reply = messageFrame("assistant", { "aria-busy": "true" }, spinner());
-  let received = "";
-  let frame;
-  function add(piece) {
-    received += piece;
-    cancelAnimationFrame(frame);
-    if (received)
-      frame = requestAnimationFrame(() => setChildren(reply, richText(received, { whole: true })));
-  }
-  return { element: h("div.messages", null, messageFrame("user", null, richText(text)), reply), add };
-}
+import { outboxOf } from "./outbox.js";
+import { pendingExchange } from "./pending.js";
 
 function askForProviderKey(onSaved) {
   const key = h("input", KEY_INPUT);
@@ -39,15 +26,33 @@ function askForProviderKey(onSaved) {
   });
 }
 
-/** The message box. `target` gives the conversation to add to; `isReady` can hold a message back. */
-export function composer({ access, signal }, { target, showPending, onReply, isReady = () => true }) {
-  const model = modelPicker(target);
-  const problem = problemLine();
+/** Why the last message was not stored, and as much of its reply as had come. */
+function unsentView({ reason, reply }, dismiss) {
+  const heading = [partTitle("The unfinished reply"), glimpse(reply)];
+  return h(
+    "div.stack",
+    null,
+    reason && failureNotice(`Not sent: ${reason}`, dismiss),
+    reply && disclosure("unfinished", "chat", heading, () => typedText(reply, "div.typed")),
+  );
+}
+
+/**
+ * The message box of conversation `id`. `target` describes that conversation, and `isReady` can hold a
+ * message back. `onReply` is called if the box is still shown when a reply is stored, `onStored` in any case.
+ */
+export function composer(page, id, { target, isReady, showPending, onReply, onStored, onModels }) {
+  const { access, workspace, signal } = page;
+  const outbox = outboxOf(workspace, id);
+  const model = modelPicker(target, onModels);
+  const unsent = h("div.stack");
   const text = h("textarea", {
     rows: 1,
+    dir: "auto",
     placeholder: "Send a message",
     "aria-label": "Message",
     onkeydown,
+    oninput: () => (outbox.draft = text.value),
     onfocus: model.load,
   });
   const sendButton = button(null, null, {
@@ -56,27 +61,27 @@ export function composer({ access, signal }, { target, showPending, onReply, isR
     type: "submit",
     "aria-label": "Send",
   });
-  const stopButton = button(null, () => sending.abort(), {
-    kind: "square",
-    symbol: "stop",
-    "aria-label": "Stop",
-    hidden: true,
-  });
+  const stopButton = button(null, stop, { kind: "square", symbol: "stop", "aria-label": "Stop" });
   const keyButton =
     access.forwards_credential &&
     button("Provider key", () => askForProviderKey(model.reload), { kind: "quiet.small", symbol: "key" });
-  const element = h(
-    "form.composer",
-    { onsubmit },
-    problem,
-    h(
-      "div.composer-box",
-      null,
-      text,
-      h("div.composer-tools", null, model.element, keyButton, h("span.spacer"), sendButton, stopButton),
-    ),
+  const tools = h(
+    "div.composer-tools",
+    null,
+    model.element,
+    keyButton,
+    h("span.spacer"),
+    sendButton,
+    stopButton,
   );
-  let sending = null;
+  const element = h(
+    "form.composer.stack",
+    { onsubmit },
+    unsent,
+    model.problem,
+    h("div.composer-box", null, text, tools),
+  );
+  let pending = null;
 
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -84,40 +89,61 @@ export function composer({ access, signal }, { target, showPending, onReply, isR
     element.requestSubmit();
   }
 
-  function setSending(controller) {
-    sending = controller;
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (outbox.sending || !text.value.trim() || !isReady()) return;
+    if (!model.value()) return model.askForName();
+    text.focus();
+    if (await outbox.send(target(), model.value())) onStored();
+  }
+
+  function stop() {
+    text.focus();
+    outbox.stop();
+  }
+
+  function draw() {
+    const { sending, draft, unsent: failed } = outbox;
+    if (text.value !== draft) text.value = draft;
     sendButton.hidden = Boolean(sending);
     stopButton.hidden = !sending;
-  }
-
-  function onsubmit(event) {
-    event.preventDefault();
-    if (sending || !text.value.trim() || !isReady()) return;
-    if (model.value()) send(text.value);
-    else model.askForName();
-  }
-
-  async function send(message) {
-    const pending = pendingExchange(message);
-    setSending(new AbortController());
-    showPending(pending.element);
-    problem.textContent = text.value = "";
-    text.focus();
-    try {
-      const stop = AbortSignal.any([sending.signal, signal]);
-      for await (const piece of streamReply(target(), model.value(), message, stop)) pending.add(piece);
-      pending.element.dataset.stored = "";
-      await onReply();
-    } catch (error) {
-      // A failed or stopped exchange is not stored, so the message goes back in the box for another try.
-      pending.element.remove();
-      text.value = [message, text.value].filter(Boolean).join("\n");
-      if (sending.signal.aborted) text.focus();
-      else problem.textContent = `Not sent: ${error.message}`;
-    } finally {
-      setSending(null);
+    reconcile(
+      unsent,
+      failed ? [{ key: failed.key, build: () => unsentView(failed, () => outbox.dismiss()) }] : [],
+    );
+    if (sending && !pending) {
+      pending = pendingExchange(sending.text);
+      pending.show(sending.reply);
+      showPending(pending.element);
+    } else if (!sending) {
+      // A stored exchange stays until the transcript has drawn it, so that it never blinks out.
+      if (!pending?.element.hasAttribute("data-stored")) pending?.element.remove();
+      pending = null;
     }
   }
 
-  return { element, model, focus: () => text.focus(), isSending: () => sending !== null };
+  function startWith(name) {
+    model.set(name);
+    if (document.activeElement === text) model.load();
+  }
+
+  outbox.viewer = {
+    onChange: draw,
+    onReplyText: (reply) => pending.show(reply),
+    onStored() {
+      pending.element.dataset.stored = "";
+      return onReply();
+    },
+  };
+  signal.addEventListener("abort", () => (outbox.viewer = null));
+  draw();
+
+  return {
+    element,
+    model,
+    startWith,
+    focus: () => text.focus(),
+    hasText: () => text.value !== "",
+    isSending: () => outbox.sending !== null,
+  };
 }

@@ -1,19 +1,31 @@
-// How to send one user message, and read the streamed reply, in each API.
+// How to send one user message, and read the reply, in each API.
+
+import { errorWords } from "../error-words.js";
 
 const LONGEST_REPLY = 4096;
 
 const userMessage = (text) => [{ role: "user", content: text }];
 
+/** Mistral sends a list of blocks where the others send a string. */
+const textIn = (content) => (Array.isArray(content) ? content.map(({ text }) => text).join("") : content);
+
+/** `textOf` reads one streamed event. `replyIn` gives the reply of a server that ignored `stream`. */
 export const DIALECTS = {
   chat: {
     path: "/v1/chat/completions",
     body: (text) => ({ messages: userMessage(text) }),
-    textOf: (event) => event.choices?.[0]?.delta?.content,
+    textOf({ choices }) {
+      const delta = choices?.find(({ index }) => !index)?.delta;
+      return textIn(delta?.content) || delta?.refusal;
+    },
+    replyIn: (body) => body.choices,
   },
   responses: {
     path: "/v1/responses",
     body: (text) => ({ input: userMessage(text) }),
-    textOf: (event) => event.type === "response.output_text.delta" && event.delta,
+    textOf: ({ type, delta }) =>
+      ["response.output_text.delta", "response.refusal.delta"].includes(type) && delta,
+    replyIn: (body) => body.output,
   },
   messages: {
     path: "/v1/messages",
@@ -22,12 +34,14 @@ export const DIALECTS = {
       messages: userMessage(text),
       max_tokens: Math.min(LONGEST_REPLY, Math.ceil((contextWindow ?? LONGEST_REPLY) / 4)),
     }),
-    textOf: (event) => event.type === "content_block_delta" && event.delta.text,
+    textOf: (event) => event.type === "content_block_delta" && event.delta?.text,
+    replyIn: (body) => body.content,
   },
 };
 
-/** The message of an error event, in any of the three APIs. */
+/** The words of an event or a body that reports an error, in any of the three APIs. */
 export function errorOf(event) {
-  const error = event.error ?? event.response?.error ?? (event.type === "error" ? event : null);
-  return error && (error.message ?? "The reply failed.");
+  const inChoice = event.choices?.find(({ error }) => error)?.error;
+  const error = event.error ?? event.response?.error ?? inChoice ?? (event.type === "error" ? event : null);
+  return error && (errorWords(error) ?? "The reply failed, and the upstream gave no reason.");
 }

@@ -1,15 +1,19 @@
-import { labelled, option } from "../ui/controls.js";
+import { button, labelled, option } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h, setChildren } from "../ui/dom.js";
 import { listModels } from "./models.js";
 
 /** The message box's choice of model. The upstream is not asked for its list until `load` is called. */
-export function modelPicker(scope) {
+export function modelPicker(scope, onListed) {
   const other = option("", "Other model…");
-  const select = h("select.model", { "aria-label": "Model", onchange, onfocus: load });
+  const select = h("select.model", { "aria-label": "Model", onchange, onfocus });
+  const problem = h("p.hint.model-problem", { role: "status" });
+  const retry = button("Try again", reload, { kind: "link" });
   let names = [];
   let model = "";
   let listing = null;
+  let failure = null;
+  let isWanted = false;
 
   function set(name) {
     model = name ?? "";
@@ -22,6 +26,18 @@ export function modelPicker(scope) {
       other,
     );
     select.value = model;
+    drawProblem();
+  }
+
+  /** Whoever has a model, and has not asked for another, is not troubled with the list's failure. */
+  function drawProblem() {
+    const isShown = failure && (isWanted || !model);
+    setChildren(problem, isShown && [`The model list did not load: ${failure.message} `, retry]);
+  }
+
+  function onfocus() {
+    isWanted = true;
+    load();
   }
 
   function askForName() {
@@ -30,7 +46,10 @@ export function modelPicker(scope) {
       title: "Choose a model",
       fields: labelled("Model name", name, "As the upstream spells it."),
       confirm: "Use this model",
-      onConfirm: () => set(name.value.trim()),
+      onConfirm: () => {
+        isWanted = false;
+        set(name.value.trim());
+      },
     });
   }
 
@@ -42,21 +61,29 @@ export function modelPicker(scope) {
     }
   }
 
-  /** Resolves to the names on offer. */
+  async function fetchNames() {
+    try {
+      names = await listModels(scope());
+      failure = null;
+      set(model);
+      onListed?.(names);
+    } catch (error) {
+      listing = null;
+      failure = error;
+      drawProblem();
+    }
+  }
+
+  /** Asks for the list, unless it has come. */
   function load() {
-    listing ??= listModels(scope()).then((found) => {
-      names = found;
-      if (names.length) set(model);
-      return names;
-    });
-    return listing;
+    if (scope()) listing ??= fetchNames();
   }
 
   function reload() {
     listing = null;
-    return load();
+    load();
   }
 
   set("");
-  return { element: select, set, load, reload, askForName, value: () => model };
+  return { element: select, problem, set, load, reload, askForName, value: () => model };
 }

@@ -1,12 +1,12 @@
-import { request } from "../api.js";
+import { PATIENCE, request } from "../api.js";
 import { scopeHeaders } from "./stream.js";
 
-/** Not every upstream lists its models, so a failure gives no names. A name can always be typed. */
+/** The names of the models that the upstream lists. Not every upstream does, so a name can always be typed. */
 export async function listModels(scope) {
-  try {
-    const response = await request("/v1/models", { headers: scopeHeaders(scope) });
-    return (await response.json()).data.map(({ id }) => id);
-  } catch {
-    return [];
-  }
+  const options = { headers: scopeHeaders(scope), api: scope.api ?? "chat", patience: PATIENCE.read };
+  const listing = await request("/v1/models", options).catch((error) => {
+    throw error.code === "late" ? new Error("No answer came in time.") : error;
+  });
+  if (!Array.isArray(listing?.data)) throw new Error("The upstream’s answer held no list.");
+  return listing.data.map(({ id }) => id);
 }

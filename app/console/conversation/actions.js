@@ -1,6 +1,6 @@
-import { rest, restFile } from "../api.js";
+import { restFile } from "../api.js";
 import { workspaceLink } from "../routes.js";
-import { button, reported } from "../ui/controls.js";
+import { button, labelled, reported } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { count } from "../ui/format.js";
@@ -13,39 +13,62 @@ function download(name, blob) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** What a person can do to the conversation at `path`. `update` keeps it told of the conversation's state. */
-export function conversationActions(page, path, refresh) {
+/** What a person can do to a conversation. `update` keeps it told of the conversation's state. */
+export function conversationActions(page, routes, refresh) {
   let state;
   let updateDialog;
   let offer;
 
-  const undo = reported(async (compaction_id) => {
+  const undo = reported("Not undone", async (compaction_id) => {
     try {
-      await rest(`${path}/undo`, { method: "POST", body: { compaction_id } });
+      await routes.send("POST", "/undo", { compaction_id });
       toast("Compaction undone.");
     } finally {
       await refresh();
     }
   });
 
-  async function confirmCut({ id, action, newly_hidden_turns }) {
+  /** A cut whose summary has failed by now gets no confirmation. The view names the failure instead. */
+  async function confirmCut(made, extent) {
     await refresh();
-    const text = `${action === "clear" ? "Cleared" : "Compacting"} ${count(newly_hidden_turns, "turn")}.`;
-    const undoable = state.context.boundary?.compaction_id === id;
-    const element = toast(text, { action: undoable && button("Undo", () => undo(id), { kind: "link" }) });
-    offer = undoable ? { id, element, turns: count(newly_hidden_turns, "turn"), action } : null;
-    if (offer) update(state);
+    if (state.compaction?.id !== made.id || state.compaction.status === "failed") return;
+    const action = state.compaction.undoable && button("Undo", () => undo(made.id), { kind: "link" });
+    offer = { id: made.id, extent, hasUndo: Boolean(action), element: toast("", { action }) };
+    updateOffer();
+  }
+
+  /** The confirmation follows its cut, and offers Undo only for as long as the divider does. */
+  function updateOffer() {
+    const { id, action, status, undoable } = state.compaction ?? {};
+    const verb = action === "clear" ? "Cleared" : status === "summarizing" ? "Compacting" : "Compacted";
+    if (id !== offer.id || undoable !== offer.hasUndo) offer.element.remove();
+    else offer.element.firstChild.textContent = `${verb} ${offer.extent}.`;
   }
 
   function update(next) {
     state = next;
     updateDialog?.(state);
-    if (!offer) return;
-    // The confirmation offers Undo only for as long as the divider does.
-    if (state.context.boundary?.compaction_id !== offer.id) offer.element.remove();
-    else if (offer.action === "compact" && state.usage.state !== "summarizing") {
-      offer.element.firstChild.textContent = `Compacted ${offer.turns}.`;
-    }
+    if (offer) updateOffer();
+  }
+
+  function askForTitle() {
+    const title = h("input", {
+      required: true,
+      dir: "auto",
+      autocomplete: "off",
+      value: state.conversation.title,
+    });
+    ask({
+      title: "Rename this conversation",
+      fields: labelled("Title", title),
+      confirm: "Rename",
+      onConfirm: async () => {
+        await routes.send("PATCH", "", { title: title.value.trim() });
+        await refresh();
+        page.onChange();
+      },
+    });
+    title.select();
   }
 
   function askToDelete() {
@@ -57,9 +80,9 @@ export function conversationActions(page, path, refresh) {
       confirm: "Delete",
       danger: true,
       onConfirm: async () => {
-        await rest(path, { method: "DELETE" });
+        await routes.send("DELETE", "");
         location.replace(workspaceLink(page.workspace));
-        page.onChange({ deletedId: id });
+        page.onChange();
         toast("Conversation deleted.");
       },
     });
@@ -71,21 +94,21 @@ export function conversationActions(page, path, refresh) {
     update,
     undo,
     askToDelete,
+    askForTitle,
     showSettings: page.showSettings,
     compact() {
-      updateDialog = askToCompact(path, state, confirmCut);
+      updateDialog = askToCompact(routes, state, confirmCut);
     },
-    exportFile: reported(async () =>
-      download(`${state.conversation.id}.json`, await restFile(`${path}/export`)),
+    exportFile: reported("Not exported", async () =>
+      download(`${routes.id}.json`, await restFile(`${routes.path}/export`)),
     ),
-    setPin: reported(async (message, pinned) => {
-      await rest(`${path}/messages/${encodeURIComponent(message.id)}/pin`, {
-        method: pinned ? "PUT" : "DELETE",
-      });
+    setPin: reported("The pin was not changed", async (message, pinned, scope) => {
+      const suffix = `/messages/${encodeURIComponent(message.id)}/pin`;
+      await (pinned ? routes.send("PUT", suffix, { scope }) : routes.send("DELETE", suffix));
       await refresh();
     }),
     async correctSummary(text) {
-      await rest(`${path}/summary`, { method: "PATCH", body: { text } });
+      await routes.send("PATCH", "/summary", { text });
       await refresh();
     },
   };

@@ -3,48 +3,73 @@ import { count, number } from "../ui/format.js";
 
 const WIDTH = 216;
 const HEIGHT = 36;
-const MOST_TURNS = 54;
+const MOST_BARS = 54;
 const WIDEST_SLOT = 24;
+const NARROW_SLOT = 8;
 const HEADROOM = 5;
+// With more requests than this in one turn, the conversation is an agent's run, and is drawn by request.
+const REQUESTS_IN_A_SHORT_TURN = 8;
 
 function cutBetween(before, exchange) {
-  if (!before || exchange.hidden_turns <= before.hidden_turns) return null;
+  if (!before) return null;
+  const growth = (field) => exchange[field] - before[field];
+  if (!((growth("hidden_turns") || growth("hidden_steps")) > 0 || growth("shortened_messages") > 0))
+    return null;
   return exchange.compaction_id && exchange.compaction_id !== before.compaction_id ? "manual" : "automatic";
 }
 
-/** One point for each turn, from its last exchange: a tool loop makes several. */
-function pointsByTurn(exchanges) {
-  const points = new Map();
-  exchanges.forEach((exchange, index) => {
-    const { turn, prompt_tokens, completion_tokens } = exchange;
-    points.set(turn, {
-      turn,
-      tokens: prompt_tokens === null ? null : prompt_tokens + (completion_tokens ?? 0),
-      cut: cutBetween(exchanges[index - 1], exchange) ?? points.get(turn)?.cut,
-    });
+function pointsOf(exchanges) {
+  return exchanges.map((exchange, index) => ({
+    turn: exchange.turn,
+    request: index + 1,
+    tokens:
+      exchange.prompt_tokens === null ? null : exchange.prompt_tokens + (exchange.completion_tokens ?? 0),
+    cut: cutBetween(exchanges[index - 1], exchange),
+  }));
+}
+
+const largest = (points) => points.reduce((most, { tokens }) => (tokens > most ? tokens : most), null);
+
+/** A bar for each turn or request. Where there are too many, neighbours share one, as tall as the largest. */
+function barsOf(points, unit) {
+  const first = points[0][unit];
+  const width = Math.ceil((points.at(-1)[unit] - first + 1) / MOST_BARS);
+  const groups = Map.groupBy(points, (point) => Math.floor((point[unit] - first) / width));
+  const title = unit === "turn" ? "Turn" : "Request";
+  return [...groups.values()].map((group) => {
+    const [from, to] = [group[0][unit], group.at(-1)[unit]].map(number);
+    return {
+      name: from === to ? `${title} ${from}` : `${title}s ${from} to ${to}`,
+      tokens: largest(group),
+      cut: group.find(({ cut }) => cut)?.cut,
+    };
   });
-  return [...points.values()].slice(-MOST_TURNS);
 }
 
-function cutMark(kind, x) {
-  return svg("path", { class: `chart-cut ${kind}`, d: `M${x - 2} 0h4l-2 3zM${x} 3V${HEIGHT}` });
+/** Among narrow bars an automatic cut has no line, as a long run has so many that they would hide the bars. */
+function cutMark(kind, x, slot) {
+  const line = kind === "manual" || slot > NARROW_SLOT ? `M${x} 3V${HEIGHT}` : "";
+  return svg("path", { class: `chart-cut ${kind}`, d: `M${x - 2} 0h4l-2 3z${line}` });
 }
 
-function column({ turn, tokens, cut }, x, slot, peak) {
+function column({ name, tokens, cut }, x, slot, peak) {
   const height = Math.max(1, (tokens / peak) * (HEIGHT - HEADROOM));
   const size = tokens === null ? "not measured" : count(tokens, "token");
   return svg(
     "g",
     null,
-    svg(
-      "title",
-      null,
-      `Turn ${number(turn)}: ${size}${cut ? `, after ${cut === "manual" ? "a" : "an"} ${cut} cut` : ""}`,
-    ),
+    svg("title", null, `${name}: ${size}${cut ? `, after ${cut === "manual" ? "a" : "an"} ${cut} cut` : ""}`),
     svg("rect", { class: "chart-slot", x, width: slot, height: HEIGHT }),
     tokens !== null &&
-      svg("rect", { class: "chart-bar", x: x + 1, y: HEIGHT - height, width: slot - 2, height, rx: 1 }),
-    cut && cutMark(cut, x),
+      svg("rect", {
+        class: "chart-bar",
+        x: x + 0.5,
+        y: HEIGHT - height,
+        width: slot - Math.min(2, slot / 4),
+        height,
+        rx: 1,
+      }),
+    cut && cutMark(cut, x, slot),
   );
 }
 
@@ -53,14 +78,17 @@ export function contextChart() {
 
   /** `exchanges` is oldest first. `isCompacted` means that a manual cut came after the last of them. */
   function update(exchanges, isCompacted) {
-    const points = pointsByTurn(exchanges);
-    const peak = Math.max(0, ...points.map(({ tokens }) => tokens));
-    element.hidden = peak === 0;
+    const points = pointsOf(exchanges);
+    const peak = largest(points);
+    element.hidden = !peak;
     if (element.hidden) return;
 
-    const slot = Math.min(WIDEST_SLOT, WIDTH / (points.length + isCompacted));
+    const isRun = points.some(({ turn }, index) => turn === points[index - REQUESTS_IN_A_SHORT_TURN]?.turn);
+    const unit = isRun ? "request" : "turn";
+    const bars = barsOf(points, unit);
+    const slot = Math.min(WIDEST_SLOT, WIDTH / (bars.length + isCompacted));
     const cuts = count(points.filter(({ cut }) => cut).length + isCompacted, "cut");
-    const span = `turns ${points[0].turn} to ${points.at(-1).turn}`;
+    const span = `${unit}s ${number(points[0][unit])} to ${number(points.at(-1)[unit])}`;
     const description = `Measured context size, ${span}: peak ${count(peak, "token")}, ${cuts}`;
     setChildren(
       element,
@@ -72,13 +100,13 @@ export function contextChart() {
           role: "img",
           "aria-label": description,
         },
-        points.map((point, index) => column(point, index * slot, slot, peak)),
-        isCompacted && cutMark("manual", points.length * slot),
+        bars.map((bar, index) => column(bar, index * slot, slot, peak)),
+        isCompacted && cutMark("manual", bars.length * slot),
       ),
       h(
         "figcaption",
         null,
-        h("span", null, "Size by turn"),
+        h("span", null, `Size by ${unit}`),
         h("span", null, `peak ${number(peak)} · ${cuts}`),
       ),
     );

@@ -1,9 +1,10 @@
-import { rest } from "../api.js";
-import { upstreamHeaders } from "../credentials.js";
+import { PATIENCE } from "../api.js";
+import { keepDraft } from "../memory.js";
 import { labelled } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
+import { h, setChildren } from "../ui/dom.js";
 import { count } from "../ui/format.js";
+import { notice } from "../ui/states.js";
 import { latestOnly } from "../ui/tasks.js";
 
 export const ACTIONS = {
@@ -21,39 +22,82 @@ export const ACTIONS = {
 
 export const WAITING = "Waiting for the summary that is being written";
 
+/** What a cut hides that was sent before it, such as "2 turns and 40 steps". */
+function extentOf({ newly_hidden_turns, hidden_steps }, boundary) {
+  const steps = newly_hidden_turns ? hidden_steps : hidden_steps - (boundary?.hidden_steps ?? 0);
+  const amounts = [
+    newly_hidden_turns > 0 && count(newly_hidden_turns, "turn"),
+    steps > 0 && count(steps, "step"),
+  ];
+  return amounts.filter(Boolean).join(" and ") || count(0, "turn");
+}
+
 /** Asks before a manual cut. Returns `update`, to be called with the conversation's state as it changes. */
-export function askToCompact(path, initial, onCut) {
-  const { action } = initial.context;
-  const { name, effect, fate } = ACTIONS[action];
-  const keep = h("input", { type: "number", min: 0, step: 1, value: "0", required: true, oninput: preview });
-  const focus =
-    action === "compact" && h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
+export function askToCompact(routes, initial, onCut) {
+  const whole = { type: "number", min: 0, step: 1, oninput: preview };
+  const turns = h("input", { ...whole, value: "0", required: true });
+  const steps = h("input", { ...whole, placeholder: "Leave it as it is" });
+  const focus = h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
+  const forgetFocus = keepDraft(focus, `focus ${routes.path}`);
+  const changed = h("div.stack", { role: "alert" });
+  const effect = h("p");
+  const focusRow = h("div.stack");
   const outcome = h("p.outcome", { role: "status" }, "Counting…");
   const nextSignal = latestOnly();
   let state = initial;
+  let action;
 
-  const compact = (body, options) =>
-    rest(`${path}/compact`, {
-      method: "POST",
-      body: { keep_turns: keep.valueAsNumber, ...body },
-      ...options,
-    });
+  const compact = (body, options) => {
+    const keep = {
+      keep_turns: turns.valueAsNumber,
+      keep_steps: steps.value ? steps.valueAsNumber : undefined,
+    };
+    return routes.send("POST", "/compact", { ...keep, ...body }, options);
+  };
+  const dryRun = (signal) => compact({ dry_run: true }, { signal, patience: PATIENCE.read });
 
   const { dialog, submit } = ask({
-    title: name,
+    title: "",
     fields: [
-      h("p", null, `${effect} The history stays whole.`),
-      labelled("Recent turns to leave", keep),
-      focus &&
-        labelled("What should the summary hold on to?", focus, "Optional. It shapes this summary only."),
+      changed,
+      effect,
+      h(
+        "div.pair",
+        null,
+        labelled("Recent turns to leave", turns),
+        labelled("Steps to leave in the last turn", steps),
+      ),
+      focusRow,
       outcome,
     ],
-    confirm: name,
-    onConfirm: async () => {
-      const body = { focus: (focus && focus.value.trim()) || undefined };
-      await onCut(await compact(body, { headers: upstreamHeaders(state.conversation.api) }));
+    confirm: "",
+    async onConfirm() {
+      // The strategy decides what a cut does, and may have changed since the last poll.
+      const planned = await dryRun();
+      if (planned.action !== action) {
+        setAction(planned.action);
+        preview();
+        throw new Error("Nothing was cut.");
+      }
+      const { boundary } = state.context;
+      const made = await compact({ focus: (action === "compact" && focus.value.trim()) || undefined });
+      await onCut(made, extentOf(made, boundary));
     },
   });
+
+  function setAction(next) {
+    if (next === action) return;
+    const { name } = ACTIONS[next];
+    if (action) setChildren(changed, notice(`The strategy has changed, so this is now “${name}”.`));
+    action = next;
+    dialog.querySelector("h2").textContent = submit.textContent = name;
+    effect.textContent = `${ACTIONS[action].effect} The history stays whole.`;
+    const hint = "Optional. It shapes this summary only.";
+    setChildren(
+      focusRow,
+      action === "compact" && labelled("What should the summary hold on to?", focus, hint),
+    );
+  }
 
   function say(text, canCut = false) {
     outcome.textContent = text;
@@ -63,10 +107,11 @@ export function askToCompact(path, initial, onCut) {
   async function preview() {
     const signal = nextSignal();
     if (state.usage.state === "summarizing") return say(`${WAITING}…`);
-    if (!keep.validity.valid) return say("Enter a whole number, 0 or more.");
+    if (!turns.validity.valid || !steps.validity.valid) return say("Enter a whole number, 0 or more.");
     try {
-      const { newly_hidden_turns } = await compact({ dry_run: true }, { signal });
-      say(`${count(newly_hidden_turns, "turn")} ${fate}.`, true);
+      const planned = await dryRun(signal);
+      setAction(planned.action);
+      say(`${extentOf(planned, state.context.boundary)} ${ACTIONS[action].fate}.`, true);
     } catch (error) {
       if (signal.aborted) return;
       if (error.code === "nothing_to_compact") say("No turns would go. Leave fewer, or come back later.");
@@ -74,12 +119,15 @@ export function askToCompact(path, initial, onCut) {
     }
   }
 
+  setAction(state.context.action);
   submit.disabled = true;
-  keep.select();
+  turns.select();
   preview();
 
   return function update(next) {
     state = next;
+    // What the summary was to hold on to is kept for another try until one has held it.
+    if (state.compaction?.status === "done" && state.compaction.id !== initial.compaction?.id) forgetFocus();
     if (dialog.open && !dialog.querySelector("[aria-busy]")) preview();
   };
 }

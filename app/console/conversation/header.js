@@ -1,23 +1,14 @@
-import { workspaceLink } from "../routes.js";
+import { hidesAnything } from "../transcript/divider.js";
 import { button, iconButton } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
-import { API_NAMES, count } from "../ui/format.js";
+import { API_NAMES, clientName, count } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { menu, menuItem } from "../ui/menu.js";
+import { titleBar } from "../ui/title-bar.js";
 import { ACTIONS, WAITING } from "./compact-dialog.js";
 
-/** The bar at the top of a view. Its way back shows only where the list is off the screen. */
-export function titleBar(workspace, heading, ...controls) {
-  const back = h(
-    "a.button.quiet.square.back",
-    { href: workspaceLink(workspace), "aria-label": "All conversations" },
-    icon("back"),
-  );
-  return h("header.title-bar", null, back, h("div.heading", null, heading), controls);
-}
-
-export function conversationHeader(workspace, actions, { openSearch, goToCut }) {
-  const title = h("h1");
+export function conversationHeader(workspace, actions, { openSearch, goToCut, goToFirst }) {
+  const title = h("h1", { dir: "auto" });
   const detail = h("p");
   const cutName = h("span");
   const waiting = h("small", null, WAITING);
@@ -36,6 +27,8 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut }) 
     menu("Conversation actions", [
       cutItem,
       menuItem(actions.showSettings, icon("settings"), "Conversation settings"),
+      menuItem(goToFirst, icon("up"), "Go to the first message"),
+      menuItem(actions.askForTitle, icon("edit"), "Rename"),
       menuItem(actions.exportFile, icon("download"), "Export as JSON"),
       h("hr"),
       menuItem(actions.askToDelete, icon("trash"), "Delete conversation"),
@@ -43,11 +36,13 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut }) 
   );
 
   function update({ conversation, context, usage }) {
-    const { id, agent, api, turns } = conversation;
+    const { id, agent, api, turns, client, project } = conversation;
     title.textContent = conversation.title || id;
-    detail.textContent = [agent, API_NAMES[api], count(turns, "turn"), id].join(" · ");
+    detail.textContent = [clientName(client), project, agent, API_NAMES[api], count(turns, "turn"), id]
+      .filter(Boolean)
+      .join(" · ");
     document.title = `${title.textContent} · Cutline`;
-    cutLink.hidden = !context.boundary;
+    cutLink.hidden = !hidesAnything(context.boundary);
     cutName.textContent = ACTIONS[context.action].name;
     waiting.hidden = usage.state !== "summarizing";
     cutItem.ariaDisabled = String(!waiting.hidden);

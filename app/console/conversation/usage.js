@@ -22,7 +22,8 @@ function wording(usage) {
   if (state === "summarizing") return ["Writing a summary…", percent === null ? "" : figures(usage)];
   if (used_tokens === null) return ["Not measured", "No reply has reported its size"];
   if (percent === null) return [count(used_tokens, "token"), figures(usage)];
-  return [[`${wholePercent(percent)} used`, LEVEL_WORDS[level]].filter(Boolean).join(", "), figures(usage)];
+  const fullness = percent > 100 ? "over the window" : percent === 100 ? "full" : LEVEL_WORDS[level];
+  return [[`${wholePercent(percent)} used`, fullness].filter(Boolean).join(", "), figures(usage)];
 }
 
 export function usageStrip() {

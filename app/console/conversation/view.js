@@ -1,107 +1,143 @@
-import { conversationPath, rest } from "../api.js";
+import { ConversationRoutes } from "../api.js";
 import { composer } from "../chat/composer.js";
+import { tourGuide } from "../chat/tour.js";
+import { transcript } from "../transcript/transcript.js";
 import { h, setChildren } from "../ui/dom.js";
 import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { poll, queue } from "../ui/tasks.js";
+import { titleBar } from "../ui/title-bar.js";
 import { conversationActions } from "./actions.js";
 import { contextChart } from "./chart.js";
-import { conversationHeader, titleBar } from "./header.js";
+import { exchangeLog } from "./exchanges.js";
+import { conversationFacts } from "./facts.js";
+import { conversationHeader } from "./header.js";
+import { summaryProblems } from "./problems.js";
 import { messageSearch } from "./search.js";
-import { transcript } from "./transcript.js";
 import { usageStrip } from "./usage.js";
 
 const POLL_MS = 1500;
-const CHART_EXCHANGES = 100;
 
-/** One conversation, kept current by polling three small resources. Messages are read only when those change. */
-export function conversationView(page, id) {
-  const { workspace, signal } = page;
-  const path = conversationPath(workspace, id);
+async function fetchState(routes) {
+  const [conversation, context, usage, compactions] = await Promise.all([
+    routes.get(""),
+    routes.get("/context", { include_messages: false }),
+    routes.get("/usage"),
+    routes.get("/compactions", { limit: 1 }),
+  ]);
+  return { conversation, context, usage, compaction: compactions.data[0] ?? null };
+}
+
+function failureState(id, error, retry) {
+  if (error.status === 404)
+    return emptyState(
+      "search",
+      "No such conversation",
+      `“${id}” is not in this workspace. It may have been deleted.`,
+    );
+  if (error.status === 403) return emptyState("key", "Your key does not reach this", error.message);
+  return errorState("The conversation did not load", error, retry);
+}
+
+/** One conversation, kept current by polling four small resources. The rest is read only when those change. */
+export function conversationView(page, id, options) {
+  const { access, workspace, signal } = page;
+  const routes = new ConversationRoutes(workspace, id, signal);
   const inOrder = queue();
-  const refresh = () => inOrder(() => load({ force: true }));
+  // If this fails, the next poll does the same work and names the failure.
+  const refresh = () => inOrder(() => load({ force: true })).catch(() => {});
 
-  const actions = conversationActions(page, path, refresh);
-  const messages = transcript(path, signal, actions);
-  const search = messageSearch(path, { goTo: messages.goTo, onClose: () => header.searchButton.focus() });
-  const header = conversationHeader(workspace, actions, {
-    openSearch: search.open,
-    goToCut: messages.goToCut,
-  });
+  const actions = conversationActions(page, routes, refresh);
+  const messages = transcript(routes, options, actions);
+  const search = messageSearch(routes, { ...messages, onClose: () => header.searchButton.focus() });
+  const header = conversationHeader(workspace, actions, { ...messages, openSearch: search.open });
   const usage = usageStrip();
   const chart = contextChart();
-  const banner = h("p.banner", { role: "alert" });
-  const box = composer(page, {
-    target: () => ({ ...state.conversation, contextWindow: state.usage.context_window }),
+  const readExchanges = exchangeLog(routes);
+  const facts = conversationFacts(routes, options.chapter);
+  const problems = summaryProblems(routes, actions);
+  const tour = access.demo && tourGuide();
+  let state = null;
+  const box = composer(page, id, {
+    target: () => state && { ...state.conversation, contextWindow: state.usage.context_window },
+    isReady: () => state !== null,
     showPending: messages.showPending,
     onReply: refresh,
+    onStored: page.onChange,
   });
-  const element = h("div.view", null, loadingState("Loading the conversation"));
-  let state = null;
+  const gauges = h("div.gauges", null, usage.element, chart.element, facts.element);
+  const content = h(
+    "div.view.unready",
+    null,
+    [header.element, gauges, problems.element, search.element, messages.element],
+    tour && tour.element,
+  );
+  const cover = h("div.view.cover", null, loadingState("Loading the conversation"));
+  const element = h("div.view", null, h("div.layers", null, content, cover), box.element);
+  let isCurrent = false;
   let failure = null;
-  let wantsFocus = false;
-
-  async function fetchState() {
-    const [conversation, context, measured] = await Promise.all([
-      rest(path, { signal }),
-      rest(`${path}/context`, { query: { include_messages: false }, signal }),
-      rest(`${path}/usage`, { signal }),
-    ]);
-    return { conversation, context, usage: measured };
-  }
 
   async function show(next) {
-    const query = { order: "desc", limit: CHART_EXCHANGES };
-    const [exchanges] = await Promise.all([
-      rest(`${path}/exchanges`, { query, signal }),
-      messages.update(next.conversation, next.context.boundary),
-    ]);
     const isFirst = state === null;
+    content.hidden = false;
+    routes.api = next.conversation.api;
+    // These take their room before the messages are placed.
+    for (const part of [header, problems, search, tour]) if (part) part.update(next);
+    usage.update(next.usage);
+    await messages.update(next);
     // The list is polled less often, and should not disagree with the conversation beside it.
     if (!isFirst && next.conversation.updated_at !== state.conversation.updated_at) page.onChange();
     state = next;
-    header.update(state);
-    usage.update(state.usage);
-    chart.update(exchanges.data.reverse(), state.usage.state === "compacted");
     actions.update(state);
-    if (!isFirst) return;
-
-    const gauges = h("div.gauges", null, usage.element, chart.element);
-    setChildren(element, header.element, gauges, banner, search.element, messages.element, box.element);
-    box.model.set(state.conversation.model);
-    if (wantsFocus) box.focus();
+    if (isFirst) box.startWith(state.conversation.model);
+    content.classList.remove("unready");
+    cover.hidden = true;
+    box.element.hidden = Number(options.chapter) < state.conversation.chapters;
   }
 
   function showFailure(error) {
-    if (state && error.status !== 404) {
-      banner.textContent = `${error.message} Trying again…`;
-    } else if (failure !== error.message) {
-      state = null;
-      const body =
-        error.status === 404
-          ? emptyState(
-              "search",
-              "No such conversation",
-              `“${id}” is not in this workspace. It may have been deleted.`,
-            )
-          : errorState("The conversation did not load", error, refresh);
-      setChildren(element, titleBar(workspace, h("h1", null, id)), body);
-    }
+    state = null;
+    content.classList.add("unready");
+    content.hidden = true;
+    cover.hidden = false;
+    if (failure !== error.message)
+      setChildren(cover, titleBar(workspace, h("h1", null, id)), failureState(id, error, refresh));
+    // What was typed stays in reach, even if its conversation is gone.
+    box.element.hidden = !box.hasText();
     failure = error.message;
   }
 
   async function load({ force }) {
-    // While a reply streams it is drawn as pending; reading it from the history too would show it twice.
-    if (!force && box.isSending()) return;
     try {
-      const next = await fetchState();
-      if (force || failure || JSON.stringify(next) !== JSON.stringify(state)) await show(next);
-      banner.textContent = "";
-      failure = null;
+      const next = await fetchState(routes);
+      // While a reply streams it is drawn as pending; reading it from the history too would show it twice.
+      if (!force && state && box.isSending()) return;
+      if (force || !isCurrent || JSON.stringify(next) !== JSON.stringify(state)) await show(next);
+      isCurrent = true;
     } catch (error) {
+      isCurrent = false;
+      if (state && error.status !== 404) throw error;
       if (!signal.aborted) showFailure(error);
     }
   }
 
+  // The chart and the facts read the whole conversation, so the messages never wait for them.
+  let charted = null;
+  async function loadTotals() {
+    await inOrder(() => null);
+    const shown = state;
+    if (!shown) return;
+    if (shown !== charted) chart.update(await readExchanges(), shown.usage.state === "compacted");
+    await facts.update(shown);
+    charted = shown;
+  }
+
+  function focus() {
+    box.element.hidden = false;
+    box.focus();
+  }
+
+  box.element.hidden = true;
   poll(() => inOrder(() => load({ force: false })), POLL_MS, signal);
-  return { element, refresh, conversation: () => state?.conversation, focus: () => (wantsFocus = true) };
+  poll(loadTotals, POLL_MS, signal);
+  return { element, refresh, routes, state: () => state, focus };
 }

@@ -22,3 +22,26 @@ export function advice(policy) {
   }
   return notes;
 }
+
+const percent = (fraction) => `${Number((fraction * 100).toFixed(4))}%`;
+
+/** Why a value would not take effect beside the rest of the policy, if it would not. */
+export function conflictOf({ compact_at }, name, value) {
+  const isTooHigh = name === "compact_to" && value >= compact_at.value;
+  return isTooHigh ? `It must be below “Compact at”, which is ${percent(compact_at.value)}.` : null;
+}
+
+/** What a change of `fields` did besides. `before` and `after` hold the policy, and the summary that is sent. */
+export function sideEffects(before, after, fields) {
+  const notes = [];
+  const { value } = after.policy.compact_to;
+  if ("compact_at" in fields && !("compact_to" in fields) && value !== before.policy.compact_to.value)
+    notes.push({ text: `“Compact down to” is now ${percent(value)}, as it must stay below “Compact at”.` });
+  if (before.summary && before.summary !== after.summary) {
+    notes.push({
+      text: "That change set the summary aside, with any correction made to it. Changing back restores it.",
+      summary: before.summary,
+    });
+  }
+  return notes;
+}

@@ -1,9 +1,9 @@
 import { agentPath, conversationPath, NAME_INPUT, rest, workspacePath } from "../api.js";
 import { listModels } from "../chat/models.js";
-import { labelled } from "../ui/controls.js";
+import { labelled, problemLine } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { h, setChildren } from "../ui/dom.js";
-import { errorState, loadingState } from "../ui/states.js";
+import { loadInto } from "../ui/states.js";
 import { latestOnly } from "../ui/tasks.js";
 import { policyForm } from "./policy-form.js";
 
@@ -30,14 +30,15 @@ function layers({ access, workspace, conversation }, agentName) {
 }
 
 export function openSettings(scope) {
-  const { access, workspace, conversation, onChange } = scope;
+  const { access, workspace, conversation, view } = scope;
   const agent = h("input", {
     ...NAME_INPUT,
     value: scope.agent || "default",
     disabled: Boolean(access.agent),
-    onchange: () => agent.reportValidity() && show(current),
+    oninput: showAgent,
   });
   const agentRow = labelled("Agent name", agent);
+  const misnamed = problemLine();
   const reach = h("p.hint");
   const body = h("div");
   const nextSignal = latestOnly();
@@ -45,23 +46,25 @@ export function openSettings(scope) {
   const narrowest = conversation ? "Conversation" : scope.agent ? "Agent" : "Workspace";
   let current = available.find(({ name }) => name === narrowest);
 
-  async function show(layer) {
+  function show(layer) {
     current = layer;
     const signal = nextSignal();
-    const path = `${layer.path()}/policy`;
+    const isNamed = layer.name !== "Agent" || agent.validity.valid;
     agentRow.hidden = layer.name !== "Agent";
-    reach.textContent = `Applies to ${layer.reach()}, from the next request. Changes are saved as you make them.`;
-    setChildren(body, loadingState("Loading settings"));
-    try {
-      const options = { onChange, listModels: () => listModels(conversation ?? { workspace }) };
-      setChildren(body, policyForm(path, await rest(path, { signal }), options));
-    } catch (error) {
-      if (!signal.aborted)
-        setChildren(
-          body,
-          errorState("The settings did not load", error, () => show(layer)),
-        );
-    }
+    agent.ariaInvalid = String(!isNamed);
+    misnamed.textContent = isNamed ? "" : `Enter an agent’s name. ${NAME_INPUT.title}`;
+    reach.textContent = isNamed
+      ? `Applies to ${layer.reach()}, from the next request. Changes are saved as you make them${view ? ", unless you try them first" : ""}.`
+      : "";
+    if (!isNamed) return setChildren(body);
+    const path = `${layer.path()}/policy`;
+    const options = { view, listModels: () => listModels(conversation ?? { workspace }) };
+    loadInto(body, "settings", async () => policyForm(path, await rest(path, { signal }), options), signal);
+  }
+
+  /** The form is always that of the name in the field, so no edit can reach another agent. */
+  function showAgent() {
+    show(current);
   }
 
   const tab = (layer) =>
@@ -72,7 +75,7 @@ export function openSettings(scope) {
       layer.name,
     );
   const tabs = h("div.segments", { role: "radiogroup", "aria-label": "Level" }, available.map(tab));
-  openDialog("Settings", [tabs, agentRow, reach, body], "sheet");
+  openDialog("Settings", [tabs, agentRow, misnamed, reach, body], "sheet");
   tabs.querySelector(":checked").focus();
   show(current);
 }

@@ -34,6 +34,12 @@ export const FOLDED_GROUPS = {
       help: "The first turns that “Keep the opening” sends.",
       ...whole(0),
     },
+    digest: {
+      label: "Digest",
+      help: "Sends the user’s own words from hidden turns. Automatic: on for coding agents, unless a strategy or a number of turns is set.",
+      control: "maybe",
+    },
+    digest_tokens: { label: "Digest size", help: "Its largest size, in tokens.", ...whole(1, "Automatic") },
     recall_tokens: {
       label: "Tokens for recall",
       help: "Room to quote hidden messages that bear on the question. 0 turns recall off.",
@@ -66,6 +72,11 @@ export const FOLDED_GROUPS = {
       label: "Tool results to keep",
       help: "Older ones may be cleared to make room. With all kept, only when nothing else fits.",
       ...whole(0, "All"),
+    },
+    keep_tools: {
+      label: "Tools whose results stay",
+      help: "Their results outlive every cut, as a loaded skill should. One name a line; * matches anything.",
+      control: "lines",
     },
   },
 };

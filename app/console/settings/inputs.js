@@ -26,6 +26,21 @@ export const INPUTS = {
       ),
     ),
 
+  maybe: () =>
+    textual(h("select", null, option("", "Automatic"), option("true", "On"), option("false", "Off")), {
+      parse: JSON.parse,
+    }),
+
+  lines() {
+    const input = h("textarea", { rows: 3, spellcheck: "false", placeholder: "None" });
+    const read = () =>
+      input.value
+        .split("\n")
+        .map((line) => line.trim())
+        .filter(Boolean);
+    return { input, read, write: (names) => (input.value = names.join("\n")) };
+  },
+
   number: ({ min, empty }) =>
     textual(h("input", { type: "number", min, step: 1, placeholder: empty, required: !empty }), {
       parse: Number,
@@ -47,12 +62,20 @@ export const INPUTS = {
       autocomplete: "off",
       spellcheck: "false",
     });
-    const suggest = async () =>
-      setChildren(
-        suggestions,
-        (await listModels()).map((name) => option(name)),
-      );
-    input.addEventListener("focus", suggest, { once: true });
-    return { ...textual(input, { parse: (text) => text.trim() }), extra: suggestions };
+    const note = h("p.hint", { role: "status" });
+    async function suggest() {
+      if (suggestions.children.length) return;
+      try {
+        setChildren(
+          suggestions,
+          (await listModels()).map((name) => option(name)),
+        );
+        note.textContent = "";
+      } catch (error) {
+        note.textContent = `The model list did not load: ${error.message}`;
+      }
+    }
+    input.addEventListener("focus", suggest);
+    return { ...textual(input, { parse: (text) => text.trim() }), extra: [suggestions, note] };
   },
 };

@@ -1,8 +1,9 @@
-import { NAME_INPUT, restAll, workspacePath } from "../api.js";
+import { NAME_INPUT, restList, workspacePath } from "../api.js";
 import { workspaceLink } from "../routes.js";
 import { labelled, option } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h, reconcile } from "../ui/dom.js";
+import { clientName } from "../ui/format.js";
 
 // No name can hold a space, so this value is never a workspace's.
 const NEW_WORKSPACE = "new workspace";
@@ -17,7 +18,7 @@ function askForWorkspace() {
   });
 }
 
-function setOptions(select, choices, selected) {
+function setChoices(select, choices, selected) {
   reconcile(
     select,
     choices.map(([value, label]) => ({ key: value, build: () => option(value, label) })),
@@ -25,17 +26,26 @@ function setOptions(select, choices, selected) {
   if (select.value !== selected) select.value = selected;
 }
 
-const choicesOf = (names, current) =>
-  [...new Set(current ? [...names, current] : names)].sort().map((name) => [name, name]);
+const choicesOf = (names, current, label = (name) => name) =>
+  [...new Set(current ? [...names, current] : names)].sort().map((name) => [name, label(name)]);
 
-const namesAt = async (path) => (await restAll(path)).map(({ name }) => name);
+const namesAt = async (path) => (await restList(path)).items.map(({ name }) => name);
 
-/** The workspace and agent selectors. A scoped key fixes one or both. */
-export function scopePicker(access, onAgentChange) {
+const NO_NAMES = { agent: [], client: [], project: [] };
+
+/** The selectors of workspace, agent, client and project. A scoped key fixes the first one or two. */
+export function scopePicker(access, narrow) {
   const workspaces = h("select", { disabled: Boolean(access.workspace), onchange: chooseWorkspace });
-  const agents = h("select", { disabled: Boolean(access.agent), onchange: onAgentChange });
-  let workspace;
+  const selector = (name) =>
+    h("select", {
+      disabled: Boolean(access[name]),
+      onchange: ({ target }) => narrow({ [name]: target.value }),
+    });
+  const [agents, clients, projects] = Object.keys(NO_NAMES).map(selector);
+  const origins = [labelled("Client", clients), labelled("Project", projects)];
+  let workspace, chosen;
   let workspaceNames = [];
+  let names = NO_NAMES;
 
   function chooseWorkspace() {
     const { value } = workspaces;
@@ -44,37 +54,40 @@ export function scopePicker(access, onAgentChange) {
     else location.assign(workspaceLink(value));
   }
 
-  function draw(agentNames, agent) {
-    setOptions(
+  function draw() {
+    const { agent, client, project } = chosen;
+    setChoices(
       workspaces,
       [...choicesOf(workspaceNames, workspace), [NEW_WORKSPACE, "New workspace…"]],
       workspace,
     );
-    setOptions(agents, [["", "All agents"], ...choicesOf(agentNames, agent)], agent);
-  }
-
-  async function refresh() {
-    const asked = workspace;
-    try {
-      const [found, agentNames] = await Promise.all([
-        access.workspace ? [] : namesAt("/workspaces"),
-        access.agent ? [] : namesAt(`${workspacePath(asked)}/agents`),
-      ]);
-      workspaceNames = found;
-      if (asked === workspace) draw(agentNames, agents.value);
-    } catch {
-      // The choices stay as they were. The conversation list, just below, reports the failure.
-    }
-    return workspaceNames;
+    setChoices(agents, [["", "All agents"], ...choicesOf(names.agent, agent)], agent);
+    setChoices(clients, [["", "All clients"], ...choicesOf(names.client, client, clientName)], client);
+    setChoices(projects, [["", "All projects"], ...choicesOf(names.project, project)], project);
+    for (const row of origins) row.hidden = clients.length === 1 && projects.length === 1;
   }
 
   /** Resolves to the names of the workspaces that exist. */
-  function setWorkspace(name) {
-    workspace = name;
-    draw([], access.agent ?? "");
-    return refresh();
+  async function refresh() {
+    const asked = workspace;
+    const [found, agent, { clients: client, projects: project }] = await Promise.all([
+      access.workspace ? [] : namesAt("/workspaces"),
+      access.agent ? [] : namesAt(`${workspacePath(asked)}/agents`),
+      { clients: [], projects: [] },
+    ]);
+    workspaceNames = found;
+    if (asked === workspace) names = { agent, client, project };
+    draw();
+    return workspaceNames;
   }
 
-  const element = h("div.scope", null, labelled("Workspace", workspaces), labelled("Agent", agents));
-  return { element, setWorkspace, refresh, agent: () => agents.value };
+  function show(name, filters) {
+    if (name !== workspace) names = NO_NAMES;
+    workspace = name;
+    chosen = { ...filters, agent: access.agent ?? filters.agent };
+    draw();
+  }
+
+  const element = h("div.scope", null, labelled("Workspace", workspaces), labelled("Agent", agents), origins);
+  return { element, show, refresh, agent: () => agents.value };
 }

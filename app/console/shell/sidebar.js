@@ -1,5 +1,4 @@
-import { credentials } from "../credentials.js";
-import { newConversationLink, workspaceLink } from "../routes.js";
+import { currentRoute, newConversationLink, setOptions, spendLink, workspaceLink } from "../routes.js";
 import { openKeys } from "../settings/keys.js";
 import { badge, button, iconButton, searchBox } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
@@ -7,19 +6,16 @@ import { icon } from "../ui/icons.js";
 import { poll } from "../ui/tasks.js";
 import { conversationList } from "./conversation-list.js";
 import { scopePicker } from "./scope-picker.js";
+import { signOut } from "./sign-in.js";
 import { themeButton } from "./theme.js";
 
 const POLL_MS = 4000;
 
-function signOut() {
-  credentials.key = null;
-  location.replace("/");
-}
-
+/** The list and what narrows it. The address holds the filters, and the controls follow it. */
 export function sidebar(access, showSettings) {
   const list = conversationList();
-  const scope = scopePicker(access, filter);
-  const search = searchBox("Search conversations", filter);
+  const scope = scopePicker(access, narrow);
+  const search = searchBox("Search conversations", (q) => narrow({ q }));
   const brand = h(
     "a.brand",
     null,
@@ -27,11 +23,13 @@ export function sidebar(access, showSettings) {
     "Cutline",
   );
   const start = h("a.button.small", { "aria-label": "New conversation" }, icon("plus"), "New");
+  const spend = h("a.button.quiet", null, icon("chart"), "Spend");
   let workspace;
+  let shown;
 
   const element = h(
     "aside.sidebar",
-    { "aria-label": "Browse" },
+    { "aria-label": "Browse", tabindex: "-1" },
     h("header", null, brand, access.demo && badge("Demo", "warning"), start),
     scope.element,
     search.element,
@@ -39,37 +37,60 @@ export function sidebar(access, showSettings) {
     h(
       "footer",
       null,
+      spend,
       button("Settings", showSettings, { kind: "quiet", symbol: "settings" }),
+      h("span.spacer"),
       access.authentication &&
         access.role === "admin" &&
-        button("Keys", () => openKeys(workspace), { kind: "quiet", symbol: "key" }),
-      h("span.spacer"),
+        iconButton("key", "Keys", () => openKeys(workspace)),
       themeButton(),
-      access.authentication && iconButton("signOut", "Sign out", signOut),
+      access.authentication && iconButton("signOut", "Sign out", () => signOut()),
     ),
   );
 
-  function filter() {
-    list.setFilter({ workspace, agent: scope.agent(), q: search.input.value.trim() });
+  function narrow(changes) {
+    setOptions(workspace, changes);
+    followAddress();
   }
 
-  const refresh = (change) => Promise.all([list.refresh(change), scope.refresh()]);
-
-  function show(nextWorkspace, id) {
-    list.setCurrent(id);
-    if (nextWorkspace === workspace) return;
-    workspace = nextWorkspace;
+  function followAddress() {
+    const { filters, page } = currentRoute();
     brand.href = workspaceLink(workspace);
     start.href = newConversationLink(workspace);
-    search.input.value = "";
-    scope.setWorkspace(workspace).then((names) => {
-      // Where the address names no workspace, one that exists is better than an empty default.
-      if (!location.hash && names.length && !names.includes(workspace))
-        location.replace(workspaceLink(names[0]));
-    });
-    filter();
+    spend.href = spendLink(workspace);
+    spend.ariaCurrent = page === "spend" ? "page" : null;
+    if (shown === JSON.stringify([workspace, filters])) return;
+    shown = JSON.stringify([workspace, filters]);
+    if (search.input.value.trim() !== filters.q) search.input.value = filters.q;
+    scope.show(workspace, filters);
+    list.setFilter({ workspace, ...filters });
   }
 
-  setTimeout(() => poll(refresh, POLL_MS), POLL_MS);
-  return { element, show, refresh, agent: scope.agent, focusSearch: () => search.input.focus() };
+  async function refreshScope() {
+    const names = await scope.refresh();
+    // Where the address names no workspace, one that exists is better than an empty default.
+    if (!location.hash && names.length && !names.includes(workspace))
+      location.replace(workspaceLink(names[0]));
+  }
+
+  const refreshAll = () => Promise.all([list.refresh(), refreshScope()]);
+  // The poll does the same work within seconds, and names any failure.
+  const quietly = (task) => () => task().catch(() => {});
+
+  function show(nextWorkspace, id) {
+    const hasMoved = nextWorkspace !== workspace;
+    workspace = nextWorkspace;
+    followAddress();
+    list.setCurrent(id);
+    if (hasMoved) quietly(refreshScope)();
+  }
+
+  setTimeout(() => poll(refreshAll, POLL_MS), POLL_MS);
+  return {
+    element,
+    show,
+    refresh: quietly(refreshAll),
+    agent: scope.agent,
+    focusSearch: () => search.input.focus(),
+  };
 }

@@ -4,6 +4,13 @@ import { form, labelled, submitButton } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { notice } from "../ui/states.js";
 
+/** Drafts go with the key, as the next person at this tab may have another. */
+export function signOut(route = "") {
+  sessionStorage.clear();
+  history.replaceState(null, "", `/${route}`);
+  location.reload();
+}
+
 export function signIn(parent, { expired, onSignedIn }) {
   const input = h("input", { ...KEY_INPUT, required: true });
 

@@ -22,20 +22,6 @@ export function submitButton(label, kind = "primary") {
   return button(label, null, { kind, type: "submit" });
 }
 
-/** Gives no button where the browser withholds the clipboard: on plain HTTP, off loopback. */
-export function copyButton(text) {
-  if (!navigator.clipboard) return null;
-  const copy = async () => {
-    element.textContent = await navigator.clipboard.writeText(text).then(
-      () => "Copied",
-      () => "Not copied",
-    );
-    setTimeout(() => (element.textContent = "Copy"), 1500);
-  };
-  const element = button("Copy", copy, { kind: "quiet.small" });
-  return element;
-}
-
 export function labelled(label, control, hint) {
   control.id ||= uniqueId();
   const description = hint && h("p.hint", { id: uniqueId() }, hint);
@@ -48,6 +34,12 @@ export const option = (value, label = value) => h("option", { value }, label);
 export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge", null, text);
 
 export const problemLine = () => h("p.problem", { role: "alert" });
+
+/** Shows a failure in its place, or as a toast if that place has closed meanwhile. */
+export function showProblem(line, words) {
+  line.textContent = words;
+  if (!line.checkVisibility()) toast(words, { tone: "error" });
+}
 
 /** Calls `onSearch` with the trimmed text once the typing pauses. */
 export function searchBox(label, onSearch) {
@@ -71,7 +63,7 @@ export function form(fields, buttons, onSubmit) {
     try {
       await onSubmit();
     } catch (error) {
-      problem.textContent = error.message;
+      showProblem(problem, error.message);
     } finally {
       element.ariaBusy = null;
     }
@@ -80,13 +72,23 @@ export function form(fields, buttons, onSubmit) {
   return element;
 }
 
-/** Wraps an action that has no place of its own to show a failure. */
-export function reported(action) {
+/**
+ * Wraps an action that has no place of its own to show a failure. It ignores calls while it runs, and its
+ * failure is shown, after the words of `failing`, until it is dismissed or the action is tried again.
+ */
+export function reported(failing, action) {
+  let isRunning = false;
+  let shown;
   return async (...values) => {
+    if (isRunning) return;
+    isRunning = true;
+    shown?.remove();
     try {
       await action(...values);
     } catch (error) {
-      if (error.name !== "AbortError") toast(error.message, { tone: "error" });
+      if (error.name !== "AbortError") shown = toast(`${failing}: ${error.message}`, { tone: "error" });
+    } finally {
+      isRunning = false;
     }
   };
 }

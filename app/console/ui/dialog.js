@@ -1,12 +1,13 @@
 import { button, form, iconButton, submitButton } from "./controls.js";
 import { h, uniqueId } from "./dom.js";
+import { loadInto } from "./states.js";
 
 /** Opens a modal dialog, which leaves the page when it closes. */
 export function openDialog(title, content, kind = "compact") {
   const titleId = uniqueId();
   const dialog = h(
     `dialog.dialog.${kind}`,
-    { "aria-labelledby": titleId, onclose: () => dialog.remove() },
+    { "aria-labelledby": titleId, tabindex: "-1", onclose: () => dialog.remove() },
     h(
       "header",
       null,
@@ -18,6 +19,13 @@ export function openDialog(title, content, kind = "compact") {
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
+}
+
+/** Opens a sheet that shows what `build` resolves to. */
+export function openSheet(title, subject, build) {
+  const body = h("div.stack");
+  loadInto(body, subject, build);
+  return openDialog(title, body, "sheet");
 }
 
 /** A question with Cancel and one way forward. It stays open, with the reason, if `onConfirm` throws. */

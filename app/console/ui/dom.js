@@ -33,8 +33,9 @@ export const uniqueId = () => `id-${++lastId}`;
 const drawn = new WeakMap();
 
 /**
- * Makes `items` the children of `parent`. An item, `{ key, state, build }`, is rebuilt only when its
- * state differs, so that polling does not disturb focus, selected text or an open disclosure.
+ * Makes `items` the children of `parent`. An item, `{ key, state, build, update }`, is touched only when its
+ * state differs, so that polling does not disturb focus, selected text or an open disclosure. It is then
+ * built again, unless it has an `update` to change its node in place.
  */
 export function reconcile(parent, items) {
   const before = drawn.get(parent) ?? new Map();
@@ -42,11 +43,13 @@ export function reconcile(parent, items) {
   const focused = document.activeElement;
   let focusedKey;
 
-  for (const { key, state, build } of items) {
+  for (const { key, state, build, update } of items) {
     const signature = JSON.stringify(state);
     const old = before.get(key);
     if (old?.node.contains(focused)) focusedKey = key;
-    after.set(key, old && old.signature === signature ? old : { signature, node: build() });
+    const isStale = old && old.signature !== signature;
+    if (isStale) update?.(old.node);
+    after.set(key, { signature, node: old && (update || !isStale) ? old.node : build() });
   }
   for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
 

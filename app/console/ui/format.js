@@ -7,9 +7,21 @@ const DAY = 24 * HOUR;
 export const API_NAMES = { chat: "Chat Completions", responses: "Responses", messages: "Messages" };
 export const SPEAKERS = { user: "User", assistant: "Assistant", tool: "Tool", system: "System" };
 
+const CLIENT_NAMES = { "claude-code": "Claude Code", codex: "Codex", "open-webui": "Open WebUI" };
+
+export const clientName = (client) => CLIENT_NAMES[client] ?? client;
+
 export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** Small sums keep enough digits to tell them apart. */
+export function dollars(value) {
+  const digits = value && Math.abs(value) < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return value.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+export const share = (value) => `${Math.round(value * 100)}%`;
 
 export function ago(timestamp) {
   const elapsed = Date.now() - new Date(timestamp);

@@ -1,5 +1,5 @@
-import { button } from "./controls.js";
-import { h } from "./dom.js";
+import { button, iconButton } from "./controls.js";
+import { h, setChildren } from "./dom.js";
 import { icon } from "./icons.js";
 
 export const spinner = () => h("span.spinner", { "aria-hidden": "true" });
@@ -18,4 +18,22 @@ export function errorState(title, error, retry) {
 
 export function notice(text, ...actions) {
   return h("div.notice", { role: "note" }, icon("warning"), h("p", null, text), actions);
+}
+
+/** A notice of something that failed. With `dismiss` it can be closed. */
+export function failureNotice(text, dismiss, ...actions) {
+  const close = dismiss && iconButton("close", "Dismiss", dismiss, { kind: "quiet.square.small" });
+  return h("div.notice.failure", { role: "alert" }, icon("warning"), h("p", null, text), close, actions);
+}
+
+/** Fills `element` with what `build` resolves to, showing the wait, and a failure with a way to try again. */
+export async function loadInto(element, subject, build, signal) {
+  setChildren(element, loadingState(`Loading ${subject}`));
+  try {
+    const content = await build();
+    if (!signal?.aborted) setChildren(element, content);
+  } catch (error) {
+    const retry = () => loadInto(element, subject, build, signal);
+    if (!signal?.aborted) setChildren(element, errorState(`The ${subject} did not load`, error, retry));
+  }
 }

@@ -1,4 +1,9 @@
-/** Runs `task` now, then `interval` ms after each run, until `signal` aborts. A hidden tab asks for nothing. */
+import { noteFailure } from "./failures.js";
+
+/**
+ * Runs `task` now, then `interval` ms after each run, until `signal` aborts. A hidden tab asks for nothing.
+ * What it throws is shown until a run succeeds.
+ */
 export function poll(task, interval, signal) {
   let timer;
   let running = false;
@@ -8,6 +13,9 @@ export function poll(task, interval, signal) {
     running = true;
     try {
       await task();
+      noteFailure(run, null);
+    } catch (error) {
+      noteFailure(run, signal?.aborted ? null : error);
     } finally {
       running = false;
       timer = setTimeout(runIfVisible, interval);
@@ -15,6 +23,7 @@ export function poll(task, interval, signal) {
   };
   const runIfVisible = () => document.hidden || run();
   document.addEventListener("visibilitychange", runIfVisible, { signal });
+  signal?.addEventListener("abort", () => noteFailure(run, null));
   run();
 }
 

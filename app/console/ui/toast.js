@@ -3,7 +3,7 @@ import { icon } from "./icons.js";
 
 const LIFETIME_MS = 6000;
 
-/** Replaces the last notice. One with an `action` stays until it is dismissed. Returns its element. */
+/** Replaces the last notice of its tone. An error, or one with an `action`, stays until it is dismissed. */
 export function toast(text, { tone = "plain", action } = {}) {
   const dismiss = () => element.remove();
   const element = h(
@@ -13,7 +13,9 @@ export function toast(text, { tone = "plain", action } = {}) {
     action,
     h("button.button.quiet.square.small", { "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
   );
-  document.getElementById("toasts").replaceChildren(element);
-  if (!action) setTimeout(dismiss, LIFETIME_MS);
+  const toasts = document.getElementById("toasts");
+  toasts.querySelector(`.${tone}`)?.remove();
+  toasts.append(element);
+  if (!action && tone !== "error") setTimeout(dismiss, LIFETIME_MS);
   return element;
 }

@@ -16,10 +16,12 @@ from app.views.reading import Match, MatchList
 _MATCH_CHARACTER = 1000
 
 
-async def in_conversation(runtime: Runtime, ref: ConversationRef, query: str, page: Page) -> MatchList:
-    """List a conversation's matches, newest first."""
+async def in_conversation(
+    runtime: Runtime, ref: ConversationRef, query: str, page: Page, start: int | None = None
+) -> MatchList:
+    """List a conversation's matches, newest first, from its end or from the position `start`."""
     dialect = DIALECTS[(await directory.describe(runtime, ref)).api]
-    found = await transcripts.page_of(runtime, ref, query, None, True, page)
+    found = await transcripts.page_of(runtime, ref, query, start, True, page)
 
     def view(message: StoredMessage) -> Match:
         text = dialect.parse(message.message).transcript

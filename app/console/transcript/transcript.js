@@ -1,0 +1,194 @@
+import { conversationLink, messageLink } from "../routes.js";
+import { button, reported } from "../ui/controls.js";
+import { h, reconcile } from "../ui/dom.js";
+import { patternOf } from "../ui/marks.js";
+import { queue } from "../ui/tasks.js";
+import { divider, hidesAnything } from "./divider.js";
+import { transcriptItems } from "./items.js";
+import { MessageRange } from "./message-range.js";
+import { markMessage } from "./message.js";
+import { Viewport } from "./viewport.js";
+
+// Safari allows 100 changes to the history in 10 seconds.
+const SAVE_MS = 150;
+const NOT_LOADED = "The messages did not load";
+
+const wholeNumber = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : null);
+
+/** The scrolling messages, with the divider among them. `options` are those of `conversationLink`. */
+export function transcript(routes, options, actions) {
+  const { workspace, id, signal } = routes;
+  const range = new MessageRange(routes, wholeNumber(options.chapter) || null);
+  const inOrder = queue();
+  const cut = divider(routes, actions);
+  const list = h("div.messages");
+  const pending = h("div.pending");
+  const earlier = pager("Load earlier messages", () => range.hasEarlier && range.loadEarlier());
+  const later = pager("Load later messages", () => range.hasLater && range.loadLater());
+  const scroller = h(
+    "section.transcript",
+    { "aria-label": "Messages", tabindex: "0" },
+    h("div.column", null, earlier, list, later, pending),
+  );
+  const viewport = new Viewport(scroller, { hasLater: () => range.hasLater, onMove });
+  const goTo = move((position, spellings) => land(position, spellings));
+  const goToFirst = () => goTo(0);
+  const goToLatest = move(async () => {
+    if (range.hasLater) await range.loadLatest();
+    viewport.following = true;
+    draw();
+  });
+  const goToCut = move(async () => {
+    if (shown.isPast) return location.assign(conversationLink(workspace, id));
+    await range.loadAround(shown.boundary.first_sent_position);
+    draw();
+    viewport.reveal(cut.element);
+    cut.element.focus({ preventScroll: true });
+  });
+  const toggleFold = move(async ({ turn, start, isOpen }) => {
+    const line = () => list.querySelector(`[data-fold="${start}"]`);
+    const offset = viewport.offsetOf(line());
+    range.folds.opened[isOpen ? "delete" : "add"](turn);
+    await range.loadAround(start);
+    draw();
+    if (line()) viewport.hold(line(), offset);
+  });
+  const jumps = h(
+    "div.jumps",
+    { hidden: true },
+    button("First", goToFirst, { kind: "quiet.small", symbol: "up" }),
+    button("Latest", goToLatest, { kind: "quiet.small", symbol: "down" }),
+  );
+  let shown = null;
+  let saving = null;
+
+  /** An action that moves the range. Moves wait for each other, and for updates. */
+  function move(task) {
+    return reported(NOT_LOADED, (...values) => inOrder(() => task(...values)));
+  }
+
+  function pager(label, load) {
+    const extend = move(async () => {
+      await load();
+      draw();
+    });
+    return button(label, extend, { kind: "quiet.small.pager", hidden: true });
+  }
+
+  function onMove() {
+    jumps.hidden = viewport.following || viewport.isAtEnd;
+    if (!shown || saving) return;
+    saving = setTimeout(() => {
+      saving = null;
+      const state = { id, place: viewport.place, opened: [...range.folds.opened] };
+      if (!signal.aborted) history.replaceState(state, "");
+    }, SAVE_MS);
+  }
+
+  function draw() {
+    const handlers = {
+      goTo,
+      toggleFold,
+      setPin: !shown.isPast && actions.setPin,
+      linkTo: ({ chapter, position }) => messageLink(workspace, id, chapter, position),
+      linkToChapter: (chapter, atStart) =>
+        conversationLink(workspace, id, { chapter, message: atStart ? 0 : null }),
+    };
+    viewport.keepingPlace(() => {
+      if (shown.boundary) cut.update(shown.boundary, shown.compaction);
+      reconcile(list, transcriptItems(range, shown, cut.element, handlers));
+      pending.querySelector("[data-stored]")?.remove();
+      earlier.hidden = !range.hasEarlier;
+      later.hidden = !range.hasLater;
+    });
+  }
+
+  /** Draws the message at `position`, unfolding its run if need be, and gives its element. */
+  async function drawAt(position) {
+    range.folds.openAt(position);
+    if (!range.messages.some((message) => message.position === position)) await range.loadAround(position);
+    draw();
+    return list.querySelector(`[data-position="${position}"]`);
+  }
+
+  async function land(position, spellings) {
+    const node = await drawAt(position);
+    if (!node) throw new Error("The conversation no longer has that message.");
+    list.querySelector(".found")?.classList.remove("found");
+    node.classList.add("found");
+    viewport.reveal((spellings && markMessage(node, patternOf(spellings))) ?? node);
+    node.focus({ preventScroll: true });
+  }
+
+  /** Opens at the message that the address names, unless the reader has been here and moved on. */
+  async function arrive() {
+    const saved = history.state?.id === id ? history.state : null;
+    const named = wholeNumber(options.message);
+    range.folds.opened = new Set(saved?.opened);
+    if (named !== null && named < range.total && (!saved || saved.place)) {
+      const query = { q: options.find, limit: 1 };
+      const found =
+        options.find && (await routes.get("/matches", { ...query, start: named, chapter: range.chapter }));
+      await land(named, found?.data?.[0]?.spellings);
+    }
+    const node = saved?.place && (await drawAt(saved.place.position));
+    if (node)
+      viewport.hold(node, Math.max(saved.place.offset, -node.offsetHeight / 2 - scroller.clientHeight));
+    if (range.messages.length) return;
+    await range.loadLatest();
+    draw();
+  }
+
+  async function lengthOfPastChapter() {
+    const { data } = await routes.get("/messages", { chapter: range.chapter, order: "desc", limit: 1 });
+    return data[0].position + 1;
+  }
+
+  function update({ conversation, context, compaction }) {
+    return inOrder(async () => {
+      const { chapters = 1, message_count } = conversation;
+      const chapter = Math.min(range.chapter ?? chapters, chapters);
+      const isPast = chapter < chapters;
+      const boundary = !isPast && hidesAnything(context.boundary) ? context.boundary : null;
+      const runs = isPast ? [] : (await routes.get("/runs")).data;
+      const total = isPast ? await lengthOfPastChapter() : message_count;
+      const isFirst = !range.messages.length;
+      range.folds.update(runs, boundary?.first_sent_position ?? 0, isFirst || viewport.following);
+      if (isFirst) range.total = total;
+      else await range.reload(total, { follow: viewport.following });
+      shown = { boundary, compaction, chapter, chapters, isPast };
+      if (isFirst) await arrive();
+      else draw();
+    });
+  }
+
+  /** Shows an exchange that is not stored yet, below the messages. */
+  function showPending(element) {
+    pending.replaceChildren(element);
+    if (shown) goToLatest();
+  }
+
+  const pressNearby = (entries) =>
+    entries.forEach(({ isIntersecting, target }) => isIntersecting && target.click());
+  const nearby = new IntersectionObserver(pressNearby, { root: scroller, rootMargin: "300px" });
+  nearby.observe(earlier);
+  nearby.observe(later);
+
+  // What the reader opens comes into view, and is not scrolled away by the next message.
+  const holdOpened = ({ target }) => {
+    const details = target.closest("summary")?.parentElement;
+    if (target.closest(".show-all, .message-tools") || details?.open === false) viewport.following = false;
+    if (details?.open === false)
+      details.addEventListener("toggle", () => viewport.reveal(details, "nearest"), { once: true });
+  };
+  list.addEventListener("click", holdOpened, { capture: true });
+
+  /** Opens a search's match, which may be in another chapter. */
+  function goToMatch({ chapter = 1, position, spellings }, find) {
+    if (chapter === shown.chapter) goTo(position, spellings);
+    else location.assign(conversationLink(workspace, id, { chapter, message: position, find }));
+  }
+
+  const element = h("div.transcript-frame", null, scroller, jumps);
+  return { element, update, goTo, goToMatch, goToCut, goToFirst, showPending };
+}
