@@ -4,11 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import asyncpg
 import httpx
 import pytest
 
-from tests.support.checks import failure, ok
 from tests.support.conversation import Conversation
 from tests.support.environment import eventually, unique
 from tests.support.marks import on_both_databases
@@ -136,43 +134,3 @@ def test_no_received_turn_is_lost_or_repeated(
     for client in clients:
         client.check_history()
     assert model.refused == []
-
-
-@pytest.mark.parametrize("database", ["postgres"])
-def test_while_the_database_is_down_requests_get_503_and_then_service_resumes(
-    start_server, own_postgres, converse
-):
-    # Far beyond the client's patience: the 503 must come from the refusal, not from waiting.
-    server = start_server(database_url=own_postgres.new_database(), database_timeout=600)
-    chat = converse(server=server, history="append")
-    streamed = converse(server=server, id="streamed", stream=True)
-    chat.say()
-    streamed.model.script(gate := Gate(after=2))
-    in_flight = streamed.post(stream=True)
-
-    own_postgres.stop()
-    gate.release()
-
-    assert "error" in read_events(in_flight.read())[-1]
-    failure(chat.post(), 503)
-    failure(chat.rest("GET", "/usage"), 503)
-    failure(server.http.get("/readyz"), 503)
-    ok(server.http.get("/healthz"))
-    assert len(chat.model.requests) == 1
-
-    own_postgres.start()
-    server.wait_ready()
-    assert chat.say().sent.turns == [1, 2]
-    failure(streamed.rest("GET"), 404)
-
-
-@pytest.mark.parametrize("database", ["postgres"])
-async def test_a_database_that_hangs_fails_the_readiness_check(start_server):
-    server = start_server(database_timeout=3)
-    connection = await asyncpg.connect(server.settings["database_url"])
-    await connection.execute("BEGIN; LOCK TABLE scopes")
-
-    failure(server.http.get("/readyz"), 503, "database_unavailable")
-
-    await connection.close()
-    server.wait_ready()

@@ -3,12 +3,17 @@
 import gzip
 import http.client
 import json
+import random
+import socket
 from contextlib import closing
 
 import pytest
 
+from app.api.limits import MOST_HEADER_BYTES, ValueCounter
+from app.errors import Invalid
 from tests.support.checks import failure, ok
-from tests.support.environment import LOOPBACK
+from tests.support.environment import LOOPBACK, eventually
+from tests.support.replies import Gate
 from tests.support.server import Server
 
 MAX_BYTES = 20_000
@@ -25,7 +30,7 @@ ROUTES = [
 
 @pytest.fixture(scope="module")
 def strict(upstream, tmp_path_factory):
-    limits = {"max_body_bytes": MAX_BYTES, "max_messages": MAX_MESSAGES}
+    limits = {"max_body_bytes": MAX_BYTES, "max_messages": MAX_MESSAGES, "max_held_bytes": 2 * MAX_BYTES}
     with Server(tmp_path_factory.mktemp("strict"), upstream.url, **limits) as server:
         yield server
 
@@ -121,3 +126,70 @@ def test_a_compressed_body_is_refused(converse):
     chat = converse()
     body, headers = gzip.compress(chat.request().content), {"content-encoding": "gzip"}
     failure(chat.server.http.post("/v1/chat/completions", content=body, headers=headers), 415)
+
+
+@pytest.mark.parametrize("size", [MOST_HEADER_BYTES + 1, 20 * MOST_HEADER_BYTES], ids=["whole", "endless"])
+def test_huge_headers_are_refused_before_they_end(secured, size):
+    with socket.create_connection((LOOPBACK, secured.port), timeout=20) as connection:
+        head = b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nx-long: " + b"a" * size
+        connection.sendall(head + b"\r\n\r\n" if size < 2 * MOST_HEADER_BYTES else head)
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        assert (response.status, json.load(response)["error"]["code"]) == (431, "headers_too_large")
+    ok(secured.http.get("/healthz", headers={"x-long": "a" * (MOST_HEADER_BYTES // 2)}))
+
+
+def test_references_count_at_their_full_size(strict, converse):
+    chat = converse("responses", server=strict, id=None)
+    chat.send([{"type": "message", "role": "user", "id": "long", "content": "word " * (MAX_BYTES // 12)}])
+    chat.transcript, chat.model.template = [], False
+    reference = {"type": "item_reference", "id": "long"}
+
+    ok(chat.post([reference] * 2))
+    assert "CUTLINE_MAX_BODY_BYTES" in failure(chat.post([reference] * 3), 413)["message"]
+    assert len(chat.model.requests) == 2
+
+
+def test_requests_past_the_bytes_that_all_may_hold_wait_their_turn(strict, converse):
+    chat = converse(server=strict, id=None, stream=True)
+    large = [chat.question("word " * (MAX_BYTES // 6))]
+    chat.model.default = gate = Gate("Answer", after=2)
+    held = [chat.post(large, stream=True) for _ in range(2)]
+
+    refused = chat.post(large)
+
+    failure(refused, 503, "server_busy")
+    assert refused.headers["retry-after"]
+    ok(strict.http.get("/readyz"))
+    gate.release()
+    for response in held:
+        response.read()
+    eventually(lambda: chat.post(large).is_success, "the bytes to be given back")
+
+
+@pytest.mark.parametrize("item", [b"0", b"{}", b'""'])
+def test_a_list_far_past_the_limit_is_refused_without_being_decoded(server, item):
+    body = b'{"model": "m", "tools": [%b]}' % b",".join([item] * 1_100_000)
+    assert "CUTLINE_MAX_MESSAGES" in failure(server.http.post("/v1/responses", content=body), 422)["message"]
+
+
+def test_values_are_counted_alike_in_any_pieces_and_never_inside_strings():
+    rng = random.Random(0)
+    for _ in range(300):
+        texts = ["".join(rng.choices('\\",[{]x', k=rng.randrange(8))) for _ in range(rng.randrange(2, 6))]
+        body = json.dumps({"nested": [texts[:1]], "list": texts}).encode()
+        pieces = [
+            body[start : start + size]
+            for size in [rng.randrange(1, 9)]
+            for start in range(0, len(body), size)
+        ]
+
+        def count(most_commas, pieces=pieces):
+            counter = ValueCounter(1)
+            counter.most_in_one = most_commas
+            for piece in pieces:
+                counter.feed(piece)
+
+        count(len(texts) - 1)
+        with pytest.raises(Invalid):
+            count(len(texts) - 2)

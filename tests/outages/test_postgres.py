@@ -94,7 +94,9 @@ def test_a_long_outage_ends_in_an_error_and_no_more_is_paid_for(chat, link):
     assert "Nothing was stored" in read_events(chat.post().content)[-1]["error"]["message"]
 
     assert chat.post().headers["retry-after"]
+    failure(chat.rest("GET", "/usage"), 503)
     failure(chat.server.http.get("/readyz"), 503)
+    ok(chat.server.http.get("/healthz"))
     assert len(chat.model.requests) == 2
     link.mend()
     assert stored_turns(chat) == [1]
@@ -106,6 +108,7 @@ def test_every_wait_for_a_database_that_hangs_ends(chat, link):
     failure(chat.post(), 503, "database_unavailable")
     failure(chat.rest("PATCH", "/policy", {"keep_turns": 1}), 503)
     failure(chat.rest("GET", "/export"), 503)
+    failure(chat.server.http.get("/readyz"), 503)
 
     link.mend()
     assert stored_turns(chat) == [1]

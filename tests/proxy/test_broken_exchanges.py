@@ -6,9 +6,10 @@ import contextlib
 import httpx
 import pytest
 
+from tests.support.checks import failure
 from tests.support.environment import eventually
 from tests.support.replies import Gate, Raw, Reset, Say
-from tests.support.sse import event, read_events
+from tests.support.sse import DONE, event, read_events
 from tests.support.upstream import json_reply
 
 ENDINGS = [b"[DONE]", b'"stop"', b"message_stop", b"end_turn", b"response.completed"]
@@ -110,3 +111,19 @@ def test_a_second_choice_that_breaks_off_breaks_the_stream(converse):
     chat.model.script(Raw([event({"choices": [choice]}) for choice in choices]))
 
     assert read_events(chat.post().content)[-1]["error"]["code"] == "upstream_interrupted"
+
+
+def test_a_reply_that_cannot_be_stored_is_never_passed_off_as_stored(converse):
+    chat = converse()
+    malformed = {"choices": [{"message": {"role": "assistant", "content": 7}, "finish_reason": "stop"}]}
+    broken = [
+        b'data: {"choices": [{"delta": {"content": "Hole\n\n',
+        event({"choices": [{"delta": {"content": "Hi"}}]}),
+    ]
+    chat.model.script(json_reply(malformed), json_reply({"note": "No choices"}), Raw([*broken, DONE]))
+
+    failure(chat.post(), 502, "unreadable_reply")
+    assert chat.post().headers["x-context-managed"] == "false"
+    chat.stream = True
+    assert chat.post().content.splitlines()[-2].endswith(b'"code":"unreadable_reply"}}')
+    failure(chat.rest("GET"), 404)

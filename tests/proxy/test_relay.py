@@ -207,3 +207,11 @@ def test_a_rate_limit_that_speaks_of_tokens_is_not_retried(converse, api):
 
     assert chat.post().status_code == 429
     assert len(chat.model.requests) == 4
+
+
+def test_a_websocket_is_refused_with_the_status_that_ends_the_attempts(server):
+    upgrade = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-key": "a2V5"}
+
+    failure(server.http.get("/v1/responses", headers=upgrade), 426, "websocket_unsupported")
+    failure(server.http.get("/v1/responses"), 405)
+    assert "pip install" not in server.logs

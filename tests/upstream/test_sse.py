@@ -50,7 +50,7 @@ def test_one_chunk_may_hold_several_events_and_the_start_of_another(ending):
     assert split([b"".join(events) + b"data: 2" + ending]) == (events, b"data: 2" + ending)
 
 
-@pytest.mark.parametrize("end", [b"\n\r\n", b"\r\n\n"])
+@pytest.mark.parametrize("end", [b"\n\r\n", b"\r\n\n", b"\n\r", b"\r\n\r"])
 def test_the_blank_line_may_end_otherwise_than_the_line_before_it(end):
     assert split([b"data: 1" + end + b"data: 2"]) == ([b"data: 1" + end], b"data: 2")
 
@@ -72,6 +72,7 @@ def test_an_event_of_many_megabytes_comes_out_whole():
     ("event", "data"),
     [
         (b"data: 1\n\n", b"1"),
+        (b"\xef\xbb\xbfdata: 1\n\n", b"1"),
         (b"data:1\r\n\r\n", b"1"),
         (b"event: delta\nid: 7\ndata: 1\ndata: 2\n\n", b"1\n2"),
         (b": data: a comment\n\n", b""),

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.checks import ok
 from tests.support.marks import each_strategy, streamed_or_not
-from tests.support.replies import Error, Raw
+from tests.support.replies import Error, Gate, Raw, Say, Tokens
 from tests.support.sse import event, read_events
 from tests.support.transcript import filler
 from tests.window.histories import QUESTION, WINDOW, outputs, preload, through
@@ -206,3 +206,54 @@ def test_what_one_model_refused_does_not_bind_the_next(long_chat, upstream):
     chat.model = upstream.model()
 
     assert chat.say().hidden_turns == 0
+
+
+def test_a_figure_that_a_larger_prompt_then_passes_is_not_learned(long_chat):
+    chat = long_chat(window=None)
+    chat.model.script(refusal(*STATING_THE_LIMIT["anthropic"]), Say("Fits", usage=Tokens(WINDOW + 1, 1)))
+    chat.say()
+    assert chat.usage()["context_window"] is None
+
+
+def test_an_error_code_does_not_cut_the_conversation_down_to_its_value(long_chat):
+    chat = long_chat(overflow=Error(400, "invalid params, context window exceeds limit (413)"))
+    assert chat.say().sent.tokens > WINDOW / 3
+    assert chat.usage()["context_window"] is None
+
+
+@pytest.mark.parametrize("style", ["openai", "openai-input"])
+def test_a_newest_message_that_cannot_fit_is_not_retried(converse, upstream, style):
+    status, body = STATING_THE_LIMIT[style]
+    chat = converse(
+        model=upstream.model(window=WINDOW, overflow=refusal(status, body.replace("SIZE", "12500")))
+    )
+    chat.talk(2, QUESTION)
+
+    assert chat.post([chat.question(filler(3 * WINDOW))]).status_code == 400
+    assert len(chat.model.refused) == 1
+
+
+def late(chat, *then):
+    """Script an overflow that a stream reports once the client has its headers, and what follows it."""
+    *opening, error = streamed_overflow(chat.api)
+    chat.model.script(Raw([*opening, gate := Gate(), error]), *then)
+    response = chat.post(stream=True)
+    gate.release()
+    return response.read()
+
+
+def test_an_overflow_is_cured_however_late_the_stream_reports_it(long_chat, api):
+    chat = long_chat(api, stream=True, window=None)
+
+    stream = late(chat)
+
+    assert chat.read(chat.wire.streamed_messages(read_events(stream))).text == "Answer [a31]"
+    assert b"resp_refused" not in stream
+    assert stream.startswith(
+        {"chat": b": PROCESSING", "messages": b"event: ping"}.get(api, b"event: response.created")
+    )
+
+
+def test_an_error_status_after_the_headers_have_gone_becomes_an_error_event(long_chat):
+    stream = late(long_chat(stream=True, window=None), Error(429, "Slow down"))
+    assert [event["error"]["message"] for event in read_events(stream)] == ["Slow down"]
