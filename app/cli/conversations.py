@@ -168,5 +168,6 @@ def undo(conversation_id: str, workspace: str | None, as_json: bool) -> None:
 
 
 def _extent(cut: Mapping[str, Any]) -> str:
-    turns = counted(cut["newly_hidden_turns"], "turn")
+    newly = cut["newly_hidden_turns"]
+    turns = counted(newly, "more turn" if newly < cut["hidden_turns"] else "turn")
     return f"{turns} and {counted(cut['hidden_steps'], 'step')}" if cut.get("hidden_steps") else turns

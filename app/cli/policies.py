@@ -10,7 +10,7 @@ from app.cli.assignments import fields_in
 from app.cli.rest import WHILE_IT_WORKS, Server, segment
 from app.cli.terminal import plain, print_json, print_table, waiting
 
-_VALUE_CHARACTERS = 50
+_VALUE_CHARACTERS = 44
 _FIGURES = {
     "requests": ("Requests", "{:,}"),
     "context_window": ("Window, in tokens", "{:,}"),
@@ -36,7 +36,9 @@ def policy(
     reset: Sequence[str],
     as_json: bool,
 ) -> None:
-    """Show or change the policy: the global one, unless a level is named.
+    """Show or change the policy.
+
+    It is the global one, unless a level is named.
 
     \b
     Examples:

@@ -27,7 +27,7 @@ _COUNTS = {
 @options.agent
 @options.as_json
 def report(by: str, workspace: str | None, as_json: bool, **filters: str | None) -> None:
-    """Show what was spent, and an estimate of the bill without Cutline.
+    """Show what was spent, and estimate the saving.
 
     \b
     Examples:

@@ -14,7 +14,7 @@ from app.cli.assignments import fields_in
 @click.option("--policy", metavar="FIELD=VALUE", multiple=True, help="Replace a default. Repeatable.")
 @options.workspace
 @click.option("--all-projects", is_flag=True, help="Let the agent search its history in every project.")
-@click.argument("agent", type=click.Choice(["claude", "codex", "opencode", "aider"]))
+@click.argument("agent", metavar="AGENT", type=click.Choice(["claude", "codex", "opencode", "aider"]))
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(
     upstream: str | None,
@@ -24,10 +24,11 @@ def run(
     agent: str,
     arguments: Sequence[str],
 ) -> None:
-    """Start a coding agent through Cutline, and print what the run cost.
+    """Start a coding agent through Cutline, and print its cost.
 
-    It uses the server at CUTLINE_URL, or else a private one that ends with the agent. The agent keeps its own
-    sign-in and provider, and none of its files is changed. Cutline's options go before the agent's name.
+    AGENT is claude, codex, opencode or aider. It keeps its own sign-in and provider, and none of its files
+    is changed. The server is the one at CUTLINE_URL, or else a private one that ends with the agent.
+    Cutline's options go before the agent's name.
 
     \b
     Examples:

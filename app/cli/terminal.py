@@ -1,21 +1,21 @@
 """Printing for people. Text from a conversation passes through here, so that it cannot steer the terminal."""
 
 import json
+import shutil
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 # Control codes, lone surrogates, and the marks that reverse the direction of a line.
 _UNSAFE_CATEGORIES = ("Cc", "Cs")
 _UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
-_WIDTH_OF_A_PIPE = 1000
+_ANY_WIDTH = 10_000
+_NARROWEST_TEXT = 30
 
 
 def plain(text: object, longest: int | None = None) -> str:
@@ -45,7 +45,27 @@ def print_json(value: object) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
-    """Print rows. A column whose name starts with > is set to the right, and the last one gives way first."""
+    """Print rows. A column whose name starts with > holds figures, and is set to the right.
+
+    Ids and figures are never cut short. Text in the last column wraps, or else goes under its row.
+    """
+    from rich.cells import cell_len
+
+    cells = [["-" if cell is None else plain(cell) for cell in row] for row in rows]
+    *widths, last = (max(map(cell_len, column)) for column in zip(columns, *cells, strict=True))
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _ANY_WIDTH
+    if columns[-1].startswith(">"):
+        lines = _laid_out(columns, cells, header, _ANY_WIDTH)
+    elif width - sum(widths) - 2 * len(widths) >= min(last, _NARROWEST_TEXT):
+        lines = _laid_out(columns, cells, header, width)
+    else:
+        lines = _laid_out(columns[:-1], [row[:-1] for row in cells], header, _ANY_WIDTH)
+        lines[header:] = [f"{line}\n    {row[-1]}" for line, row in zip(lines[header:], cells, strict=True)]
+    click.echo("\n".join(lines))
+
+
+def _laid_out(columns: Sequence[str], cells: Sequence[Sequence[str]], header: bool, width: int) -> list[str]:
+    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
@@ -57,31 +77,25 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
             no_wrap=name != columns[-1],
             overflow="fold",
         )
-    for row in rows:
-        table.add_row(*[Text("-" if cell is None else plain(cell)) for cell in row])
-    console = _console()
+    for row in cells:
+        table.add_row(*map(Text, row))
+    console = Console(width=width)
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return [line.rstrip() for line in captured.get().splitlines()]
 
 
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
     """Show a spinner and the time so far, on a terminal."""
+    from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    console = _console(stderr=True)
+    console = Console(stderr=True)
     columns = SpinnerColumn(), what, TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         progress.add_task(what, total=None)
         yield
-
-
-def _console(stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    console = Console(stderr=stderr)
-    return console if console.is_terminal else Console(stderr=stderr, width=_WIDTH_OF_A_PIPE)
 
 
 def counted(number: int, noun: str) -> str:

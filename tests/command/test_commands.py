@@ -44,6 +44,17 @@ def test_ls_show_and_report_print_tables(cutline, chat):
     assert reported[1] == ["planner", "3", "3,000", "0", "300", "$0.0105", "$0.0105"]
 
 
+def test_a_narrow_terminal_keeps_ids_whole_and_puts_the_title_below(cutline, converse, monkeypatch):
+    chat = converse(id="0567c346-1994-458a-a0ac-ff3a8fcc81cf", agent="claude-code")
+    chat.say("Plan a weekend in Porto")
+    os.environ.update(COLUMNS="80", LINES="24")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+
+    _, row, title = cutline("ls", "-w", chat.workspace).out.splitlines()
+
+    assert (row.split()[:3], title) == ([chat.id, "claude-code", "1"], "    [q1] Plan a weekend in Porto")
+
+
 def test_json_is_what_the_routes_give(cutline, chat):
     def printed(*arguments):
         return json.loads(cutline(*arguments, "-w", chat.workspace, "--json").out)
