@@ -11,6 +11,7 @@ import xxhash
 from msgspec import Struct, json
 
 from app.core.history.message import Api
+from app.core.history.rewording import Rewording
 from app.core.planning.state import ExchangeStats, TrimState
 from app.core.tokens import ReportedUsage
 
@@ -43,15 +44,16 @@ class Observation(NamedTuple):
     model: str
     instructions: str
     tools: str
+    rewording: str
     cut: str
-    """From `cut_of`. The two above are digests too."""
+    """From `cut_of`. The three above are digests too."""
     overhead: int
     whole: int
     """The estimate for the request as the client made it."""
     sent: int
     """The estimate for what was sent. It equals `whole` if Cutline changed nothing."""
     extends: bool
-    """Its history goes on from the last request's, with nothing changed."""
+    """Its history goes on from the last request's, with no edit."""
     cache_life: int
     window: int | None
     """The model's own, whatever the policy says."""
@@ -64,6 +66,7 @@ class Footprint(Struct, frozen=True, array_like=True):
     model: str
     instructions: str
     tools: str
+    rewording: str
     cut: str
     whole: int
     sent: int
@@ -93,6 +96,15 @@ def cut_of(stats: ExchangeStats) -> str:
     if not any(hidden) and trim == _NO_TRIM:
         return ""
     return xxhash.xxh3_64_hexdigest(json.encode([trim, *hidden]))
+
+
+def rewording_of(rewording: Rewording) -> str:
+    """Name what the client has rewritten of its history. Empty if nothing."""
+    if not rewording:
+        return ""
+    keys = [each.key.encode() for each in rewording.wordings]
+    inserted = [b"%d%b" % (each.before, body) for each in rewording.inserts for body in each.bodies]
+    return xxhash.xxh3_64_hexdigest(b"".join([*keys, *inserted]))
 
 
 def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) -> int:
@@ -127,8 +139,8 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
             warm = cached + withheld
 
     footprint = Footprint(
-        *(now.moment, now.model, now.instructions, now.tools, now.cut, now.whole, now.sent),
-        *(prompt, withheld, now.cache_life, caches),
+        *(now.moment, now.model, now.instructions, now.tools, now.rewording, now.cut),
+        *(now.whole, now.sent, prompt, withheld, now.cache_life, caches),
     )
     return Comparison(_uncut(now, prompt + withheld, warm), cache_break, footprint)
 
@@ -156,7 +168,7 @@ def _reason(now: Observation, before: Footprint, head_held: bool) -> Reason:
         return "tools"
     if now.instructions != before.instructions:
         return "instructions"
-    if not now.extends:
+    if not now.extends or now.rewording != before.rewording:
         return "history"
     if now.whole - now.sent != before.whole - before.sent:
         return "quotation"

@@ -135,6 +135,19 @@ def test_a_window_that_slides_every_turn_is_shown_to_cost_more(converse, priced)
     assert [it["cause"] for it in cost["cache_breaks"]] == ["cut"] * 5
 
 
+def test_a_rewrite_is_blamed_only_for_the_request_that_brings_it(converse, priced):
+    chat = converse(model=priced())
+    chat.say(calls=1, output=LONG)
+    chat.talk(2, LONG)
+    chat.transcript[2]["content"] = "[Old tool result content cleared]"
+    chat.say()
+    chat.say(reply=Say("Answer", usage=Tokens(900, 10)))
+
+    breaks = chat.get("/cost")["cache_breaks"]
+
+    assert [(it["cause"], it["turn"]) for it in breaks] == [("client", 4), ("time", 5)]
+
+
 def test_a_break_names_the_client_or_time_and_what_it_cost(converse, priced):
     chat = converse(model=priced(), instructions="It is Monday")
     for prompt, cached in [(4000, 0), (5000, 4000), (6000, 0)]:

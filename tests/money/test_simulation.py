@@ -75,6 +75,15 @@ def test_fields_go_over_the_policy_in_force(converse):
     assert simulate(chat, recall_tokens=500)["largest_prompt"] > simulate(chat)["largest_prompt"] + 100
 
 
+def test_an_output_that_the_client_has_since_pruned_counts_as_it_was_sent(converse):
+    chat = converse()
+    chat.say(calls=1, output="Sunny and warm. " * 500)
+    largest = chat.talk(2).sent.tokens
+    chat.transcript[2]["content"] = "[Old tool result content cleared]"
+    chat.say()
+    assert simulate(chat)["largest_prompt"] == pytest.approx(largest, rel=0.25)
+
+
 def test_a_history_with_no_reply_has_no_requests(converse):
     chat = converse()
     ok(chat.rest("PUT", body={"messages": [chat.question()]}), 201)

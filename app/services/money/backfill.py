@@ -79,6 +79,7 @@ def _observe(
         model=stats.model,
         instructions=stats.instructions_digest,
         tools=stats.tools_digest,
+        rewording="",
         cut=cut,
         overhead=stats.overhead,
         whole=whole,

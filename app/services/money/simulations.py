@@ -11,6 +11,7 @@ from app.dialects.rendering import render_messages
 from app.jsontext import Json
 from app.services.access import ConversationRef
 from app.services.runtime import Runtime
+from app.store import messages
 from app.store.db.database import Connection
 from app.views import money as views
 
@@ -25,7 +26,10 @@ async def simulate(runtime: Runtime, ref: ConversationRef, fields: Json) -> view
         workload.spend()
         stored = ref.find(connection)
         changed = dataclasses.replace(stored, policy=jsontext.dumps(jsontext.loads(stored.policy) | fields))
-        given, dialect = runtime.snapshots.between_requests(connection, changed).input, DIALECTS[stored.api]
+        given = runtime.snapshots.between_requests(connection, changed).input
+        # Each message is replayed as it was first sent, whatever its client made of it later.
+        given.history = messages.history_through(connection, stored.pk, stored.head_id)
+        dialect = DIALECTS[stored.api]
         replay = Replay(given, stored.api, lambda plan: render_messages(dialect, plan, None, None).bodies)
         # Sleeping hands Python's lock to the event loop, which would otherwise wait 5 ms for it each time.
         outcome = replay.run(between_requests=lambda: time.sleep(0))

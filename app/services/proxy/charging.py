@@ -5,7 +5,7 @@ import time
 import xxhash
 
 from app.core.planning.state import ExchangeStats
-from app.core.savings import Observation, cache_life, cut_of
+from app.core.savings import Observation, cache_life, cut_of, rewording_of
 from app.dialects.base import member
 from app.services.money.charges import for_request, for_summary
 from app.services.proxy.attempts import RetryState
@@ -57,7 +57,9 @@ def _observe(
     stats: ExchangeStats,
 ) -> Observation:
     found, cut = sent.match, cut_of(stats)
-    whole = stats.overhead + found.history.last.total_tokens
+    inserted = sum([insert.tokens for insert in found.history.rewording.inserts])
+    whole = stats.overhead + found.history.last.total_tokens + inserted
+    scope = request.client.workspace, request.client.agent
     head = found.conversation.head_position if found.conversation else -1
     return Observation(
         usage=stats.usage,
@@ -65,13 +67,14 @@ def _observe(
         model=request.model,
         instructions=stats.instructions_digest,
         tools=xxhash.xxh3_64_hexdigest(request.fields.get("tools", b"")),
+        rewording=rewording_of(found.history.rewording),
         cut=cut,
         overhead=stats.overhead,
         whole=whole,
         sent=sent.tokens if cut else whole,
-        extends=found.shared > head and not found.alignment,
+        extends=found.shared > head,
         cache_life=cache_life(request.dialect.api, stats.usage, lambda: b'"cache_control"' in sent.body),
-        window=runtime.windows.of(connection, request.model).tokens if cut else None,
+        window=runtime.windows.of(connection, request.model, None, *scope).tokens if cut else None,
     )
 
 
