@@ -39,23 +39,21 @@ WINDOW = 32_000
 def run_agent(server, upstream):
     chat = Conversation(server, upstream.model(name=MODEL), workspace="default", agent="coding", id="orders")
     chat.instructions = "You are a coding agent."
-    chat.policy(context_window=WINDOW, digest=True)
+    chat.policy(context_window=WINDOW, digest=True, keep_tool_results=None)
     for question, answer in OPENING:
         chat.say(question, marked=False, reply=answer)
     reads = [(Call("read", {"path": f"orders/query_{step}.py"}), filler(1200)) for step in range(STEPS)]
     steps = reads + LAST_STEPS
     chat.model.script(*[Say(calls=[call]) for call, _ in steps], ANSWER)
     chat.ask(TASK, marked=False)
-    for done, (call, output) in enumerate(steps):
-        if done == STEPS - 8:
-            chat.compact(keep_turns=1, keep_steps=6)
+    for call, output in steps:
         chat.send(chat.wire.results([(call.id, output)]))
     return chat
 
 
 def photograph(chat, target):
     with chromium(find_chromium() or sys.exit("Chromium is not on PATH.")) as browser:
-        console = Console(browser.new_page(viewport={"width": 1280, "height": 1000}, reduced_motion="reduce"))
+        console = Console(browser.new_page(viewport={"width": 1280, "height": 1110}, reduced_motion="reduce"))
         console.open(chat)
         console.divider.get_by_text("Digest sent to the model").click()
         console.transcript.evaluate("element => element.scrollTop = element.scrollHeight")

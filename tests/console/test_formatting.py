@@ -72,6 +72,10 @@ def test_markdown_is_formatted(text, expected):
     assert shown(text) == expected
 
 
+def test_marks_nested_without_end_give_a_shallow_tree():
+    assert shown("*a " * 2000 + "b* " * 2000).count("em(") < 10
+
+
 @pytest.mark.parametrize("path", recordings("long/*.jsonl"))
 def test_real_replies_keep_every_letter(path):
     messages = json.loads(path.read_text())["messages"]

@@ -31,7 +31,9 @@ ATTACHMENTS = {
 
 def test_a_message_is_shown_copied_and_linked_to_as_it_was_written(console, page, converse):
     code = "print(2**10)\n" * 1500 + "last_line()"
-    reply = f"| a | b |\n|---|---|\n| **1** | 2**10 or 2**20 |\n\n```python\n{code}\n```"
+    reply = (
+        f"Half an emoji: \ud83d\n\n| a | b |\n|---|---|\n| **1** | 2**10 or 2**20 |\n\n```python\n{code}\n```"
+    )
     chat = converse()
     chat.say(TYPED, marked=False, reply=reply)
     console.open(chat)

@@ -16,10 +16,7 @@ function panel(kind, title) {
   return { body, element: h(`details.stand-in.${kind}`, null, h("summary", null, title), body) };
 }
 
-const reading = (text, ...buttons) => [
-  h("pre.plain", { tabindex: "0" }, text),
-  h("div.buttons", null, copyButton(text), buttons),
-];
+const exactText = (text) => h("pre.plain", { tabindex: "0" }, text);
 
 function digestPanel() {
   const { body, element } = panel("digest", "Digest sent to the model");
@@ -28,7 +25,8 @@ function digestPanel() {
 
   function update(next) {
     element.hidden = !next;
-    if (next && next !== digest) setChildren(body, about, reading(next));
+    if (next && next !== digest)
+      setChildren(body, exactText(next), h("div.buttons", null, about, copyButton(next)));
     digest = next;
   }
 
@@ -41,7 +39,8 @@ function summaryPanel(draftKey, correctSummary) {
   const editButton = button("Correct summary", edit, { kind: "small" });
   let summary = null;
 
-  const read = () => setChildren(body, reading(summary ?? "", editButton));
+  const read = () =>
+    setChildren(body, exactText(summary), h("div.buttons", null, copyButton(summary), editButton));
 
   function drawEditor() {
     let base = summary;

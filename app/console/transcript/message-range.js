@@ -62,7 +62,8 @@ export class MessageRange {
   async #hold(messages) {
     const texts = repliesIn(messages);
     const unformatted = texts.filter((text) => !this.trees.has(text));
-    const added = await formatTexts(unformatted, this.routes.signal);
+    // A reply that cannot be formatted is still readable as it was typed.
+    const added = await formatTexts(unformatted, this.routes.signal).catch(() => new Map());
     this.trees = new Map(texts.map((text) => [text, this.trees.get(text) ?? added.get(text)]));
     this.messages = messages;
   }

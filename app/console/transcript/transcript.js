@@ -3,6 +3,7 @@ import { button, reported } from "../ui/controls.js";
 import { h, reconcile } from "../ui/dom.js";
 import { patternOf } from "../ui/marks.js";
 import { queue } from "../ui/tasks.js";
+import { toast } from "../ui/toast.js";
 import { divider, hidesAnything } from "./divider.js";
 import { transcriptItems } from "./items.js";
 import { MessageRange } from "./message-range.js";
@@ -11,6 +12,7 @@ import { Viewport } from "./viewport.js";
 
 // Safari allows 100 changes to the history in 10 seconds.
 const SAVE_MS = 150;
+const NO_MESSAGE = "The conversation no longer has that message.";
 const NOT_LOADED = "The messages did not load";
 
 const wholeNumber = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : null);
@@ -113,7 +115,7 @@ export function transcript(routes, options, actions) {
 
   async function land(position, spellings) {
     const node = await drawAt(position);
-    if (!node) throw new Error("The conversation no longer has that message.");
+    if (!node) throw new Error(NO_MESSAGE);
     list.querySelector(".found")?.classList.remove("found");
     node.classList.add("found");
     viewport.reveal((spellings && markMessage(node, patternOf(spellings))) ?? node);
@@ -125,7 +127,8 @@ export function transcript(routes, options, actions) {
     const saved = history.state?.id === id ? history.state : null;
     const named = wholeNumber(options.message);
     range.folds.opened = new Set(saved?.opened);
-    if (named !== null && named < range.total && (!saved || saved.place)) {
+    if (named !== null && named >= range.total) toast(`${NO_MESSAGE} It may have been edited away.`);
+    else if (named !== null && (!saved || saved.place)) {
       const query = { q: options.find, limit: 1 };
       const found =
         options.find && (await routes.get("/matches", { ...query, start: named, chapter: range.chapter }));

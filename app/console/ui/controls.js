@@ -73,22 +73,23 @@ export function form(fields, buttons, onSubmit) {
 }
 
 /**
- * Wraps an action that has no place of its own to show a failure. It ignores calls while it runs, and its
+ * Wraps an action that has no place of its own to show a failure. It ignores a repeat while it runs, and its
  * failure is shown, after the words of `failing`, until it is dismissed or the action is tried again.
  */
 export function reported(failing, action) {
-  let isRunning = false;
+  const running = new Set();
   let shown;
   return async (...values) => {
-    if (isRunning) return;
-    isRunning = true;
+    const call = JSON.stringify(values);
+    if (running.has(call)) return;
+    running.add(call);
     shown?.remove();
     try {
       await action(...values);
     } catch (error) {
       if (error.name !== "AbortError") shown = toast(`${failing}: ${error.message}`, { tone: "error" });
     } finally {
-      isRunning = false;
+      running.delete(call);
     }
   };
 }

@@ -22,6 +22,7 @@ _OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]*)[^<>]*>")
 _BEFORE_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/\\.)\]]\Z")
 _AFTER_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/]|\.[A-Za-z]")
 _WORD_CHARACTER = re.compile(r"\w")
+_MARKED, _DEEPEST_MARKS = ("em", "strong", "s"), 8
 # How far ahead a block's end is looked for, which keeps the parse linear.
 _DIFF_LINES, _TAGGED_CHARACTERS = 12, 30_000
 
@@ -96,7 +97,7 @@ def _nodes(tokens: Sequence[Token]) -> list[TextNode | str]:
             openings.append(at)
         elif token.nesting < 0:
             node, opening = stack.pop(), openings.pop()
-            if token.tag in ("em", "strong") and _is_literal(tokens, opening, at):
+            if token.tag in _MARKED and (len(stack) > _DEEPEST_MARKS or _is_literal(tokens, opening, at)):
                 stack[-1].children += [token.markup, *node.children, token.markup]
             else:
                 stack[-1].children.append(node)
