@@ -32,6 +32,7 @@ class Match:
 
     conversation_id: str
     message_id: str
+    chapter: int
     position: int
     turn: int
     role: Role
@@ -62,3 +63,9 @@ class Runs:
 @dataclass
 class InstructionTexts:
     data: Annotated[list[str], Field(description="The top-level field's, then each leading message's.")]
+
+
+@dataclass
+class Origins:
+    clients: list[str]
+    projects: list[str]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from app.api.bodies import Body, Name
 from app.api.parameters import Conversation, Paging, Search, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.services.reading import matches, runs, texts
+from app.services.reading import matches, origins, runs, texts
 from app.views import reading as views
 
 router = rest_router("reading")
@@ -16,6 +16,7 @@ router = rest_router("reading")
 _MOST_CHARACTERS = 200_000
 
 Start = Annotated[int | None, Query(ge=0, lt=2**31, description="The position to go back from.")]
+Chapter = Annotated[int | None, Query(ge=1, lt=2**31, description="Search only this chapter.")]
 Ids = Annotated[list[Name] | None, Query(max_length=100, description="An id. Repeat it for more.")]
 
 
@@ -35,6 +36,12 @@ async def format_texts(body: FormatRequest) -> views.FormattedTexts:
     return await texts.format_all(body.texts)
 
 
+@router.get(f"{WORKSPACE}/origins")
+async def list_origins(runtime: Service, caller: Who, workspace: Workspace) -> views.Origins:
+    """The clients and projects of the 5,000 most recently updated conversations."""
+    return await origins.origins_in(runtime, workspace, caller.agent)
+
+
 @router.get(f"{WORKSPACE}/matches")
 async def list_workspace_matches(
     runtime: Service,
@@ -49,10 +56,15 @@ async def list_workspace_matches(
 
 @router.get(f"{CONVERSATION}/matches")
 async def list_matches(
-    runtime: Service, ref: Conversation, page: Paging, q: Search = None, start: Start = None
+    runtime: Service,
+    ref: Conversation,
+    page: Paging,
+    q: Search = None,
+    start: Start = None,
+    chapter: Chapter = None,
 ) -> views.MatchList:
     """The messages that `messages?q=` finds, newest first, each with the passage that matched."""
-    return await matches.in_conversation(runtime, ref, q or "", page, start)
+    return await matches.in_conversation(runtime, ref, q or "", page, start, chapter)
 
 
 @router.get(f"{CONVERSATION}/runs")

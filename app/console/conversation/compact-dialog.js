@@ -36,7 +36,7 @@ function extentOf({ newly_hidden_turns, hidden_steps }, boundary) {
 export function askToCompact(routes, initial, onCut) {
   const whole = { type: "number", min: 0, step: 1, oninput: preview };
   const turns = h("input", { ...whole, value: "0", required: true });
-  const steps = h("input", { ...whole, placeholder: "Leave it as it is" });
+  const steps = h("input", { ...whole, placeholder: "Optional" });
   const focus = h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
   const forgetFocus = keepDraft(focus, `focus ${routes.path}`);
   const changed = h("div.stack", { role: "alert" });

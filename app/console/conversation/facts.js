@@ -41,8 +41,10 @@ export function conversationFacts(routes, chapter) {
       parent,
       fact("chart", costLine(cost), () => openCost(routes)),
       fact("file", instructions.data.length > 0 && "Instructions", () => openInstructions(routes)),
-      fact("book", chapters > 1 && `Chapter ${chapter ?? chapters} of ${chapters}`, () =>
-        openChapters(routes, chapters),
+      fact(
+        "book",
+        chapters > 1 && `Chapter ${Math.min(Number(chapter) || chapters, chapters)} of ${chapters}`,
+        () => openChapters(routes, chapters),
       ),
       fact("branch", counted(subagents, "subagent"), () => openSubagents(routes)),
       fact("chat", counted(sideRequests, "side request"), () => openSideRequests(routes)),
@@ -56,14 +58,13 @@ export function conversationFacts(routes, chapter) {
       [cost, instructions, sideRequests] = await Promise.all([
         routes.get("/cost"),
         instructions?.data.length ? instructions : routes.get("/instructions"),
-        "client" in state.conversation ? routes.get("/side_requests", { limit: MOST_COUNTED }) : { data: [] },
+        routes.get("/side_requests", { limit: MOST_COUNTED }),
       ]);
     }
     // A known client can start a subagent, which changes nothing in this conversation until it ends.
     if (!hasChanged && !state.conversation.client) return;
     const query = { parent_id: id, limit: MOST_COUNTED };
     subagents = await rest(`${workspacePath(workspace)}/conversations`, { query, signal });
-    subagents.data = subagents.data.filter(({ parent_id }) => parent_id === id);
     shown = state;
     draw();
   }

@@ -9,6 +9,13 @@ import { count, number, time } from "../ui/format.js";
 import { codeBlock, typedText } from "../ui/text.js";
 
 const MOST_LISTED = 200;
+const SIDE_KINDS = {
+  title: "Title",
+  suggestion: "Suggestion",
+  question: "Side question",
+  summary: "The client’s own summary",
+  warm_up: "Cache warm-up",
+};
 
 const about = (text) => h("p.hint", null, text);
 const cutShort = (hasMore) => hasMore && about(`These are the newest ${MOST_LISTED}.`);
@@ -58,14 +65,14 @@ export function openSubagents({ workspace, id }) {
 }
 
 function sideRequestView({ kind, model, created_at, prompt_tokens, completion_tokens, question, answer }) {
-  const title = kind[0].toUpperCase() + kind.slice(1).replaceAll(/[-_]/g, " ");
+  const title = SIDE_KINDS[kind] ?? "Other";
   const tokens =
     prompt_tokens !== null && `${number(prompt_tokens)} tokens in, ${number(completion_tokens ?? 0)} out`;
   const said = (label, text) => text && [h("h3", null, label), typedText(text)];
   return disclosure("side", "chat", [partTitle(title), glimpse(answer || question || "")], () => [
     h("p.hint", null, [model, tokens, ""].filter((each) => each !== false).join(" · "), time(created_at)),
-    said("Asked", question),
-    said("Answered", answer),
+    said("The start of the question", question),
+    said("The start of the answer", answer),
   ]);
 }
 

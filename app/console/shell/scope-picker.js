@@ -1,4 +1,4 @@
-import { NAME_INPUT, restList, workspacePath } from "../api.js";
+import { NAME_INPUT, rest, restList, workspacePath } from "../api.js";
 import { workspaceLink } from "../routes.js";
 import { labelled, option } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -73,7 +73,7 @@ export function scopePicker(access, narrow) {
     const [found, agent, { clients: client, projects: project }] = await Promise.all([
       access.workspace ? [] : namesAt("/workspaces"),
       access.agent ? [] : namesAt(`${workspacePath(asked)}/agents`),
-      { clients: [], projects: [] },
+      rest(`${workspacePath(asked)}/origins`),
     ]);
     workspaceNames = found;
     if (asked === workspace) names = { agent, client, project };

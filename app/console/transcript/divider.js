@@ -123,7 +123,10 @@ export function divider(routes, { undo, correctSummary, showSettings }) {
     compactionId = boundary.compaction_id;
     const [first, ...others] = boundary.label.split(/(?<=\.)(?= )/);
     label.textContent = first;
-    detail.textContent = others.join("");
+    setChildren(
+      detail,
+      others.map((sentence) => h("span", null, sentence)),
+    );
     undoButton.hidden = !compactionId;
     reconcile(status, key in statuses ? [{ key, build: statuses[key] }] : []);
     digest.update(boundary.digest);

@@ -51,7 +51,7 @@ function chapterItems(range, { chapter, chapters }, linkToChapter) {
   });
   return [
     chapter > 1 &&
-      line(0, chapter - 1, `Chapter ${chapter} began when the client compacted its own history.`),
+      line(range.start, chapter - 1, `Chapter ${chapter} began when the client compacted its own history.`),
     chapter < chapters && line(range.total, chapter + 1, "Here the client compacted its own history."),
   ];
 }

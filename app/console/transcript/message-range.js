@@ -12,6 +12,8 @@ const repliesIn = (messages) =>
 /** Neighbouring messages of one chapter, less the folded. Its cost does not depend on the chapter's length. */
 export class MessageRange {
   messages = [];
+  /** The chapter's first position, and the one just past its last. */
+  start = 0;
   total = 0;
   folds = new Folds();
   /** The formatted form of each reply that is held. */
@@ -32,7 +34,7 @@ export class MessageRange {
   }
 
   get hasEarlier() {
-    return this.first > 0;
+    return this.first > this.start;
   }
 
   get hasLater() {
@@ -40,7 +42,7 @@ export class MessageRange {
   }
 
   #before(position, most) {
-    return this.folds.walk(position - 1, -1, most);
+    return position > this.start ? this.folds.walk(position - 1, this.start - 1, most) : [];
   }
 
   #from(position, most, end = this.total) {

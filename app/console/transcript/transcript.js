@@ -114,7 +114,7 @@ export function transcript(routes, options, actions) {
   }
 
   async function land(position, spellings) {
-    const node = await drawAt(position);
+    const node = await drawAt(Math.max(position, range.start));
     if (!node) throw new Error(NO_MESSAGE);
     list.querySelector(".found")?.classList.remove("found");
     node.classList.add("found");
@@ -142,19 +142,23 @@ export function transcript(routes, options, actions) {
     draw();
   }
 
-  async function lengthOfPastChapter() {
-    const { data } = await routes.get("/messages", { chapter: range.chapter, order: "desc", limit: 1 });
-    return data[0].position + 1;
+  /** A chapter may begin past position 0, as what it repeats of the one before it stays there. */
+  async function boundsOfPastChapter() {
+    const edge = async (order) =>
+      (await routes.get("/messages", { chapter: range.chapter, order, limit: 1 })).data[0];
+    const [first, last] = await Promise.all([edge("asc"), edge("desc")]);
+    return first ? [first.position, last.position + 1] : [0, 0];
   }
 
   function update({ conversation, context, compaction }) {
     return inOrder(async () => {
-      const { chapters = 1, message_count } = conversation;
+      const { chapters, message_count } = conversation;
       const chapter = Math.min(range.chapter ?? chapters, chapters);
       const isPast = chapter < chapters;
       const boundary = !isPast && hidesAnything(context.boundary) ? context.boundary : null;
       const runs = isPast ? [] : (await routes.get("/runs")).data;
-      const total = isPast ? await lengthOfPastChapter() : message_count;
+      const [start, total] = isPast ? await boundsOfPastChapter() : [0, message_count];
+      range.start = start;
       const isFirst = !range.messages.length;
       range.folds.update(runs, boundary?.first_sent_position ?? 0, isFirst || viewport.following);
       if (isFirst) range.total = total;
@@ -177,17 +181,8 @@ export function transcript(routes, options, actions) {
   nearby.observe(earlier);
   nearby.observe(later);
 
-  // What the reader opens comes into view, and is not scrolled away by the next message.
-  const holdOpened = ({ target }) => {
-    const details = target.closest("summary")?.parentElement;
-    if (target.closest(".show-all, .message-tools") || details?.open === false) viewport.following = false;
-    if (details?.open === false)
-      details.addEventListener("toggle", () => viewport.reveal(details, "nearest"), { once: true });
-  };
-  list.addEventListener("click", holdOpened, { capture: true });
-
   /** Opens a search's match, which may be in another chapter. */
-  function goToMatch({ chapter = 1, position, spellings }, find) {
+  function goToMatch({ chapter, position, spellings }, find) {
     if (chapter === shown.chapter) goTo(position, spellings);
     else location.assign(conversationLink(workspace, id, { chapter, message: position, find }));
   }

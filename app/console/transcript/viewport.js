@@ -13,10 +13,29 @@ export class Viewport {
       this.#ownTop = null;
       onMove();
     });
+    scroller.addEventListener("click", ({ target }) => this.#holdOpened(target), { capture: true });
+    scroller.addEventListener("click", ({ target }) => this.#showTools(target.closest(".message")));
     // A streamed reply, a picture or a growing message box must not push the newest message out of sight.
     const resizes = new ResizeObserver(() => this.#settle());
     resizes.observe(scroller);
     resizes.observe(scroller.firstElementChild);
+  }
+
+  /** What the reader opens comes into view, and is not scrolled away by the next message. */
+  #holdOpened(target) {
+    const details = target.closest("summary")?.parentElement;
+    const isOpening = details?.open === false;
+    if (isOpening || target.closest(".show-all, .message-tools")) this.following = false;
+    if (isOpening) details.addEventListener("toggle", () => this.reveal(details, "nearest"), { once: true });
+  }
+
+  /** On a touch screen a message's tools take room, so they wait until the tap has found its target. */
+  #showTools(message) {
+    if (!message || !matchMedia("(hover: none)").matches) return;
+    this.keepingPlace(() => {
+      this.scroller.querySelector(".touched")?.classList.remove("touched");
+      message.classList.add("touched");
+    });
   }
 
   get isAtEnd() {

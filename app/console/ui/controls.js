@@ -38,7 +38,8 @@ export const problemLine = () => h("p.problem", { role: "alert" });
 /** Shows a failure in its place, or as a toast if that place has closed meanwhile. */
 export function showProblem(line, words) {
   line.textContent = words;
-  if (!line.checkVisibility()) toast(words, { tone: "error" });
+  if (line.checkVisibility()) line.scrollIntoView({ block: "nearest" });
+  else toast(words, { tone: "error" });
 }
 
 /** Calls `onSearch` with the trimmed text once the typing pauses. */

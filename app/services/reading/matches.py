@@ -17,11 +17,16 @@ _MATCH_CHARACTER = 1000
 
 
 async def in_conversation(
-    runtime: Runtime, ref: ConversationRef, query: str, page: Page, start: int | None = None
+    runtime: Runtime,
+    ref: ConversationRef,
+    query: str,
+    page: Page,
+    start: int | None = None,
+    chapter: int | None = None,
 ) -> MatchList:
-    """List a conversation's matches, newest first, from its end or from the position `start`."""
+    """List a conversation's matches, newest first, in every chapter or in one from a position."""
     dialect = DIALECTS[(await directory.describe(runtime, ref)).api]
-    found = await transcripts.page_of(runtime, ref, query, start, True, page)
+    found = await transcripts.page_of(runtime, ref, query, start, True, page, chapter)
 
     def view(message: StoredMessage) -> Match:
         text = dialect.parse(message.message).transcript
@@ -30,6 +35,7 @@ async def in_conversation(
         return Match(
             conversation_id=ref.id,
             message_id=message.id,
+            chapter=message.chapter,
             position=message.position,
             turn=message.turn,
             role=message.role,
