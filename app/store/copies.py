@@ -1,7 +1,7 @@
 """A copy in memory of what a request's plan depends on, for when the database cannot be read."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Connection, Select, StaticPool, Table, create_engine, func, insert, select
@@ -67,11 +67,7 @@ def valid_digests(connection: Connection, digests: Collection[str]) -> set[str]:
     return set(connection.execute(chosen).scalars())
 
 
-def landmarks(connection: Connection, owner: dict[str, str]) -> Sequence[tuple[int, Anchor]]:
-    """List the messages by which an owner's conversations are known: cuts, then heads, each deepest first."""
+def cut_anchors(connection: Connection, owner: dict[str, str]) -> list[tuple[int, Anchor]]:
+    """List the anchors of an owner's cuts, the deepest first, each with its conversation."""
     cuts = select(compactions).join(conversations).filter_by(**owner).order_by(compactions.c.position.desc())
-    heads = select(_c.pk, _c.head_id, _c.head_position, _c.turns).filter_by(**owner)
-    return [
-        *((row.conversation, anchors.of(row)) for row in connection.execute(cuts)),
-        *((pk, Anchor(*head)) for pk, *head in connection.execute(heads.order_by(_c.head_position.desc()))),
-    ]
+    return [(row.conversation, anchors.of(row)) for row in connection.execute(cuts)]

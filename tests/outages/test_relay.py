@@ -55,14 +55,15 @@ def test_turns_that_were_cleared_a_moment_ago_are_not_sent(converse, server, id)
     assert unstored(chat.say()).turns == [3, 4]
 
 
-def test_a_clear_holds_for_a_history_that_the_client_has_rewritten(converse, server):
-    chat = converse()
+@pytest.mark.parametrize("id", ["chat", None])
+def test_a_clear_holds_for_a_history_that_the_client_has_rewritten(converse, server, id):
+    chat = converse(id=id)
     chat.talk(3)
     chat.compact(keep_turns=1)
     server.link.cut()
-    chat.transcript[0] = {"role": "user", "content": "[q1] Reworded"}
+    chat.transcript[0] = chat.wire.user("<context>Tuesday</context> [q1] Question")
 
-    assert unstored(chat.say()).turns == [3, 4]
+    assert unstored(chat.talk(2)).turns == [3, 4, 5]
 
 
 def test_summaries_pins_and_undone_cuts_hold(converse, server, summarizer):

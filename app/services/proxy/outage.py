@@ -4,19 +4,16 @@ import asyncio
 from functools import partial
 
 from app.core.history.branch import History
-from app.core.history.rewording import Reanchored
 from app.core.planning import planner
 from app.core.recall.selection import Recalled
 from app.errors import Conflict, DatabaseUnavailable
-from app.names import foreign_id
 from app.services.last_known import LastKnown
 from app.services.proxy.attempts import RetryState
-from app.services.proxy.match import ConversationMatch, check_joinable, new_id
+from app.services.proxy.outage_match import match_in_copy
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest, load, prepare, render
 from app.services.runtime import Runtime
-from app.store import conversations, copies, cuts, exchanges
-from app.store.conversations import ConversationRecord
+from app.store import conversations
 from app.store.db.database import Connection
 
 # How far back the end of a conversation's previous request is looked for.
@@ -58,15 +55,13 @@ async def _prepare_unstored(
     except DatabaseUnavailable:
         if not (copy := last_known.copy):
             raise
-    history, owner = (
-        request.history or History([], []),
-        (*request.owner.values(), request.conversation_id or ""),
-    )
+    history = request.history or History([], [])
+    owner = (*request.owner.values(), request.conversation_id or "")
     recent = reversed(history.metas[-_RECENT_MESSAGES:])
     handed_on = next(filter(None, [last_known.unstored.get((*owner, meta.id)) for meta in recent]), None)
 
     def read(connection: Connection) -> UpstreamRequest:
-        found = _match_in_copy(connection, request, history)
+        found = match_in_copy(connection, request, history)
         found.inherited = handed_on or found.inherited
         snapshot = load(connection, runtime, request, found, retry)
         return render(runtime, request, found, snapshot, planner.plan(snapshot.input), Recalled())
@@ -74,51 +69,3 @@ async def _prepare_unstored(
     outgoing = await asyncio.to_thread(partial(copy.read, read))
     last_known.unstored[*owner, history.last.id] = outgoing.stats
     return outgoing
-
-
-def _match_in_copy(connection: Connection, request: ParsedRequest, history: History) -> ConversationMatch:
-    """Find a request's conversation without any stored message."""
-    if conversation_id := request.conversation_id:
-        conversation = _by_id(connection, request, conversation_id)
-    else:
-        held = (pk for pk, anchor in copies.landmarks(connection, request.owner) if history.holds(anchor))
-        conversation = conversations.by_pk(connection, next(held, 0))
-    found = ConversationMatch(conversation_id or new_id(), history, request.instructions, conversation)
-    if conversation:
-        found.reanchored = _cuts_by_turn(connection, conversation, history)
-        if history.holds(conversation.head):
-            found.inherited = exchanges.decode(conversation.latest)
-    return found
-
-
-def _by_id(connection: Connection, request: ParsedRequest, conversation_id: str) -> ConversationRecord | None:
-    client, api = request.client, request.dialect.api
-    conversation = conversations.by_id(connection, client.workspace, conversation_id)
-    if conversation and conversation.api != api and client.id_is_foreign:
-        conversation = conversations.by_id(
-            connection, client.workspace, foreign_id(f"{conversation_id}:{api}")
-        )
-    if conversation:
-        check_joinable(request, conversation)
-    return conversation
-
-
-def _cuts_by_turn(connection: Connection, conversation: ConversationRecord, history: History) -> Reanchored:
-    """Hang the clears that a history does not hold on the same turns of it.
-
-    With no stored message to compare, an edit cannot be told from a rewrite, which must not undo a clear.
-    """
-    moved = {}
-    for cut in cuts.of(connection, conversation.pk, in_force=True):
-        anchor, last = cut.anchor, history.last
-        if cut.strategy == "summarize" or history.holds(anchor):
-            continue
-        if (
-            cut.hidden_steps
-            and anchor.position < last.position
-            and history[anchor.position].turn == anchor.turn
-        ):
-            moved[anchor.id] = history[anchor.position].anchor
-        elif anchor.turn < last.turn:
-            moved[anchor.id] = history.turn_end(anchor.turn).anchor
-    return moved

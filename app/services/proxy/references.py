@@ -33,12 +33,9 @@ async def expanded(
     runtime: Runtime, client: ClientRequest, conversation_id: str | None, request: RequestBody
 ) -> Expansion | None:
     """Put stored messages in place of references. None if one is not stored within the caller's reach."""
-
-    def within_limits(connection: Connection) -> Expansion | None:
-        _check_size(connection, runtime.settings, client, request.dialect.references(request.bodies).values())
-        return expand(client, conversation_id, request, connection)
-
-    return await runtime.transactions.read(within_limits)
+    return await runtime.transactions.read(
+        partial(_expand, runtime.settings, client, conversation_id, request)
+    )
 
 
 async def require_own(runtime: Runtime, client: ClientRequest, path: str) -> None:
@@ -87,10 +84,15 @@ def _check_size(
         raise TooLarge(f"{problem} (CUTLINE_MAX_BODY_BYTES).", param="input")
 
 
-def expand(
-    client: ClientRequest, conversation_id: str | None, request: RequestBody, connection: Connection
+def _expand(
+    settings: Settings,
+    client: ClientRequest,
+    conversation_id: str | None,
+    request: RequestBody,
+    connection: Connection,
 ) -> Expansion | None:
     references = request.dialect.references(request.bodies)
+    _check_size(connection, settings, client, references.values())
     items = messages.items(connection, client.workspace, client.caller.agent, references.values())
     if not items.keys() >= set(references.values()):
         return None
