@@ -42,9 +42,9 @@ class Gate:
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                if runtime.last_known and runtime.transactions.writes != writes and _may_change_state(scope):
-                    await runtime.last_known.catch_up()
                 status = message["status"]
+                if runtime.last_known and runtime.transactions.writes != writes and _is_change(scope, status):
+                    await runtime.last_known.catch_up()
                 message["headers"] = [*message["headers"], *reply_headers.items()]
             await send(message)
 
@@ -100,9 +100,9 @@ def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> 
     return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
 
 
-def _may_change_state(scope: Scope) -> bool:
+def _is_change(scope: Scope, status: int) -> bool:
     """Tell a request that may have cleared a context, changed a policy or revoked a key."""
-    return bool(scope["method"] != "GET" and scope["path"].startswith("/api/"))
+    return bool(status < 400 and scope["method"] != "GET" and scope["path"].startswith("/api/"))
 
 
 def _unexpected(error: Exception, request_id: str) -> CutlineError:

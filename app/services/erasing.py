@@ -4,9 +4,11 @@ The first write turns a conversation into a draft, which nothing can find and wh
 """
 
 import asyncio
+import contextlib
 import time
 from functools import partial
 
+from app.errors import DatabaseUnavailable
 from app.logs import log
 from app.services.access import ConversationRef
 from app.services.background import Background
@@ -18,9 +20,10 @@ _ABANDONED_SECONDS = 3600
 _RETENTION_BATCH = 500
 # Other processes poll for SQLite's lock, and would never find it free between two slices.
 _PAUSE_SECONDS = 0.01
-_QUICK_PURGE_SECONDS = 2
-# A purge rewrites the whole index, so a slow one is followed by a rest of this many times its length.
-_RESTS_PER_PURGE = 10
+# A purge rewrites the whole index, so one that is not quick is followed by a rest of ten times its length.
+_QUICK_PURGE_SECONDS, _RESTS_PER_PURGE = 0.25, 10
+# How long a delete, and a shutdown, wait for a purge.
+_DELETE_SECONDS, _CLOSE_SECONDS = 2, 5
 
 
 async def remove_draft(transactions: UnitOfWork, pk: int) -> None:
@@ -34,7 +37,8 @@ class Eraser:
         self._transactions = transactions
         self._background = background
         self._purging = asyncio.Lock()
-        self._purge_is_quick = True
+        self._purge_seconds = 0.0
+        self._rest_until = 0.0
 
     async def delete(self, ref: ConversationRef) -> None:
         """Erase a conversation. Its words leave the search index before this returns, unless that is slow."""
@@ -46,8 +50,8 @@ class Eraser:
         if unfinished := await self._transactions.write(begin):
             await asyncio.wait([self._background.start(remove_draft(self._transactions, unfinished))])
         purge = self._background.start(self._purge())
-        if self._purge_is_quick:
-            await asyncio.wait([purge], timeout=_QUICK_PURGE_SECONDS)
+        if self._purge_seconds < _DELETE_SECONDS and self._rest_until <= time.monotonic():
+            await asyncio.wait([purge], timeout=_DELETE_SECONDS)
 
     async def expire(self, idle_seconds: float) -> None:
         """Erase the conversations that have been idle for this long."""
@@ -67,9 +71,17 @@ class Eraser:
             await remove_draft(self._transactions, pk)
         await self._purge()
 
+    async def close(self) -> None:
+        """Finish a purge that was put off, if it is short. The next start does otherwise."""
+        self._rest_until = 0
+        with contextlib.suppress(TimeoutError, DatabaseUnavailable):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._purge()
+
     async def _purge(self) -> None:
         """Clear SQLite's search index of deleted words, which it keeps until their segments are merged."""
         async with self._purging:
+            await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
             if not (last := await self._transactions.read(erasures.last_purge_due)):
                 return
             started = time.monotonic()
@@ -78,7 +90,6 @@ class Eraser:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 merged = await self._transactions.write(search.merge_segments)
             await self._transactions.write(partial(erasures.purged_through, last=last))
-            seconds = time.monotonic() - started
-            self._purge_is_quick = seconds < _QUICK_PURGE_SECONDS
-            if not self._purge_is_quick:
-                await asyncio.sleep(_RESTS_PER_PURGE * seconds)
+            self._purge_seconds = time.monotonic() - started
+            if self._purge_seconds > _QUICK_PURGE_SECONDS:
+                self._rest_until = time.monotonic() + _RESTS_PER_PURGE * self._purge_seconds

@@ -8,7 +8,6 @@ from typing import NoReturn
 from cachetools import LRUCache
 
 from app.core.planning.state import ExchangeStats
-from app.errors import DatabaseUnavailable
 from app.services.access import Keys
 from app.services.background import report
 from app.services.transactions import UnitOfWork
@@ -53,7 +52,8 @@ class LastKnown:
         try:
             await self._keys.verify_again()
             await self._refresh()
-        except DatabaseUnavailable:
+        except Exception as error:
+            report(error)
             self.copy = None
             self._keys.forget_verified()
 

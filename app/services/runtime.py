@@ -69,9 +69,12 @@ class Runtime:
         """Raise DatabaseUnavailable unless it answers, and takes writes as far as is known."""
         await self.transactions.health.require_writable()
         await self.transactions.read(probes.read)
+        if self.last_known and not self.last_known.copy:
+            await self.last_known.catch_up()
 
     async def close(self) -> None:
         await self._background.close()
+        await self.eraser.close()
         await self.upstreams.close()
         await self.transactions.close()
 

@@ -5,8 +5,8 @@ import asyncio
 from sqlalchemy import update
 
 from app.settings import Settings
-from app.store import tables
 from app.store.db.opening import connect
+from app.store.tables.history import conversations
 
 DAY = 24 * 3600
 
@@ -23,6 +23,6 @@ def execute(server, work):
 
 
 def let_days_pass(server, days):
-    columns = tables.conversations.c
+    columns = conversations.c
     earlier = {column: column - days * DAY for column in (columns.created_at, columns.updated_at)}
-    execute(server, lambda connection: connection.execute(update(tables.conversations).values(earlier)))
+    execute(server, lambda connection: connection.execute(update(conversations).values(earlier)))

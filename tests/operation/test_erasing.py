@@ -50,6 +50,17 @@ def test_a_request_that_waits_for_a_summary_does_not_bring_it_back(converse, sum
     failure(chat.rest("GET"), 404)
 
 
+def test_a_regeneration_with_no_id_leaves_no_copy(converse):
+    chat = converse(id=None)
+    chat.talk(3)
+    chat.rewind(2)
+    chat.model.script(gate := Gate())
+
+    assert deleted_during(chat, gate).headers["x-context-managed"] == "false"
+
+    assert ok(chat.server.http.get(f"{chat.workspace_path}/conversations"))["data"] == []
+
+
 def pk_of(chat):
     own = select(conversations.c.pk).filter_by(workspace=chat.workspace, id=chat.id)
     return execute(chat.server, lambda connection: connection.scalar(own))

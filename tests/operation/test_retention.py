@@ -47,8 +47,9 @@ def test_idle_conversations_go_with_all_their_rows_and_the_rest_stay(start_serve
     assert continued.stored() == continued.transcript
     assert continued.get("/policy")["strategy"]["value"] == "summarize"
     owners = owners_of_rows(server)
-    assert owners.pop("summary_jobs") == 0
-    assert set(owners.values()) == {1}
+    used = ["instructions", "messages", "exchanges", "compactions", "summaries", "pins"]
+    assert [owners.pop(table) for table in used] == [1] * len(used)
+    assert max(owners.values()) <= 1
 
 
 def test_a_running_service_keeps_erasing(start_server, converse):

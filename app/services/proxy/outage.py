@@ -6,14 +6,14 @@ from functools import partial
 from app.core.history.branch import History
 from app.core.planning import planner
 from app.core.recall.selection import Recalled
-from app.errors import Conflict, DatabaseUnavailable
+from app.errors import DatabaseUnavailable
 from app.services.last_known import LastKnown
 from app.services.proxy.attempts import RetryState
+from app.services.proxy.deleted import require_undeleted
 from app.services.proxy.outage_match import match_in_copy
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest, load, prepare, render
 from app.services.runtime import Runtime
-from app.store import conversations
 from app.store.db.database import Connection
 
 # How far back the end of a conversation's previous request is looked for.
@@ -33,17 +33,6 @@ async def prepare_attempt(runtime: Runtime, request: ParsedRequest, retry: Retry
         return await _prepare_unstored(runtime, runtime.last_known, request, retry)
     await require_undeleted(runtime, retry, outgoing)
     return outgoing
-
-
-async def require_undeleted(runtime: Runtime, retry: RetryState, outgoing: UpstreamRequest) -> None:
-    """Refuse a request whose conversation has gone since its first attempt, and would come back with it."""
-    first, now = retry.conversation, outgoing.match.conversation
-    if first is None:
-        retry.conversation = now.pk if now else None
-    elif not (now and now.pk == first) and not await runtime.transactions.read(
-        lambda connection: conversations.by_pk(connection, first)
-    ):
-        raise Conflict("The conversation was deleted while this request waited.", code="conversation_deleted")
 
 
 async def _prepare_unstored(

@@ -13,6 +13,7 @@ from app.services.drafts import drafted
 from app.services.idempotency import RequestKey
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.charging import add_chat
+from app.services.proxy.deleted import forks_from_deleted
 from app.services.proxy.filing import Filed, Filing, final_stats, unstored
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest
@@ -64,6 +65,12 @@ def _parsed(dialect: Dialect, reply: Reply) -> list[ParsedMessage]:
     raise UnreadableReply(f"The upstream's reply {fault}, so it was not stored.")
 
 
+def _confirmed_limit(retry: RetryState, reply: Reply) -> int | None:
+    """Give the window that the refusals stated, unless the model has just taken a larger prompt."""
+    limit, taken = retry.unconfirmed_limit, reply.usage.context or reply.usage.prompt or 0
+    return limit if limit and taken <= limit else None
+
+
 async def _store(
     runtime: Runtime,
     request: ParsedRequest,
@@ -95,16 +102,13 @@ async def _store(
         )
 
         def write(connection: Connection) -> Filed:
-            filed = filing.write(connection)
+            filed = Filed(found.id) if forks_from_deleted(connection, found) else filing.write(connection)
             add_chat(connection, runtime, request, retry, sent, stats, filed)
             if keyed and filed.conversation:
                 key, content_type, body = keyed
                 kept = KeptResponse(filed.id, key.request_digest, stats.hidden_turns, content_type, body)
                 runtime.kept_responses.keep(connection, key, filed.conversation.pk, kept)
-            # A larger prompt that the model took shows that the figure was no limit.
-            if (limit := retry.unconfirmed_limit) and (
-                reply.usage.context or reply.usage.prompt or 0
-            ) <= limit:
+            if limit := _confirmed_limit(retry, reply):
                 runtime.windows.learn(connection, request.model, limit, request.client.caller)
             return filed
 

@@ -13,10 +13,12 @@ from app.core.planning.plan import RefusedAttempt
 from app.core.planning.summaries import SummaryTask, summary_task
 from app.core.window import Overflow, Refusal, is_round, stated_limit
 from app.dialects.messages import thinking
+from app.errors import DatabaseUnavailable
 from app.services.proxy.attempts import RetryState
+from app.services.proxy.deleted import require_undeleted
 from app.services.proxy.lighten import lighten
 from app.services.proxy.match import match
-from app.services.proxy.outage import prepare_attempt, require_undeleted
+from app.services.proxy.outage import prepare_attempt
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest, load
 from app.services.runtime import Runtime
@@ -36,12 +38,16 @@ async def with_summary(
     """Wait a bounded time for a summary, where turns would otherwise go without one."""
     deadline, waiting = time.monotonic() + runtime.settings.summary_wait, True
     while waiting and outgoing.worth_waiting and not retry.unstored:
-        if conversation := outgoing.match.conversation:
-            has_worked = await runtime.transactions.write(partial(_start_summary, runtime, request, retry))
-            waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
-        else:
-            await _summarize_here(runtime, request, retry, deadline)
-            waiting = False
+        waiting = False
+        # What becomes of the request in an outage is decided as it is prepared again.
+        with contextlib.suppress(DatabaseUnavailable):
+            if conversation := outgoing.match.conversation:
+                has_worked = await runtime.transactions.write(
+                    partial(_start_summary, runtime, request, retry)
+                )
+                waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
+            else:
+                await _summarize_here(runtime, request, retry, deadline)
         outgoing = await prepare_attempt(runtime, request, retry)
     return outgoing
 

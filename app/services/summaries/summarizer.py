@@ -50,6 +50,9 @@ class Summarizer:
         metrics.summaries.labels("done").inc()
         return summary
 
+    def upstream_url(self, task: SummaryTask) -> str:
+        return self._upstreams.serving(task.policy.summarizer_model or "").url
+
     async def _write(self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]) -> str:
         model = task.policy.summarizer_model
         if not model:

@@ -10,8 +10,6 @@ windows = Table(
     Column("upstream", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     Column("listed", Integer),
-    Column("learned", Integer),
-    Column("learned_at", Double),
 )
 
 # What overflow errors have shown, for the scope of the key that met them. The admin's scope is empty.
