@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -44,15 +45,14 @@ class Run:
         _mention_env_file()
         agent, run_id = AGENTS[self.program](self.arguments, os.environ), f"run_{secrets.token_hex(8)}"
         with self._server(agent) as server, tempfile.TemporaryDirectory(prefix="cutline-run-") as folder:
-            workspace = server.access.get("workspace") if self.workspace is None else self.workspace
-            workspace = server.workspace(workspace)
+            workspace, started = server.workspace(self.workspace), datetime.now(UTC)
             # Asking first shows a workspace that is wrong, or closed to the key, before the agent starts.
             server.call("GET", f"{server.workspace_path(workspace)}/policy")
             launch = agent.launch(self._route(server, workspace, agent, run_id), Path(folder))
             notice(f"The console is at {server.url}/")
             variables = {**os.environ, **_past_proxies(server), **launch.variables}
             status = run_in_foreground([path, *launch.arguments], variables)
-            notice(_cost(server, workspace, run_id))
+            notice(_cost(server, workspace, run_id, started))
         return status
 
     @contextmanager
@@ -107,9 +107,11 @@ def _past_proxies(server: Server) -> dict[str, str]:
     return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, [exempt, "127.0.0.1,localhost"])))
 
 
-def _cost(server: Server, workspace: str, run_id: str) -> str:
+def _cost(server: Server, workspace: str, run_id: str, started: datetime) -> str:
+    # The date spares the server its older charges. It is a day early, since the two clocks may differ.
+    path, since = f"{server.workspace_path(workspace)}/report", started.date() - timedelta(days=1)
     try:
-        sums = server.call("GET", f"{server.workspace_path(workspace)}/report", run=run_id)["total"]
+        sums = server.call("GET", path, run=run_id, since=since)["total"]
     except click.ClickException as error:
         return f"The cost of this run is not known. {error.message}"
     return f"This run: {bill(sums)}" if sums["requests"] else "No request was answered through Cutline."

@@ -98,7 +98,7 @@ def test_an_agent_runs_through_a_shared_server(start, server, workspace, model, 
     mcp = f"{server.url}/w/{workspace}/a/{name}/mcp?project=project"
     assert given["mcp"] == (None if agent == "aider" else mcp)
     [stored] = ok(server.http.get(f"/api/v1/workspaces/{workspace}/conversations"))["data"]
-    assert stored["agent"] == name
+    assert (stored["agent"], stored["project"]) == (name, "project")
     assert [*home.iterdir()] == []
     assert [*Path().iterdir()] == [Path(".git")]
 
