@@ -29,7 +29,9 @@ Globs = Annotated[
 
 SKILL_LOADERS = ("skill", "load_skill", "use_skill", "activate_skill", "read_skill", "get_skill")
 # An agent resends its context at every step, so a small context saves more than the cuts cost.
-_CODING_AGENT_DEFAULTS = {"compact_at": 0.7, "compact_to": 0.2, "keep_tool_results": 3}
+_CODING_AGENT_DEFAULTS = {"compact_at": 0.65, "compact_to": 0.15, "keep_tool_results": 3}
+# What a cut keeps is paid for again in full. With the user's words in the digest, less of it is needed.
+_DIGEST_DEFAULTS = {"compact_to": 0.2}
 
 # Stored fingerprints cover these, in this order.
 _FIRST_FIELDS = (
@@ -108,6 +110,8 @@ def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> 
         if values.get("digest") is None and not values.keys() & {"strategy", "keep_turns"}:
             values["digest"] = True
         values = _CODING_AGENT_DEFAULTS | values
+    elif values.get("digest"):
+        values = _DIGEST_DEFAULTS | values
     policy = Policy.model_construct(**values)
     if policy.compact_to >= policy.compact_at:
         return policy.model_copy(update={"compact_to": policy.compact_at / 2})

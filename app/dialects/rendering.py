@@ -58,7 +58,10 @@ class _Renderer:
         self.quoted_at = history.turn_start(plan.input.current) if quotation else None
         self.previous_turn = history.turn_start(plan.input.current - 1) if quotation else None
         self.before_turns: list[MarkPlace] = []
-        self.before_clearing: list[MarkPlace] = []
+        self.after_lead: list[MarkPlace] = []
+        # Once its outputs are cleared, a turn that stands first will next lose steps, and keep its lead.
+        alone = plan.state.trim.outputs and plan.first_sent_turn == plan.input.current
+        self.lead_end = lead_end(history, plan.input.current) if alone else None
 
     def render(self, paged: bool) -> Rendered:
         plan, turn = self.plan, self.plan.first_sent_turn
@@ -83,7 +86,7 @@ class _Renderer:
         self._inserts_through(len(self.history))
         if self.loose and plan.input.current > self.history.last.turn:
             self.joiner.bridge_to("user")
-        places = [*reversed(self.before_turns), *reversed(stable), *self.before_clearing]
+        places = [*reversed(self.before_turns), *self.after_lead, *reversed(stable)]
         return Rendered(self.joiner.bodies(), self.shortened, places)
 
     def _here(self) -> list[MarkPlace]:
@@ -147,6 +150,8 @@ class _Renderer:
         dialect, role = self.dialect, meta.role
         if meta.position in (self.quoted_at, self.previous_turn):
             self.before_turns += self._here()
+        if meta.position == self.lead_end and not self.plan.hidden_steps:
+            self.after_lead = self._here()
         self._inserts_through(meta.position)
         form, altered = self.plan.form_of(meta, span) if body else None, False
         if form:
@@ -174,8 +179,6 @@ class _Renderer:
         self._seam(meta, role, span)
         self.joiner.add([self.thinking.admit(meta, body, change) if self.thinking else body], role)
         self.next_position = meta.position + 1
-        if form and (form.cleared or form.arguments) and not span.piece:
-            self.before_clearing = self._here()
 
 
 def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:

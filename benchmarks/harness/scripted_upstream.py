@@ -32,14 +32,17 @@ def render(body: dict[str, Any]) -> list[str]:
 
 @dataclass
 class PrefixCache:
-    """Remembers every prompt for ever, and matches whole blocks."""
+    """Remembers every prompt for ever, and matches whole blocks, or whole pieces of so many characters."""
 
     count: Callable[[str], int]
     cost: float = 0
+    piece: int | None = None
     _prefixes: set[int] = field(default_factory=set)
 
     def read(self, blocks: list[str]) -> int:
         """Charge for a prompt, and give the tokens that were cached."""
+        if piece := self.piece:
+            blocks = [block[at : at + piece] for block in blocks for at in range(0, len(block), piece)]
         prefixes = list(accumulate(blocks, lambda prefix, block: hash((prefix, block)), initial=0))[1:]
         sizes = [self.count(block) for block in blocks]
         cached = sum(size for size, prefix in zip(sizes, prefixes, strict=True) if prefix in self._prefixes)
