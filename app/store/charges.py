@@ -124,16 +124,14 @@ def grouped(
 ) -> dict[Any, Sums]:
     """Sum a workspace's charges for each value of a column. `equal` narrows them, but for a None."""
     workload.spend()
-    groups = [_c[name] for name in GROUPS]
     chosen = select(_c[column], *_SUMS).where(_c.workspace == workspace)
     chosen = chosen.where(*(_c[name] == value for name, value in equal.items() if value))
     if period.since is not None:
         chosen = chosen.where(_c.day >= int(period.since // DAY_SECONDS), _c.created_at >= period.since)
     if period.until is not None:
         chosen = chosen.where(_c.day <= int(period.until // DAY_SECONDS), _c.created_at < period.until)
-    # SQLite sorts the rows unless they are grouped in the order of its index. PostgreSQL hashes them.
-    chosen = chosen.group_by(*groups if connection.dialect.name == "sqlite" else [_c[column]])
-    parts: dict[Any, list[Sequence[Any]]] = {}
-    for group, *sums in connection.execute(chosen):
-        parts.setdefault(group, []).append(sums)
-    return {group: total(rows) for group, rows in parts.items()}
+    # SQLite would sort every row, so it first sums them in the order of its index. PostgreSQL hashes them.
+    names = GROUPS[: GROUPS.index(column) + 1] if connection.dialect.name == "sqlite" else (column,)
+    group, *parts = chosen.group_by(*[_c[name] for name in names]).subquery().c
+    rows = connection.execute(select(group, *map(func.sum, parts)).group_by(group))
+    return {value: total([sums]) for value, *sums in rows}
