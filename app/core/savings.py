@@ -126,21 +126,31 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
     caches = _caches(now, before, reason)
     withheld = _withheld(now, before, prompt)
 
+    # What was left out comes after the instructions, so it is warm if the cache reached past them.
     warm, cache_break = cached + withheld if cached > head + _BLOCK_TOKENS else cached, None
-    if before and reason and _was_cached(before, caches, prompt=before.prompt):
-        lost = min(before.prompt, prompt) - cached
-        if lost > _BLOCK_TOKENS:
+    if before and reason:
+        lost, earlier = min(before.prompt, prompt) - cached, before.prompt + before.withheld
+        if lost > _BLOCK_TOKENS and _was_cached(before, caches, before.prompt):
             cache_break = CacheBreak(reason, lost)
-    if before and reason and (withheld or before.withheld):
-        earlier = before.prompt + before.withheld
-        if REASONS[reason][0] == "cut" and _was_cached(before, caches, prompt=earlier):
+        is_ours = REASONS[reason][0] == "cut" and (withheld or before.withheld)
+        if is_ours and _was_cached(before, caches, earlier):
             warm = earlier
-        elif not cache_break and cached:
+        elif cached and not cache_break:
             warm = cached + withheld
 
     footprint = Footprint(
-        *(now.moment, now.model, now.instructions, now.tools, now.rewording, now.cut),
-        *(now.whole, now.sent, prompt, withheld, now.cache_life, caches),
+        moment=now.moment,
+        model=now.model,
+        instructions=now.instructions,
+        tools=now.tools,
+        rewording=now.rewording,
+        cut=now.cut,
+        whole=now.whole,
+        sent=now.sent,
+        prompt=prompt,
+        withheld=withheld,
+        cache_life=now.cache_life,
+        caches=caches,
     )
     return Comparison(_uncut(now, prompt + withheld, warm), cache_break, footprint)
 
@@ -180,6 +190,7 @@ def _extends_cached(now: Observation, before: Footprint) -> bool:
 
 
 def _caches(now: Observation, before: Footprint | None, reason: Reason | None) -> bool | None:
+    """Tell whether the upstream caches. It does not if a large prompt was sent again with never a hit."""
     if now.usage.cached or now.usage.cache_write:
         return True
     if not before or reason == "model":
