@@ -167,7 +167,8 @@ class Chat(RuleBasedStateMachine):
         assert chat.model.refused == []
         for request in chat.model.requests[start:]:
             assert request.instructions == ["Be brief."]
-            assert request.texts("user")[-1].endswith(f"[q{earlier + 1}] {question}")
+            asked = [text for text in request.texts("user") if " on this request to save room" not in text]
+            assert asked[-1].endswith(f"[q{earlier + 1}] {question}")
             self.check(request, earlier)
             if not self.policy["context_window"]:
                 assert not self.gap(request)

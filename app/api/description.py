@@ -41,6 +41,8 @@ _HEADERS = {
     "X-Workspace": (_NAME, "The key's workspace, else `default`, unless given."),
     "X-Agent": (_NAME, "The key's agent, else `default`, unless given."),
     "X-Conversation-Id": (_NAME, "Without one, the conversation is recognised by its history."),
+    "X-Project": ({"type": "string"}, "The project that a new conversation belongs to, percent-encoded."),
+    "X-Run-Id": (_NAME, "Tags the request, so that a report can be narrowed to it."),
     "X-History": (
         {"type": "string", "enum": ["full", "append"]},
         "`append`: the request holds only new messages.",

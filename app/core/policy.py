@@ -31,7 +31,7 @@ SKILL_LOADERS = ("skill", "load_skill", "use_skill", "activate_skill", "read_ski
 # An agent resends its context at every step, so a small context saves more than the cuts cost.
 _CODING_AGENT_DEFAULTS = {"compact_at": 0.65, "compact_to": 0.15, "keep_tool_results": 3}
 # What a cut keeps is paid for again in full. With the user's words in the digest, less of it is needed.
-_DIGEST_DEFAULTS = {"compact_to": 0.2}
+_DIGEST_DEFAULTS = {"compact_at": 0.7, "compact_to": 0.2}
 
 # Stored fingerprints cover these, in this order.
 _FIRST_FIELDS = (

@@ -136,7 +136,7 @@ class Export:
     message_ids: Annotated[list[str], Field(description="The ids of the main branch.")]
     branches: list[Branch]
     earlier_chapters: Annotated[list[Chapter], Field(description="Oldest first.")]
-    title: str
+    title: Annotated[str | None, Field(description="Null unless it was renamed.")]
     client: str | None
     project: str | None
     parent_id: str | None

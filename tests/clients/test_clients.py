@@ -70,5 +70,4 @@ async def test_a_streamed_chat_with_tools_goes_through_a_cut_a_compaction_and_an
     assert sent.instructions[0].startswith(INSTRUCTIONS)
     assert [part.text for part in sent.parts("result")][-2:] == [lookup("weather"), lookup("tide")]
     assert chat.usage()["prompt_tokens"] == sent.tokens
-    # pydantic-ai sends the reasoning items of a model that it does not know back as text.
-    assert bool(chat.get("/export")["branches"]) == (client == "pydantic-ai-responses")
+    assert chat.get("/export")["branches"] == []

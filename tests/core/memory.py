@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from app.core.storage import Postings
 from app.dialects import DIALECTS
 from app.dialects.rendering import render_messages
 from tests.support.model import Model, Request
-from tests.support.replies import Say
+from tests.support.replies import Call, Say
 from tests.support.transcript import Entry, Part, Transcript, summary_of
 from tests.support.wire import WIRES
 
@@ -66,7 +67,7 @@ class MemoryChat:
     def __init__(self, api="chat", *, overhead=0, client=None, **policy):
         self.api, self.wire, self.dialect = api, WIRES[api], DIALECTS[api]
         self.policy, self.overhead = Policy(**policy), overhead
-        self.model = Model()
+        self.model = Model(exacting=True)
         self.storage = MemoryStorage(self.dialect.parse_encoded)
         self.state, self.cuts, self.pinned = CarriedState(), [], set()
         self.client, self.pinned_messages = clients.named(client), set()
@@ -110,6 +111,15 @@ class MemoryChat:
         self.state = replace(self.plan.state, recall=recalled.chosen)
         self.add(*self.reply(say))
         return request
+
+    def work(self, steps, output="Done", text="Task", **reply):
+        """Take a turn of so many steps before the answer. Gives each request, with its plan."""
+        new = [self.question(text)] if isinstance(text, str) else text
+        for _ in range(steps):
+            call = Call(id=f"call{len(self.history)}")
+            yield self.exchange(new, Say(calls=[call], **reply)), self.plan
+            new = self.wire.results([(call.id, f"[{call.id}] {output}")])
+        yield self.exchange(new, Say("Answer")), self.plan
 
     def input(self, current):
         return PlanInput(
@@ -161,6 +171,7 @@ class MemoryChat:
             task = summary_task(plan, self.api)
             texts = [task.previous or "", *(plan.input.parse(body).transcript for _, body in task.messages)]
             text = summary_of(Transcript([Entry("user", [Part("text", text) for text in texts])]))
+            text = " ".join([text, *re.findall(r"\[call\d+\]", " ".join(texts))])
             written = self.storage.written
             assert len(written) < 1000, "the summaries never catch up"
             written.append(dataclasses.replace(task.summary(text), id=len(written) + 1))

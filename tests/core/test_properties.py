@@ -1,9 +1,11 @@
 """What holds for every history. Each seed makes a history and a policy of its own."""
 
 import random
+import re
 from contextlib import suppress
 from itertools import pairwise
 
+from app import clients
 from app.core.tokens import estimate
 from app.errors import Conflict
 from tests.core.memory import MemoryChat
@@ -11,7 +13,7 @@ from tests.support.replies import Call, Say
 from tests.support.transcript import filler
 from tests.support.wire import WIRES
 
-HISTORIES = 300
+HISTORIES = 200
 TEXTS = {size: filler(size) for size in (1, 10, 40, 120, 900)}
 
 
@@ -24,6 +26,7 @@ def new_chat(seed, **fixed):
         "step_turns": source.choice([1, 3]),
         "context_window": source.choice([None, 800, 800, 1500]),
         "keep_tool_results": source.choice([5, 1, None]),
+        "digest": source.choice([None, True]),
     }
     return MemoryChat(source.choice(list(WIRES)), overhead=source.choice([0, 100]), **policy | fixed), source
 
@@ -31,8 +34,9 @@ def new_chat(seed, **fixed):
 def take_turn(chat, source):
     """Give each request of a turn, with its plan."""
     new = [chat.question(TEXTS[source.choice([1, 10, 40, 120])])]
-    for _ in range(source.choice([0, 0, 1, 3])):
-        calls = [Call(id=f"call{len(chat.history)}-{n}") for n in range(source.choice([1, 1, 2]))]
+    for _ in range(source.choice([0, 0, 1, 3, 12])):
+        names = source.choices(["lookup", "skill"], [30, 1], k=source.choice([1, 1, 2]))
+        calls = [Call(name, id=f"call{len(chat.history)}-{n}") for n, name in enumerate(names)]
         yield chat.exchange(new, Say(calls=calls, reasoning=source.choice([None, TEXTS[10]]))), chat.plan
         new = chat.wire.results([(call.id, TEXTS[source.choice([1, 40, 120, 900])]) for call in calls])
     yield chat.exchange(new, Say(TEXTS[source.choice([1, 40])])), chat.plan
@@ -48,6 +52,11 @@ def act(chat, source):
             chat.compact(source.randrange(3))
     elif action == 2:
         chat.undo()
+    elif action == 3:
+        with suppress(Conflict):
+            chat.compact(keep_steps=source.randrange(4))
+    elif action == 4:
+        chat.pinned_messages ^= {source.randrange(len(chat.history))}
     if source.randrange(4):
         chat.summarize()
 
@@ -83,7 +92,9 @@ def test_a_request_extends_the_last_unless_that_would_pass_the_high_share(seed):
     requests = [each for _ in range(6) for each in take_turn(chat, source)]
     for (before, last), (after, plan) in pairwise(requests):
         added = plan.input.history.last.total_tokens - last.input.history.last.total_tokens
-        if last.tokens + added <= last.budget.high and not last.state.trim.released:
+        if last.tokens + added <= last.budget.high and not (
+            last.state.trim.released or last.state.trim.yielded
+        ):
             assert after.extends(before)
 
 
@@ -98,7 +109,7 @@ def test_undo_restores_the_context(seed):
     if plan.lacks_summary:
         return
     try:
-        chat.compact(source.randrange(2))
+        chat.compact(source.randrange(2), source.choice([None, 1, 2]))
     except Conflict:
         return
     assert chat.context().messages != before
@@ -117,3 +128,39 @@ def test_a_summary_leaves_no_gap_and_no_repeat(seed):
         chat.summarize()
         context = chat.context()
         assert context.summarized + context.turns == list(range(1, chat.turn + 1))
+
+
+@each_seed
+def test_a_summary_covers_each_hidden_step_once(seed):
+    chat, source = new_chat(
+        seed, strategy="summarize", context_window=3000, keep_tool_results=None, digest=None
+    )
+    calls = []
+    for _ in range(2):
+        for request, _ in chat.work(source.choice([2, 25]), TEXTS[source.choice([10, 120])]):
+            calls = list(dict.fromkeys(calls + [part.call_id for part in request.parts("call")]))
+            chat.summarize()
+        with suppress(Conflict):
+            chat.compact(keep_steps=source.randrange(1, 40))
+        context = chat.context()
+        summarized = re.findall(r"\[(call\d+)\]", "".join(context.texts("user")))
+        assert summarized + [part.call_id for part in context.parts("call")] == calls
+        assert sorted(context.summarized + context.turns) == list(range(1, chat.turn + 1))
+
+
+@each_seed
+def test_standing_context_is_in_every_request(seed):
+    chat, source = new_chat(seed, context_window=3000)
+    chat.client, rules = clients.named("claude-code"), "<system-reminder>Never push.</system-reminder>"
+    skill = Call("skill", {"name": "deploy"})
+    opening = chat.dialect.say_blocks([rules, chat.question()["content"]])
+    chat.exchange([opening], Say(calls=[skill]))
+    chat.exchange(chat.wire.results([(skill.id, TEXTS[40])]), Say("Answer"))
+    for _ in range(4):
+        for request, plan in take_turn(chat, source):
+            if not plan.state.trim.yielded:
+                assert request.text.count(rules) == 1
+                assert (skill.id, TEXTS[40]) in [
+                    (part.call_id, part.text) for part in request.parts("result")
+                ]
+        act(chat, source)

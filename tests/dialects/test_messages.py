@@ -162,14 +162,19 @@ def test_a_broken_stream_ends_in_a_named_error_event(converse):
     assert "event: error\n" in response.text
 
 
-def test_count_tokens_is_relayed_uncut_and_stores_nothing(converse, upstream):
+def test_count_tokens_is_cut_and_stores_nothing(converse, upstream):
     chat = converse("messages")
     chat.policy(keep_turns=1)
     chat.talk(3)
     body = {"model": chat.model.name, "messages": [*chat.transcript, chat.question()]}
     headers = {"x-workspace": chat.workspace, "x-conversation-id": chat.id, "anthropic-beta": "counting"}
     counted = ok(chat.server.http.post("/v1/messages/count_tokens?beta=true", json=body, headers=headers))
-    [sent] = [request for request in upstream.requests if request.body == body]
+    [sent] = [
+        request
+        for request in upstream.requests
+        if request.path.endswith("count_tokens") and request.body["model"] == chat.model.name
+    ]
+    assert sent.turns == [3, 4]
     assert counted == {"input_tokens": sent.tokens}
     assert (sent.query, sent.headers["anthropic-beta"]) == ({"beta": "true"}, "counting")
     assert chat.stored() == chat.transcript

@@ -132,9 +132,10 @@ def test_another_workspaces_response_and_items_are_unknown(converse, id):
     owner = converse("responses", id=id)
     previous = follow(owner, None)
     other = converse("responses", id=id, workspace=unique("other"))
-    assert_unmanaged(other, [other.question(), reference(owner.transcript[-1]), other.question()])
+    failure(other.post([other.question(), reference(owner.transcript[-1]), other.question()]), 404)
     other.body["previous_response_id"] = previous
-    assert_unmanaged(other, [other.question()])
+    failure(other.post([other.question()]), 404)
+    assert other.model.requests == []
 
 
 def test_a_deleted_conversations_response_is_unknown(converse):

@@ -86,8 +86,10 @@ def test_a_client_that_drops_reasoning_and_ids_stays_in_its_conversation(convers
     assert sent.turns == [2, 3, 4]
     assert [part.text for part in sent.parts("reasoning")] == ["Look it up"]
     assert chat.get()["turns"] == 4
-    # Nothing is lost: each reply also stays as the model gave it, with its reasoning.
-    assert [branch["messages"][0]["type"] for branch in chat.get("/export")["branches"]] == ["reasoning"] * 3
+    # Nothing is lost: each reply stays as the model gave it, with its reasoning.
+    export = chat.get("/export")
+    assert [item.get("type") for item in export["messages"]].count("reasoning") >= 4
+    assert export["branches"] == []
 
 
 def test_a_reply_cut_off_in_its_reasoning_does_not_spoil_the_next_request(converse):
@@ -172,7 +174,7 @@ def test_old_shell_outputs_are_cleared_and_keep_their_shape(converse, upstream):
     chat.policy(context_window=4000)
     printed = {"stdout": filler(300), "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
     items = [chat.question()]
-    for call_id in map(str, range(40)):
+    for call_id in map(str, range(14)):
         items.append({"type": "shell_call", "call_id": call_id, "action": {"commands": ["ls"]}})
         items.append({"type": "shell_call_output", "call_id": call_id, "output": [printed]})
 

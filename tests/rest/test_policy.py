@@ -18,6 +18,9 @@ DEFAULTS = {
     "compact_to": 0.4,
     "keep_tool_results": 5,
     "recall_tokens": 0,
+    "digest": None,
+    "digest_tokens": None,
+    "keep_tools": ["skill", "load_skill", "use_skill", "activate_skill", "read_skill", "get_skill"],
 }
 
 

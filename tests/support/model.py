@@ -56,6 +56,9 @@ class Model:
     usage: str = "reported"  # or "never", or "rejected": `stream_options` is refused
     template: bool = True  # whether roles must alternate, with instructions only at the start
     signed: bool = False  # whether thinking blocks are checked against their prefix
+    exacting: bool = (
+        False  # whether it takes a late `system` message, in its place, and binds items to reasoning
+    )
     requests: list[Request] = field(default_factory=list, repr=False)
     queue: deque = field(default_factory=deque, repr=False)
 
@@ -96,7 +99,7 @@ class Model:
         WIRES[request.api].check(request.body, self)
         check_tool_pairs(request.entries)
         if self.template:
-            check_template(request.entries)
+            check_template(request.entries, late_system=self.exacting)
 
     def measure(self, request, say):
         """The usage to report. What the request shares with the one before it counts as cached."""

@@ -8,23 +8,26 @@ class Refusal(Exception):
 
 
 def check_tool_pairs(entries):
-    unanswered = []
+    unanswered, running = [], set()
     for entry in entries:
         if entry.role != "tool" and unanswered:
             break
         for part in entry.parts:
             if part.kind == "call":
-                unanswered.append(part.call_id)
+                (running.add if part.open else unanswered.append)(part.call_id)
             elif part.kind == "result":
-                if part.call_id not in unanswered:
+                if part.call_id not in (*unanswered, *running):
                     raise Refusal(f"Tool result {part.call_id} must be a response to a preceding call")
-                unanswered.remove(part.call_id)
+                unanswered = [each for each in unanswered if each != part.call_id]
+                (running.add if part.open else running.discard)(part.call_id)
     if unanswered:
         raise Refusal(f"Tool calls must be followed by their results: {unanswered}")
 
 
-def check_template(entries):
+def check_template(entries, late_system=False):
     roles = list(dropwhile("system".__eq__, (entry.role for entry in entries)))
+    if late_system:
+        roles = [role for role in roles if role != "system"]
     if "system" in roles:
         raise Refusal("System message must be at the beginning")
     if roles[:1] != ["user"] or any(a == b != "tool" for a, b in pairwise(roles)):

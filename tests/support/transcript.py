@@ -9,6 +9,7 @@ from dataclasses import dataclass
 IMAGE_TOKENS = 1000
 TOKEN = re.compile(r"[A-Za-z]{1,6}|\d{1,3}|\S")
 MARKER = re.compile(r"\[q(\d+)\]|\[s(\d+)-(\d+)\]")
+DIGEST = re.compile(r"<earlier_words>.*?</earlier_words>", re.DOTALL)
 RECALLED = re.compile(r"<recalled_history>.*?</recalled_history>", re.DOTALL)
 
 
@@ -18,6 +19,7 @@ class Part:
     text: str = ""
     call_id: str | None = None
     name: str | None = None
+    open: bool = False  # a call that may be answered late, or a result that says so
 
     @property
     def tokens(self):
@@ -72,11 +74,20 @@ class Transcript:
     def recalled(self):
         return "\n".join(RECALLED.findall("\n".join(self.texts("user"))))
 
+    @property
+    def digest(self):
+        return "".join(DIGEST.findall("".join(self.texts("user"))))
+
+    @property
+    def digested(self):
+        """The turns whose user message the digest quotes."""
+        return [int(turn) for turn, _, _ in MARKER.findall(self.digest) if turn]
+
     def extends(self, earlier):
         return self.entries[: len(earlier.entries)] == earlier.entries
 
     def _markers(self):
-        return MARKER.findall(RECALLED.sub("", "\n".join(self.texts("user"))))
+        return MARKER.findall(DIGEST.sub("", RECALLED.sub("", "\n".join(self.texts("user")))))
 
 
 def count_tokens(text):

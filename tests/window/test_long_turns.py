@@ -30,9 +30,9 @@ def test_one_turn_of_three_windows_keeps_its_task_and_its_newest_result(chat, st
     chat.say("Fix the build", calls=1, rounds=40, output=OUTPUT)
     assert chat.model.refused == []
     for request in chat.model.requests[1:]:
-        assert request.texts() == ["Be brief.", "[q1] Fix the build"]
+        assert request.texts()[:2] == ["Be brief.", "[q1] Fix the build"]
         assert outputs(request)[-1] == OUTPUT
-    assert len(chat.model.last.parts("call")) == 40
+    assert len(chat.context().parts("call")) + chat.boundary()["hidden_steps"] == 40
     assert chat.stored() == chat.transcript
 
 

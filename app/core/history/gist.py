@@ -65,10 +65,10 @@ def same_words(stored: ParsedMessage, resent: ParsedMessage, client: Client, is_
 
 def same_answer(stored: ParsedMessage, resent: ParsedMessage) -> bool:
     """Tell whether a reply that has changed is still what the model answered."""
-    if stored.json.get("type") not in (resent.json.get("type"), None, "message"):
-        return False
     if answered(stored) == answered(resent):
-        return True
+        # Reasoning may come back as text, but one hosted tool's item does not stand for another's.
+        hosted = stored.has("other") or resent.has("other")
+        return not hosted or stored.json.get("type") == resent.json.get("type")
     before, now = _calls(stored), _calls(resent)
     if stored.text.split() != resent.text.split():
         return False

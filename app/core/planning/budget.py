@@ -27,6 +27,11 @@ class Budget:
     def middle(self) -> float:
         return (self.high + self.low) / 2
 
+    @property
+    def quarter(self) -> float:
+        """A quarter of what a full cut frees."""
+        return (self.high - self.low) / 4
+
     def beside(self, lasting: float) -> "Budget":
         """Take what outlasts a cut off the budget first, so that the shares apply to the rest."""
         taken = min(lasting / max(self.limit - self.fixed, 1), 1)

@@ -49,7 +49,7 @@ class Fitter:
         if size > budget.limit:
             enough = budget.high if self._has_steps else budget.limit
             return eased if self.size(eased) <= enough else self._force(trim)
-        least_gain = (budget.high - budget.low) / (2 if self._has_steps else 4)
+        least_gain = budget.quarter * (2 if self._has_steps else 1)
         return eased if size - self.size(eased) >= least_gain else trim
 
     def _ease(self, trim: TrimState) -> TrimState:
@@ -67,15 +67,24 @@ class Fitter:
             trim = self._advance(trim, "outputs", min(protected, self._unseen))
         trim = self._drop(trim, self._layout.after_turn(self._given.current - 1 - (policy.keep_turns or 0)))
         if self.size.boundary(trim) >= self._turn_start:
-            trim = self._thin_turn(trim, cut_points.at_or_before(self._given, protected))
+            trim = self._thin_turn(trim, cut_points.at_or_before(self._given, protected), self._budget.middle)
         return trim
 
-    def _thin_turn(self, trim: TrimState, end: int) -> TrimState:
-        """Shorten the current turn's arguments up to `end`, or drop its steps, if it is much too large."""
-        if not self._has_steps or self.size(trim) <= self._budget.middle:
+    def _thin_turn(self, trim: TrimState, end: int, enough: float) -> TrimState:
+        """Shorten the current turn's arguments up to `end`, then drop steps, unless it is small enough."""
+        if not self._has_steps or self.size(trim) <= enough:
             return trim
         shortened = self._advance(trim, "arguments", end)
-        return shortened if self.size(shortened) <= self._budget.middle else self._drop(shortened, end)
+        size = self.size(shortened)
+        if size <= enough:
+            return shortened
+        dropped = self._drop(shortened, end)
+        # A few steps whose outputs are cleared already still say what was done, and take little room.
+        return (
+            dropped
+            if size > self._budget.limit or size - self.size(dropped) >= self._budget.quarter
+            else shortened
+        )
 
     def _force(self, trim: TrimState) -> TrimState:
         """Let the policy's protections give way, the least harmful first, for a request that does not fit."""
@@ -86,7 +95,7 @@ class Fitter:
         trim = self._drop(trim, self._turn_start)
         if may_clear or self.size(trim) > self._budget.middle:
             trim = self._advance(trim, "outputs", self._unseen)
-        trim = self._thin_turn(trim, newest)
+        trim = self._thin_turn(trim, newest, self._budget.low + self._budget.quarter)
         if self.size(trim) > limit:
             trim = self._advance(trim, "arguments", len(self._history))
         if self.size(trim) > limit:

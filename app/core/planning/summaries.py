@@ -70,9 +70,10 @@ def summary_task(plan: Plan, api: Api) -> SummaryTask:
     history, cleared = given.history, cleared_by(given.cuts, given.history)
     stop = boundary_after(given, cut.anchor) if cut else plan.wanted
     previous = deepest_summary(given, stop - 1)
-    start = boundary_after(given, previous.anchor) if previous else Position(0)
+    start = previous.anchor.position + 1 if previous else 0
+    covered = boundary_after(given, previous.anchor) if previous else Position(0)
     # A turn's lead is sent while the boundary lies inside that turn, and is summarized only after that.
-    was_sent, is_sent = _lead_around(given, start), _lead_around(given, stop)
+    was_sent, is_sent = _lead_around(given, covered), _lead_around(given, stop)
     ranges = [
         (was_sent.start, was_sent.stop) if was_sent != is_sent else (0, 0),
         # On either side of the turns that were cleared.

@@ -100,7 +100,14 @@ class SummaryWorker:
             if not (conversation := conversations.lock(connection, pk)):
                 return None
             conversations.change(connection, pk, totals=usage.added(conversation.totals, summarizer=used))
-            charges.add_summary(connection, self._settings.prices, conversation, claim.task, used)
+            charges.add_summary(
+                connection,
+                self._settings.prices,
+                conversation,
+                claim.task,
+                used,
+                self._summarizer.upstream_url(claim.task),
+            )
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
             self.start_due(connection, pk, credential)
             return retry

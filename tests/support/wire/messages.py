@@ -33,7 +33,8 @@ def _part(block):
     if block["type"] == "tool_use":
         return Part("call", json.dumps(block["input"], sort_keys=True), block["id"], block["name"])
     if block["type"] == "tool_result":
-        return Part("result", content_text(block.get("content")), block["tool_use_id"])
+        running = block.get("status") == "running"
+        return Part("result", content_text(block.get("content")), block["tool_use_id"], open=running)
     if block["type"] in ("thinking", "redacted_thinking"):
         return Part("reasoning", block.get("thinking", ""))
     return content_parts([block])[0]
@@ -44,9 +45,22 @@ def check(body, model):
         raise Refusal("max_tokens: Field required")
     if "stream_options" in body:
         raise Refusal("stream_options: Extra inputs are not permitted")
+    if json.dumps(body).count('"cache_control": {') > 4:
+        raise Refusal("A maximum of 4 blocks with cache_control may be provided")
+    roles = [None, *(message["role"] for message in body["messages"]), "assistant"]
     for index, message in enumerate(body["messages"]):
         blocks = _blocks(message)
-        if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+        if (
+            model.exacting
+            and roles[index + 1] == "system"
+            and (roles[index], roles[index + 2]) != ("user", "assistant")
+        ):
+            raise Refusal(
+                f"messages.{index}: a system message must follow a user message, and precede a reply"
+            )
+        if (not blocks and "output_config" not in message) or any(
+            block["type"] == "text" and not block["text"].strip() for block in blocks
+        ):
             raise Refusal(f"messages.{index}: text content blocks must be non-empty")
         if model.signed:
             _check_signatures(body, index)

@@ -11,6 +11,7 @@ from tests.support.wire.chat import overflow as overflow
 
 PATH = "/responses"
 FIELD = "input"
+DIRECTIVES = ("additional_tools", "configuration_update")
 TOOL = {"type": "function", "name": "lookup", "parameters": {"type": "object"}}
 
 
@@ -36,12 +37,14 @@ def _entry(item):
         return Entry(item["role"].replace("developer", "system"), content_parts(item["content"]))
     if kind in ("function_call", "custom_tool_call"):
         arguments = item.get("arguments", item.get("input"))
-        return Entry("assistant", [Part("call", arguments, item["call_id"], item["name"])])
+        return Entry(
+            "assistant", [Part("call", arguments, item["call_id"], item["name"], bool(item.get("async")))]
+        )
     if kind in ("function_call_output", "custom_tool_call_output"):
         return Entry("tool", [Part("result", content_text(item["output"]), item["call_id"])])
     if kind == "reasoning":
         return Entry("assistant", [Part("reasoning", "".join(part["text"] for part in item["summary"]))])
-    return Entry("assistant", [Part("other", name=kind)])
+    return Entry("system" if kind in DIRECTIVES else "assistant", [Part("other", name=kind)])
 
 
 def hides_history(body):
@@ -56,6 +59,10 @@ def check(body, model):
     for entry in read(body):
         if entry.parts and entry.parts[-1].kind == "reasoning":
             raise Refusal("Item of type 'reasoning' was provided without its required following item")
+    ids = {item.get("id") for item in _items(body)}
+    for item_id in filter(None, ids) if model.exacting else ():
+        if (reasoning := item_id.partition("+")[2]) and reasoning not in ids:
+            raise Refusal(f"Item '{item_id}' was provided without its required 'reasoning' item")
 
 
 def render(body, say, tokens):
@@ -66,12 +73,18 @@ def render(body, say, tokens):
         output.append(
             {"type": "reasoning", "id": unique("rs"), "summary": summary, "encrypted_content": sealed}
         )
+    bound = "".join(f"+{item['id']}" for item in output)
     if say.text:
         content = [{"type": "output_text", "text": say.text, "annotations": []}]
-        item = {"type": "message", "id": unique("msg"), "role": "assistant", "status": "completed"}
+        item = {"type": "message", "id": unique("msg") + bound, "role": "assistant", "status": "completed"}
         output.append(item | {"content": content} | say.extra)
     for call in say.calls:
-        item = {"type": "function_call", "id": unique("fc"), "call_id": call.id, "status": "completed"}
+        item = {
+            "type": "function_call",
+            "id": unique("fc") + bound,
+            "call_id": call.id,
+            "status": "completed",
+        }
         output.append(item | {"name": call.name, "arguments": json.dumps(call.arguments)} | call.extra)
     usage = tokens and {
         "input_tokens": tokens.prompt,
