@@ -14,7 +14,7 @@ ADMIN_KEY = "admin-key-for-the-console"
 HURRY_TIMERS = """{
     const schedule = setTimeout;
     const hurried = (ms) => (ms >= 1000 && ms <= 4000) || (ms === 10000 && window.impatient);
-    window.setTimeout = (task, ms) => schedule(task, hurried(ms) ? 700 : ms);
+    window.setTimeout = (task, ms) => schedule(task, hurried(ms) ? Math.min(ms / 2.5, 1500) : ms);
 }"""
 FORGET = """async () => {
     if (!location.host) return;

@@ -32,7 +32,6 @@ def test_back_and_reload_keep_the_place_and_the_filters(console, page, converse)
     page.get_by_label("Search conversations").fill("question")
     expect(console.rows.locator("mark")).to_have_count(2)
     console.transcript.evaluate("element => element.scrollTop += 330")
-    page.wait_for_function("() => history.state?.place?.position > 55")
     place = top_of(console.at(66))
 
     console.rows.first.click()

@@ -14,9 +14,9 @@ export function randomName() {
 }
 
 /** Throws unless the conversation has grown. An upstream can end well and yet give no reply to store. */
-async function confirmStored({ workspace, id, last_message_id }) {
+async function confirmStored({ workspace, id }, lastBefore) {
   const hasGrown = await rest(conversationPath(workspace, id)).then(
-    (conversation) => conversation.last_message_id !== last_message_id,
+    (conversation) => conversation.last_message_id !== lastBefore,
     (error) => error.status !== 404,
   );
   if (!hasGrown) throw new ApiError("The upstream’s answer held no reply.");
@@ -27,7 +27,7 @@ async function confirmStored({ workspace, id, last_message_id }) {
  * reply goes on while the user looks elsewhere, and the tab remembers enough that a reload loses no words.
  */
 class Outbox {
-  /** `{ text, reply, body, key }` of the message under way. */
+  /** `{ text, reply, body, key, lastBefore }` of the message under way. */
   sending = null;
   /** The message box that shows this outbox, if one does: `{ onChange, onReplyText, onStored }`. */
   viewer = null;
@@ -77,7 +77,10 @@ class Outbox {
     const body = requestBody(target, model, this.draft);
     // A message that seemed to fail may have been stored. Under the same key it is not stored twice.
     const isRetry = JSON.stringify(body) === JSON.stringify(this.unsent?.body);
-    const message = { text: this.draft, reply: "", body, key: isRetry ? this.unsent.key : randomName() };
+    const { key, lastBefore } = isRetry
+      ? this.unsent
+      : { key: randomName(), lastBefore: target.last_message_id };
+    const message = { text: this.draft, reply: "", body, key, lastBefore };
     const { signal } = (this.#stop = new AbortController());
     const onEvent = (text) => {
       message.reply += text;
@@ -88,9 +91,9 @@ class Outbox {
     this.save();
     this.dismiss();
     try {
-      await streamReply(target, { body, key: message.key, signal, onEvent });
+      await streamReply(target, { body, key, signal, onEvent });
       remember(`sending ${this.path}`, null);
-      if (!isRetry) await confirmStored(target);
+      await confirmStored(target, lastBefore);
       await this.viewer?.onStored();
       return true;
     } catch (error) {

@@ -77,14 +77,16 @@ export function transcript(routes, options, actions) {
     return button(label, extend, { kind: "quiet.small.pager", hidden: true });
   }
 
+  function savePlace() {
+    clearTimeout(saving);
+    saving = null;
+    const state = { id, place: viewport.place, opened: [...range.folds.opened] };
+    if (range.messages.length && !signal.aborted) history.replaceState(state, "");
+  }
+
   function onMove() {
     jumps.hidden = viewport.following || viewport.isAtEnd;
-    if (!shown || saving) return;
-    saving = setTimeout(() => {
-      saving = null;
-      const state = { id, place: viewport.place, opened: [...range.folds.opened] };
-      if (!signal.aborted) history.replaceState(state, "");
-    }, SAVE_MS);
+    saving ??= setTimeout(savePlace, SAVE_MS);
   }
 
   function draw() {
@@ -180,6 +182,9 @@ export function transcript(routes, options, actions) {
   const nearby = new IntersectionObserver(pressNearby, { root: scroller, rootMargin: "300px" });
   nearby.observe(earlier);
   nearby.observe(later);
+
+  // A link or a reload may come before the timer does.
+  for (const type of ["click", "beforeunload"]) addEventListener(type, savePlace, { capture: true, signal });
 
   /** Opens a search's match, which may be in another chapter. */
   function goToMatch({ chapter, position, spellings }, find) {
