@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from app.store import tables
+from app.store.tables import history as tables
 from tests.operation.rows import execute, let_days_pass
 from tests.support.checks import ok
 from tests.support.environment import eventually

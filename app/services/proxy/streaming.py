@@ -96,7 +96,10 @@ class StreamRelay:
         arriving = asyncio.ensure_future(anext(self._chunks, None))
         try:
             if not (await asyncio.wait([arriving], timeout=deadline - time.monotonic()))[0]:
-                self._release_keep_alives() if self._may_retry else self._release()
+                if self._may_retry:
+                    self._release_keep_alives()
+                else:
+                    self._release()
                 await self._flush()
             return await arriving
         finally:
