@@ -4,11 +4,13 @@ import argparse
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from itertools import product
 from statistics import mean
 
+from benchmarks.harness.agents import Agent
 from benchmarks.harness.chats import HISTORY_2_MB, HISTORY_200_KB, SMALL, STREAM, Chat, Reply, Shape
 from benchmarks.harness.cutline import new_session
 from benchmarks.harness.fast_upstream import BYTES_PER_TOKEN, run_fast_upstream
@@ -24,7 +26,8 @@ class Workload:
     """Each proxy gets the same number of turns, so a faster one does not meet longer histories."""
 
     title: str
-    shape: Shape
+    shape: Shape | None
+    """None: a coding agent's turn."""
     turns_alone: int
     turns_together: int
 
@@ -34,13 +37,17 @@ WORKLOADS = {
     "200kb": Workload("200 KB", HISTORY_200_KB, turns_alone=20, turns_together=5),
     "2mb": Workload("2 MB", HISTORY_2_MB, turns_alone=6, turns_together=2),
     "stream": Workload("Stream", STREAM, turns_alone=2, turns_together=2),
+    "agent": Workload("Agent", None, turns_alone=20, turns_together=6),
 }
+AGENT_STEPS = 200
+# context-guardian has no Messages route, and Headroom would compress these outputs.
+NO_AGENT = ("Headroom", "context-guardian")
 
 
-async def converse(chats: list[Chat], turns: int) -> list[Reply]:
+async def converse(chats: Sequence[Chat | Agent], turns: int) -> list[Reply]:
     async with new_session() as session:
 
-        async def one(chat: Chat) -> list[Reply]:
+        async def one(chat: Chat | Agent) -> list[Reply]:
             return [await chat.ask(session) for _ in range(turns)]
 
         return [reply for replies in await asyncio.gather(*map(one, chats)) for reply in replies]
@@ -48,9 +55,10 @@ async def converse(chats: list[Chat], turns: int) -> list[Reply]:
 
 async def measure_round(proxy: Proxy, workload: Workload, clients: int) -> Row:
     """Start new conversations, then grow them. The first, cold requests are measured apart."""
-    chats = [Chat(proxy.chat_urls, workload.shape, seed) for seed in range(clients)]
+    urls, shape = proxy.chat_urls, workload.shape
+    chats = [Chat(urls, shape, seed) if shape else Agent(urls, AGENT_STEPS, seed) for seed in range(clients)]
     idle = await proxy.cpu_seconds()
-    await converse(chats, 1)
+    first = await converse(chats, 1)
     warm = await proxy.cpu_seconds()
     start = time.perf_counter()
     replies = await converse(chats, workload.turns_alone if clients == 1 else workload.turns_together)
@@ -58,6 +66,7 @@ async def measure_round(proxy: Proxy, workload: Workload, clients: int) -> Row:
     return {
         CPU: (await proxy.cpu_seconds() - warm) * 1000 / len(replies),
         COLD_CPU: (warm - idle) * 1000 / clients,
+        "Cold reply ms": percentile((reply.ms for reply in first), 0.5),
         "Added p50 ms": percentile((reply.ms for reply in replies), 0.5),
         "Added p99 ms": percentile((reply.ms for reply in replies), 0.99),
         "Requests/s": len(replies) / seconds,
@@ -77,11 +86,13 @@ async def measure(options: argparse.Namespace) -> list[Row]:
         # Imports and tables that load on first use are charged to nobody.
         for proxy, shape in product(proxies, (SMALL, HISTORY_200_KB, STREAM)):
             await converse([Chat(proxy.chat_urls, shape, seed) for seed in range(2)], 2)
+        for proxy in (each for each in proxies if each.title not in NO_AGENT):
+            await converse([Agent(proxy.chat_urls, AGENT_STEPS)], 2)
 
         # Proxies take turns within a round, so that a slow spell of the machine falls on them all.
         for number, clients, workload in product(range(options.rounds), options.clients, workloads):
             floor = await measure_round(direct, workload, clients)
-            for proxy in proxies:
+            for proxy in (each for each in proxies if workload.shape or each.title not in NO_AGENT):
                 row = await measure_round(proxy, workload, clients)
                 for column in ("Added p50 ms", "Added p99 ms"):
                     row[column] -= floor[column]

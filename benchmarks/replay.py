@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import json
+import random
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -10,9 +12,10 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from benchmarks.harness.corpus import Conversation, read_corpus, text_of
+from benchmarks.harness.corpus import Conversation, Message, read_corpus, text_of
 from benchmarks.harness.cutline import Cutline, run_cutline
 from benchmarks.harness.processes import BenchmarkError
+from benchmarks.harness.prose import prose
 from benchmarks.harness.results import Row, progress, run
 from benchmarks.harness.scripted_upstream import MODEL, SUMMARIZER, PrefixCache, ScriptedUpstream, render
 
@@ -96,22 +99,39 @@ class Replay:
                 await asyncio.sleep(0.01)
 
 
+def long_turn(steps: int) -> Conversation:
+    """Make up one task. Each step says a little and reads a file, and every eighth writes one."""
+    source = random.Random(0)
+    messages: list[Message] = [{"role": "user", "content": prose(source, 400)}]
+    for step in range(steps):
+        written = {} if step % 8 else {"content": prose(source, 2000)}
+        function = {"name": "file", "arguments": json.dumps({"path": f"{step}.py", **written})}
+        call = {"id": f"call_{step}", "type": "function", "function": function}
+        messages.append({"role": "assistant", "content": prose(source, 200), "tool_calls": [call]})
+        messages.append(
+            {"role": "tool", "tool_call_id": call["id"], "content": prose(source, source.randint(100, 2000))}
+        )
+    return Conversation([*messages, {"role": "assistant", "content": "Done."}])
+
+
 async def measure(options: argparse.Namespace) -> list[Row]:
     tokenizer = Tokenizer.from_pretrained(options.tokenizer).compile()
     count = cache(lambda text: len(tokenizer.encode(text).ids))
     rows = []
-    for path in options.corpus:
+    corpora = {path.stem: read_corpus(path) for path in options.corpus}
+    corpora |= {f"One turn of {steps} steps": [long_turn(steps)] for steps in options.steps}
+    for name, conversations in corpora.items():
         for strategy in options.strategy:
-            progress(f"{path.stem}, {strategy}")
+            progress(f"{name}, {strategy}")
             upstream = ScriptedUpstream(count, options.window, lists_window=not options.unlisted)
             policy = {} if strategy == "drop" else {"strategy": strategy, "summarizer_model": SUMMARIZER}
             tally = Tally()
             async with upstream.serve() as url, run_cutline(url, policy=policy) as cutline:
-                for conversation in read_corpus(path):
+                for conversation in conversations:
                     await Replay(cutline, upstream, tally).conversation(conversation)
             rows.append(
                 {
-                    "Corpus": path.stem,
+                    "Corpus": name,
                     "Window": f"{options.window:,}{', unlisted' if options.unlisted else ''}",
                     "Strategy": f"`{strategy}`",
                     "Requests": tally.requests,
@@ -127,7 +147,8 @@ async def measure(options: argparse.Namespace) -> list[Row]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", nargs="+", type=Path, help="JSONL files of conversations")
+    parser.add_argument("corpus", nargs="*", type=Path, help="JSONL files of conversations")
+    parser.add_argument("--steps", nargs="+", type=int, default=[], help="also a made-up turn this long")
     parser.add_argument("--window", type=int, default=16_384)
     parser.add_argument(
         "--strategy", nargs="+", choices=("drop", "keep_opening", "summarize"), default=["drop"]

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 
+from benchmarks.harness.agents import Agent, turn_of
 from benchmarks.harness.chats import CUTTING_POLICY, Chat, Shape, history
 from benchmarks.harness.cutline import SQLITE_FILE, Cutline, run_cutline
 from benchmarks.harness.fast_upstream import run_fast_upstream
@@ -57,6 +58,16 @@ async def measure_append(cutline: Cutline, turns: int) -> Row:
     return row
 
 
+async def measure_step(cutline: Cutline, turns: int) -> Row:
+    steps = turns // 2
+    await cutline.rest("PUT", "conversations/agent", {"api": "messages", "messages": turn_of(steps)})
+    step = partial(Agent([cutline.chat_url], steps, append_to="agent").ask, cutline.session)
+    await step()
+    return {
+        "`append`, a step of one turn with half as many steps: CPU ms": await cpu_ms(cutline, step, CALLS)
+    }
+
+
 async def measure_full(cutline: Cutline, turns: int) -> Row:
     chat = Chat([cutline.chat_url], Shape(2 * turns, CHARACTERS))
     ask = partial(chat.ask, cutline.session)
@@ -75,8 +86,8 @@ async def measure_full(cutline: Cutline, turns: int) -> Row:
 async def measure_round(upstream_url: str, turns: int) -> Row:
     """Each part has a new server and database, so that memory left by another cannot hide growth."""
     row: Row = {}
-    for part in (measure_append, measure_full):
-        async with run_cutline(upstream_url, policy=CUTTING_POLICY) as cutline:
+    for part in (measure_append, measure_step, measure_full):
+        async with run_cutline(upstream_url, policy=CUTTING_POLICY | {"digest": True}) as cutline:
             await Chat([cutline.chat_url], Shape()).ask(cutline.session)
             row |= await part(cutline, turns)
     return row

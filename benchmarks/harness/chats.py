@@ -65,7 +65,16 @@ class Chat:
     each of `urls` in turn.
     """
 
-    def __init__(self, urls: Sequence[str], shape: Shape, seed: int = 0, append_to: str | None = None):
+    def __init__(
+        self,
+        urls: Sequence[str],
+        shape: Shape,
+        seed: int = 0,
+        append_to: str | None = None,
+        rewrites: bool = False,
+    ):
+        """With `rewrites`, the first message opens with a clock, which moves on with every request."""
+        self._rewrites = rewrites
         self.urls = urls
         self.shape = shape
         self.conversation_id = append_to
@@ -82,7 +91,11 @@ class Chat:
         shape = self.shape
         order = Order(uuid.uuid4().hex[:12], shape.characters, shape.chunks, shape.gap_ms)
         question = _encode("user", f"{prose(self._source, shape.characters // 4)} {order}")
-        body = aiohttp.BytesPayload(b"".join([self._opening, *self._history, question, b"]}"]))
+        earlier = self._history
+        if self._rewrites:
+            clock = b'"content":"<context>Minute %d</context> ' % self.turns
+            earlier = [earlier[0].replace(b'"content":"', clock, 1), *earlier[1:]]
+        body = aiohttp.BytesPayload(b"".join([self._opening, *earlier, question, b"]}"]))
         url = self.urls[(self._seed + self.turns) % len(self.urls)]
 
         sent = time.perf_counter()

@@ -62,13 +62,14 @@ class Cutline:
 async def run_cutline(
     upstream_url: str, database_url: str | None = None, policy: Mapping[str, object] = {}
 ) -> AsyncIterator[Cutline]:
-    """One worker with authentication on. Storage, durability and logging are at their defaults."""
+    """One worker with authentication and prices on. Storage, durability and logging are at their defaults."""
     port = free_port()
     command = [sys.executable, "-m", "app", "serve", "--port", str(port), "--upstream", upstream_url]
     env = {
         "CUTLINE_DATABASE_URL": database_url or f"sqlite:///{SQLITE_FILE}",
         "CUTLINE_ADMIN_KEY": KEY,
         "CUTLINE_UPSTREAM_API_KEY": "sk-upstream",
+        "CUTLINE_PRICES": '{"*": {"input": 3, "cached": 0.3, "cache_write": 3.75, "output": 15}}',
     }
     async with serve(command, port, env) as server, new_session() as session:
         cutline = Cutline(server, session)

@@ -22,7 +22,7 @@ from aiohttp import web
 from benchmarks.harness.processes import HOST, free_port, serve
 from benchmarks.harness.prose import prose
 
-MODEL = "benchmark-model"
+MODEL, AGENT_MODEL = "benchmark-model", "benchmark-agent-model"
 BYTES_PER_TOKEN = 4
 _ORDER = re.compile(rb'Order (\w+) for (\d+) characters in (\d+) chunks (\d+) ms apart\."')
 _ENVELOPE = {"id": "chatcmpl-benchmark", "created": 1, "model": MODEL}
@@ -86,6 +86,32 @@ async def _chat(request: web.Request) -> web.StreamResponse:
     return response
 
 
+async def _messages(request: web.Request) -> web.Response:
+    """Answer with one more step of an agent's turn."""
+    body = await request.read()
+    order = _order_in(body)
+    call = {
+        "type": "tool_use",
+        "id": f"toolu_{order.name}",
+        "name": "Read",
+        "input": {"file_path": f"{order.name}.py"},
+    }
+    usage = {
+        "input_tokens": len(body) // BYTES_PER_TOKEN,
+        "output_tokens": order.characters // BYTES_PER_TOKEN,
+    }
+    content = [{"type": "text", "text": order.reply()}, call]
+    reply = {
+        "id": "msg_benchmark",
+        "type": "message",
+        "role": "assistant",
+        "model": AGENT_MODEL,
+        "content": content,
+    }
+    encoded = msgspec.json.encode(reply | {"stop_reason": "tool_use", "usage": usage})
+    return web.Response(body=encoded, content_type="application/json")
+
+
 async def _models(_: web.Request) -> web.Response:
     return web.json_response({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
 
@@ -101,7 +127,13 @@ async def run_fast_upstream() -> AsyncIterator[str]:
 
 if __name__ == "__main__":
     app = web.Application(client_max_size=2**28)
-    app.add_routes([web.post("/v1/chat/completions", _chat), web.get("/v1/models", _models)])
+    app.add_routes(
+        [
+            web.post("/v1/chat/completions", _chat),
+            web.post("/v1/messages", _messages),
+            web.get("/v1/models", _models),
+        ]
+    )
     web.run_app(
         app, host=HOST, port=int(sys.argv[1]), backlog=2048, access_log=None, loop=uvloop.new_event_loop()
     )

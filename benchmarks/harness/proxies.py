@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness.chats import CUTTING_POLICY, WINDOW
 from benchmarks.harness.cutline import KEY, run_cutline
-from benchmarks.harness.fast_upstream import MODEL
+from benchmarks.harness.fast_upstream import AGENT_MODEL, MODEL
 from benchmarks.harness.processes import HOST, Server, free_port, serve
 
 PEERS = {
@@ -99,7 +99,9 @@ async def run_proxy(name: str, upstream_url: str, options: argparse.Namespace) -
             database_url = options.database_url if name in POSTGRES_REPLICAS else None
             servers = [
                 (
-                    await stack.enter_async_context(run_cutline(upstream_url, database_url, CUTTING_POLICY))
+                    await stack.enter_async_context(
+                        run_cutline(upstream_url, database_url, CUTTING_POLICY | {"digest": True})
+                    )
                 ).server
                 for _ in range(POSTGRES_REPLICAS.get(name, 1))
             ]
@@ -108,8 +110,12 @@ async def run_proxy(name: str, upstream_url: str, options: argparse.Namespace) -
 
 def _litellm(venv: Path, port: int, upstream_url: str) -> AbstractAsyncContextManager[Server]:
     model = {"model": f"openai/{MODEL}", "api_base": upstream_url, "api_key": "sk-upstream"}
+    agent = {**model, "model": f"anthropic/{AGENT_MODEL}", "api_base": upstream_url.removesuffix("/v1")}
     config = {
-        "model_list": [{"model_name": MODEL, "litellm_params": model}],
+        "model_list": [
+            {"model_name": MODEL, "litellm_params": model},
+            {"model_name": AGENT_MODEL, "litellm_params": agent},
+        ],
         "litellm_settings": {"telemetry": False, "num_retries": 0},
     }
     flags = f"--config config.yaml --host {HOST} --port {port} --num_workers 1".split()

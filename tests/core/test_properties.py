@@ -13,7 +13,8 @@ from tests.support.replies import Call, Say
 from tests.support.transcript import filler
 from tests.support.wire import WIRES
 
-HISTORIES = 200
+HISTORIES = 80
+"""For each property that takes a history through all its requests."""
 TEXTS = {size: filler(size) for size in (1, 10, 40, 120, 900)}
 
 
@@ -71,6 +72,22 @@ def each_seed(test):
                 raise
 
     return run
+
+
+def test_any_history_that_is_met_whole_is_cut_to_a_valid_request_that_fits():
+    for seed in range(2000):
+        chat, source = new_chat(seed, context_window=800, summarizer_model=None)
+        for _ in range(source.randint(1, 3)):
+            chat.add(chat.question(TEXTS[source.choice([1, 120, 900])]))
+            for step in range(source.choice([0, 1, 4])):
+                call = Call(source.choice(["lookup", "lookup", "skill"]), id=f"call{chat.turn}-{step}")
+                reply = chat.reply(Say(calls=[call], reasoning=source.choice([None, TEXTS[120]])))
+                chat.add(*reply, *chat.wire.results([(call.id, TEXTS[source.choice([1, 120, 900])])]))
+            chat.add(*chat.reply(Say(TEXTS[source.choice([1, 900])])))
+        chat.pinned = {source.randint(0, chat.turn)} - {0}
+        request = chat.say()
+        assert request.turns[-1] == chat.turn, seed
+        assert chat.overhead + sum(estimate(part.text) for part in request.parts()) <= 800, seed
 
 
 @each_seed

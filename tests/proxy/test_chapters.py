@@ -90,7 +90,7 @@ def test_a_conversation_is_renamed_and_found_by_its_title_or_id(converse):
     assert ok(chat.rest("PATCH", "", {"title": " Größe 100%\x00 "}))["title"] == "Größe 100%\x00"
     chat.rewind(1)
     chat.say("Edited")
-    assert [listed(chat, q=q) for q in ("größe", "T-1042", "%", "other")] == [[chat.id], [chat.id], [], []]
+    assert [listed(chat, q=q) for q in ("größe", "T-1042", "_", "other")] == [[chat.id], [chat.id], [], []]
 
 
 @on_both_databases

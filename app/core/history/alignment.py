@@ -209,15 +209,24 @@ class _Walk:
         moved = (
             self._is_equal(meta.position + 1, self.next) and self.stored[meta.position + 1].role != "system"
         )
-        beside_question = "user" in (self.stored[meta.position - 1].role, facts[self.next].role)
         if gist.is_note(message, client):
-            return message.role == "system" or bool(client.made_up(message)) or beside_question
+            around = (
+                self.stored[at].role
+                for at in (meta.position - 1, min(meta.position + 1, len(self.stored) - 1))
+            )
+            return message.role == "system" or bool(client.made_up(message)) or "user" in around
         return moved and any(self._is_equal(meta.position, index) for index in near)
 
     def _is_insertable(self, message: ParsedMessage) -> bool:
         if message.role not in ("user", "system"):
             return False
-        return gist.is_note(message, self.resent.client) or self._key(message) in self.moved
+        client, facts = self.resent.client, self.resent.facts
+        # Alone in its turn, even a message that is all tags or brackets is the user's own.
+        beside_question = [each.role for each in facts[max(self.next - 1, 0) : self.next + 2]].count(
+            "user"
+        ) > 1
+        placed = message.role == "system" or beside_question or client.made_up(message)
+        return bool(placed and gist.is_note(message, client)) or self._key(message) in self.moved
 
     def _key(self, message: ParsedMessage) -> str:
         """Give what a note is known by wherever it stands: a made-up turn by its name, others by digest."""

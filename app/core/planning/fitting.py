@@ -1,10 +1,13 @@
 """Making a context fit its budget, in steps large enough to leave the prefix alone for a while."""
 
+import dataclasses
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from app.core.history import steps
 from app.core.history.chain import Position
 from app.core.planning import cut_points, giving_way
 from app.core.planning.budget import Budget
@@ -14,6 +17,8 @@ from app.core.planning.state import TrimState
 from app.core.shortening import fair_share
 
 _SHORTEST_RESULT = 64
+# Steps come far more often than turns, so a cut among them has to make room for this many, if it can.
+_STEPS_PER_CUT, _RECENT_MESSAGES = 7, 24
 
 
 class Fitter:
@@ -43,14 +48,27 @@ class Fitter:
         size = self.size(trim)
         if size <= budget.high:
             return trim
+        # Each cut costs the prompt cache, so a small gain waits until it has grown.
+        least_gain = budget.quarter
+        if self._has_steps:
+            least_gain = max(2 * budget.quarter, _STEPS_PER_CUT * self._usual_step)
+            low = min(budget.low, max(budget.limit - least_gain - self._usual_step, budget.fixed))
+            self._budget = dataclasses.replace(budget, low=low)
         eased = self._ease(trim)
-        # Each cut costs the prompt cache, so a small gain waits until it has grown. Steps come far more
-        # often than turns, so among them a cut has to gain more.
-        if size > budget.limit:
-            enough = budget.high if self._has_steps else budget.limit
-            return eased if self.size(eased) <= enough else self._force(trim)
-        least_gain = budget.quarter * (2 if self._has_steps else 1)
-        return eased if size - self.size(eased) >= least_gain else trim
+        gain = size - self.size(eased)
+        if size <= budget.limit:
+            return eased if gain >= least_gain else trim
+        enough = size - gain <= budget.limit and (gain >= least_gain or not self._has_steps)
+        return eased if enough else self._force(trim)
+
+    @cached_property
+    def _usual_step(self) -> float:
+        """The mean size of the current turn's last few steps, as they came, but for the largest message."""
+        start = max(steps.lead_end(self._history, self._given.current), len(self._history) - _RECENT_MESSAGES)
+        metas = self._history.read(start, len(self._history))[0]
+        count = steps.count_steps(self._history, self._given.parse, start, len(self._history))
+        sizes = sorted([meta.tokens for meta in metas])
+        return self.size.calibration.scale * sum(sizes[:-1]) / max(count - 1, 1)
 
     def _ease(self, trim: TrimState) -> TrimState:
         """Take what the policy does not protect: old tool outputs, old turns, and then old steps."""
@@ -80,11 +98,8 @@ class Fitter:
             return shortened
         dropped = self._drop(shortened, end)
         # A few steps whose outputs are cleared already still say what was done, and take little room.
-        return (
-            dropped
-            if size > self._budget.limit or size - self.size(dropped) >= self._budget.quarter
-            else shortened
-        )
+        worth_it = size - self.size(dropped) >= max(self._budget.quarter, self._usual_step)
+        return dropped if worth_it or size > self._budget.limit else shortened
 
     def _force(self, trim: TrimState) -> TrimState:
         """Let the policy's protections give way, the least harmful first, for a request that does not fit."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from app.core.cuts import ManualCut
 from app.core.history import steps
-from app.core.history.chain import Position, Turn
+from app.core.history.chain import MessageMeta, Position, Turn
 from app.core.history.rewording import Insert
 from app.core.planning import cut_points, landmarks
 from app.core.planning.plan import PlanInput, Span
@@ -181,7 +181,9 @@ class Layout:
                     max(piece.tokens - meta.tokens + meta.output_tokens, 0) if position < trim.outputs else 0
                 )
         for position, stays in trim.middles:
-            if start <= position < stop and (position >= trim.outputs or position in spared):
+            if start <= position < stop and (
+                position >= trim.outputs or _is_whole(spared.get(position), history[position])
+            ):
                 tokens -= history[position].output_tokens - stays
         return tokens
 
@@ -193,6 +195,10 @@ class Layout:
         tokens = sum([self.tokens_in(span, trim, spared) for span in hidden])
         tokens += sum([insert.tokens for insert in self.inserts(trim).values()])
         return tokens + sum([piece.tokens for piece in _merged(recent).values()])
+
+
+def _is_whole(piece: Piece | None, meta: MessageMeta) -> bool:
+    return piece is not None and piece.tokens == meta.tokens
 
 
 def _merged(pieces: Iterable[Piece]) -> dict[int, Piece]:

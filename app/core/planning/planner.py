@@ -107,8 +107,10 @@ class _Planner:
         )
 
     def _trim(self, ahead: bool) -> TrimState:
-        if not self.budget or not self.policy.auto_compact:
+        if not self.policy.auto_compact:
             return TrimState()
+        if not self.budget:
+            return self.state.trim
         budget = self._anticipating(self.budget) if ahead else self.budget
         trim, size = self.state.trim, self._sizer(self.state.trim)
         while True:
