@@ -24,7 +24,7 @@ W = "/api/v1/workspaces/{workspace}"
 PUBLIC = {("GET", "/healthz"), ("GET", "/readyz")}
 FOR_ANY_KEY = PUBLIC | {("GET", "/api/v1/access"), ("GET", "/api/v1/workspaces"), ("POST", "/api/v1/format")}
 FOR_ANY_AGENT = FOR_ANY_KEY | {
-    ("GET", f"{W}/{route}") for route in ("agents", "conversations", "policy", "matches", "report")
+    ("GET", f"{W}/{route}") for route in ("agents", "conversations", "policy", "matches", "origins", "report")
 }
 
 
@@ -51,8 +51,10 @@ def walk(secured, converse, summarizer, upstream):
             return {"keep_turns": 1} if method == "PATCH" else None
         if path.endswith("/summary"):
             return {"text": "Replaced"}
+        if path.endswith("{conversation_id}"):
+            return {"PUT": {"messages": [chat.question()]}, "PATCH": {"title": "Renamed"}}.get(method, {})
         if path.startswith("/api/"):
-            return {"messages": [chat.question()]} if method == "PUT" else {}
+            return {}
         return {"model": chat.model.name, "messages": [chat.question()], "input": "Hi", "max_tokens": 9}
 
     def state():

@@ -179,11 +179,12 @@ def test_a_policy_that_names_too_large_a_window_costs_one_refusal(long_chat):
     assert len(chat.model.refused) == 1
 
 
-def test_an_overflow_within_one_turn_clears_its_outputs(converse, upstream, api):
+def test_an_overflow_within_one_turn_lets_its_old_outputs_go(converse, upstream, api):
     chat = converse(api, model=upstream.model(window=WINDOW))
     last = chat.say(calls=1, rounds=20, output=filler(400))
     assert len(chat.model.refused) == 1
-    assert outputs(last.sent)[0] != outputs(last.sent)[-1] == filler(400)
+    assert outputs(last.sent)[-1] == filler(400)
+    assert outputs(last.sent).count(filler(400)) < 8
 
 
 @pytest.mark.parametrize("cured", [True, False])
