@@ -10,7 +10,22 @@ from app.cli.assignments import fields_in
 _SETTING_OF = {"upstream": "upstream_url"}
 
 
-@click.command()
+class _Serve(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Take the start of a flag for the flag, where only one starts so."""
+        flags = [flag for param in self.get_params(ctx) for flag in param.opts]
+
+        def whole(argument: str) -> str:
+            start, sign, value = argument.partition("=")
+            meant = [flag for flag in flags if flag.startswith(start)] if start.startswith("--") else []
+            # `--po` meant `--port` before there was a `--policy`.
+            meant = [flag for flag in meant if flag != "--policy"] or meant
+            return meant[0] + sign + value if len(meant) == 1 else argument
+
+        return super().parse_args(ctx, [whole(argument) for argument in args])
+
+
+@click.command(cls=_Serve)
 @click.option("--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1.")
 @click.option("--port", metavar="N", help="Default: 8700.")
 @click.option("--upstream", metavar="URL", help="The LLM API's base URL. Default: OpenAI's.")

@@ -51,7 +51,6 @@ def _serve_privately(policy: Mapping[str, Any]) -> None:
     except StartupError as error:
         print(error)
         return
-    logs.configure(settings.log_level)
     listener = socket.create_server((settings.host, 0))
     server = uvicorn.Server(uvicorn.Config(**_options(settings)))
 
@@ -96,6 +95,7 @@ def _prepare(settings: Settings) -> None:
     """The slow imports wait until the settings are known to be good."""
     # What they create lives as long as the process, so the collector is spared it, now and later.
     gc.disable()
+    logs.configure(settings.log_level)
     from app.store.db.opening import migrate
     from app.upstream.transports import transport_to
 
@@ -110,7 +110,6 @@ def _prepare(settings: Settings) -> None:
 
 
 def _serve(settings: Settings) -> None:
-    logs.configure(settings.log_level)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logs.log.info("serving", extra={"fields": {"url": f"http://{host}:{settings.port}"}})
     options = _options(settings)

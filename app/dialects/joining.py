@@ -52,7 +52,9 @@ class Joiner:
         if last_role != "system" or self._dialect.places_system:
             self._role = last_role
 
-    def bodies(self) -> list[Encoded]:
+    def bodies(self, last_reply: Callable[[], list[Encoded]]) -> list[Encoded]:
+        """Give the messages. Made-up replies take after the real ones, of which none may be sent."""
+        real = [*last_reply(), *self._bodies] if self._replies else []
         for at, text in self._replies.items():
-            self._bodies[at] = jsontext.dumps(self._dialect.say_among(text, self._bodies))
+            self._bodies[at] = jsontext.dumps(self._dialect.say_among(text, real))
         return self._bodies

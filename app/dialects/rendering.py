@@ -87,7 +87,9 @@ class _Renderer:
         if self.loose and plan.input.current > self.history.last.turn:
             self.joiner.bridge_to("user")
         places = [*reversed(self.before_turns), *self.after_lead, *reversed(stable)]
-        return Rendered(self.joiner.bodies(), self.shortened, places)
+        reply = self.history.last.last_reply
+        bodies = self.joiner.bodies(lambda: self.history.read(max(reply, 0), reply + 1)[1])
+        return Rendered(bodies, self.shortened, places)
 
     def _here(self) -> list[MarkPlace]:
         return [MarkPlace(len(self.joiner) - 1)] if len(self.joiner) else []

@@ -9,6 +9,7 @@ from app.services.access import Keys
 from app.services.background import Background, report
 from app.services.erasing import Eraser
 from app.services.idempotency import KeptResponses
+from app.services.indexing import Indexer
 from app.services.last_known import REFRESH_SECONDS, LastKnown
 from app.services.memory import HeldBytes
 from app.services.policies import Policies
@@ -41,6 +42,7 @@ class Runtime:
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
         self.eraser = Eraser(transactions, background)
+        self.indexer = Indexer(transactions, background)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
         self.in_flight: dict[int, str] = {}
@@ -52,6 +54,7 @@ class Runtime:
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
         for sweep in (
             self.eraser.resume,
+            self.indexer.catch_up,
             self.kept_responses.remove_expired,
             self.transactions.remove_old_receipts,
         ):

@@ -71,8 +71,9 @@ class ConversationRecord:
 _c = conversations.c
 _NO_WORKSPACE = ""
 _SELECT = select(*[_c[field.name] for field in fields(ConversationRecord)])
+_STORED = _SELECT.where(_c.workspace != _NO_WORKSPACE)
 _BY_ID = _SELECT.filter_by(workspace=bindparam("workspace"), id=bindparam("id"))
-_BY_PK = _SELECT.filter_by(pk=bindparam("pk")).where(_c.workspace != _NO_WORKSPACE)
+_BY_PK = _STORED.filter_by(pk=bindparam("pk"))
 _LOCK = _BY_PK.with_for_update()
 _LOCK_DRAFT = select(_c.pk).filter_by(pk=bindparam("pk")).with_for_update()
 _UPDATE = update(conversations).where(_c.pk == bindparam("conversation"))
@@ -82,9 +83,9 @@ _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "a
 )
 _NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
 _ENDING_AT = _NEWEST_FEW.where(_c.head_id == bindparam("head_id"))
-_RESUMED_BY = _SELECT.where(_c.resume_key == bindparam("key")).order_by(_c.updated_at.desc()).limit(8)
+_RESUMED_BY = _STORED.where(_c.resume_key == bindparam("key")).order_by(_c.updated_at.desc()).limit(8)
 # Keys are hexadecimal.
-_NEARLY_RESUMED_BY = _SELECT.where(
+_NEARLY_RESUMED_BY = _STORED.where(
     _c.resume_key > bindparam("key"), _c.resume_key < bindparam("key", type_=Text) + "g"
 ).limit(32)
 # Many chats may open alike, so only the newest that hold a message are looked at.

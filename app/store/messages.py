@@ -44,6 +44,7 @@ _RANGE = (
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
 _NODE = select(*_META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
 _IDS = select(_m.id).where(_OWN, _m.on_main, _m.position >= bindparam("start")).order_by(_m.position)
+_JOIN_MAIN = update(messages).where(_m.conversation == bindparam("owner"), _m.id == bindparam("message"))
 _BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
 
 
@@ -179,6 +180,11 @@ def add(
     if rows:
         with search.indexing(connection):
             run(connection, _insert(connection.dialect.name, on_main), *rows)
+
+
+def join_main(connection: Connection, conversation: int, ids: Sequence[str]) -> None:
+    workload.spend()
+    run(connection, _JOIN_MAIN, *[{"owner": conversation, "message": each, "on_main": True} for each in ids])
 
 
 def leave_main(connection: Connection, conversation: int, start: int) -> None:

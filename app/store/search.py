@@ -16,6 +16,7 @@ from sqlalchemy import (
     column,
     func,
     insert,
+    literal,
     select,
     table,
     text,
@@ -90,6 +91,21 @@ def merge_segments(connection: Connection, afresh: bool = False) -> bool:
     return not (
         command("merge", -_MERGED_PAGES if afresh else _MERGED_PAGES) and command("merge", _MERGED_PAGES)
     )
+
+
+@contextmanager
+def reindexing(connection: Connection, rows: Sequence[int]) -> Iterator[None]:
+    """Index messages again whose terms are changed inside. PostgreSQL does so by itself."""
+    if connection.dialect.name != "sqlite":
+        yield
+        return
+    chosen = select(messages.c.pk, messages.c.terms).where(messages.c.pk.in_(rows))
+    # FTS5 keeps no copy of a row, so it must be told the old terms in order to forget them.
+    connection.execute(
+        insert(_fts).from_select(["rowid", "terms", "message_search"], chosen.add_columns(literal("delete")))
+    )
+    yield
+    connection.execute(insert(_fts).from_select(["rowid", "terms"], chosen))
 
 
 def conditions(

@@ -4,6 +4,8 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import TSVECTOR
 
+from app.store.progress import Progress
+
 revision = "0003"
 down_revision = "0002"
 
@@ -33,7 +35,9 @@ _INDEX = sa.text(
 def upgrade() -> None:
     connection = op.get_bind()
     first, last = connection.execute(sa.select(sa.func.min(_m.pk), sa.func.max(_m.pk))).one()
+    progress = Progress("indexing calls", (last or 0) - (first or 0))
     for start in range(first or 0, (last or 0) + 1, _BATCH):
+        progress.reached(start - (first or 0))
         for pk, conversation, api in connection.execute(_with_escapes(connection.dialect.name, start)).all():
             # One body at a time, since each may take many megabytes.
             body = connection.execute(_BODY, {"message": pk}).scalar()
@@ -63,7 +67,7 @@ def _replace_terms(connection: sa.Connection, pk: int, terms: str) -> None:
 
 
 def _terms_from_app(api: str, conversation: int, body: bytes) -> str | None:
-    """Work out a message's new terms. This is the migration's only use of the application's code."""
+    """Work out a message's new terms."""
     from app.store.reindexing import terms_if_escaped
 
     return terms_if_escaped(api, conversation, body)

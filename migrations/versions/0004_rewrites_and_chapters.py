@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from app.store.progress import Progress
+
 revision = "0004"
 down_revision = "0003"
 
@@ -60,10 +62,14 @@ def _describe_conversations(connection: sa.Connection) -> None:
     """Give each conversation the values that its opening and closing messages imply."""
     c, after = _conversations.c, 0
     stored = sa.select(_conversations).where(c.workspace != "").order_by(c.pk).limit(_BATCH)
+    progress = Progress(
+        "describing conversations", connection.execute(sa.select(sa.func.max(c.pk))).scalar() or 0
+    )
     while rows := connection.execute(stored.where(c.pk > after)).all():
         from app.store.reindexing import described
 
         for row in rows:
+            progress.reached(row.pk)
             instructions = connection.execute(
                 sa.select(_instructions.c.body).filter_by(conversation=row.pk)
             ).scalar()

@@ -7,6 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from app.store.progress import Progress
+
 revision = "0006"
 down_revision = "0005"
 
@@ -54,14 +56,17 @@ def upgrade() -> None:
 
 
 def _conversations(connection: sa.Connection) -> Iterator[Any]:
-    after = 0
+    last = connection.execute(sa.text("SELECT max(pk) FROM conversations")).scalar()
+    after, progress = 0, Progress("pricing requests", last or 0)
     while rows := connection.execute(_CONVERSATIONS, {"after": after}).all():
-        yield from rows
+        for row in rows:
+            progress.reached(row.pk)
+            yield row
         after = rows[-1].pk
 
 
 def _priced_by_app(connection: sa.Connection) -> Iterator[dict[str, Any]]:
-    """Give a charge for each stored call. This is the migration's only use of the application's code."""
+    """Give a charge for each stored call."""
     from app.services.money.backfill import OldExchange, old_requests, old_summaries
     from app.settings import load_settings
 

@@ -68,13 +68,14 @@ class Facts(Struct, frozen=True, gc=False):
     results: int
     calls: bool
     lasting: bool
+    item_id: str | None
 
 
 def facts_of(message: ParsedMessage) -> Facts:
     role, kinds = message.role, [part.kind for part in message.parts]
     outputs = message.output_tokens if role in ("tool", "user") else 0
     arguments = message.argument_tokens if role == "assistant" else 0
-    counts = kinds.count("result"), "call" in kinds, message.lasting
+    counts = kinds.count("result"), "call" in kinds, message.lasting, message.item_id
     return Facts(identify(message), role, message.tokens, outputs, arguments, *counts)
 
 

@@ -25,6 +25,8 @@ async def conversations_in(
     runtime: Runtime, workspace: str, narrowing: Narrowing, page: Page
 ) -> ConversationList:
     before = page.time_and_number()
+    if narrowing.query:
+        await runtime.indexer.catch_up(workspace)
     found = await runtime.transactions.read(
         lambda connection: conversations.newest(connection, workspace, narrowing, before, page.limit + 1)
     )

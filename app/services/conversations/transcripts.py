@@ -55,6 +55,8 @@ async def page_of(
             cursor,
         )
 
+    if query:
+        await runtime.indexer.catch_up(ref.workspace)
     return await runtime.transactions.read(read)
 
 

@@ -47,6 +47,7 @@ async def search(runtime: Runtime, reach: Reach, query: str, conversation: str |
         only = _conversation(connection, reach, conversation) if conversation else None
         return _Search(connection, lookup.extent(connection, reach, only)).answer(query_terms(query))
 
+    await runtime.indexer.catch_up(reach.workspace)
     return await runtime.transactions.read(work)
 
 

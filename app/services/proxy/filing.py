@@ -18,9 +18,9 @@ from app.core.planning.summaries import summaries_before
 from app.dialects.base import Reply
 from app.errors import Conflict
 from app.services import snapshots, storing
-from app.services.drafts import Draft
+from app.services.drafts import Draft, Run, is_long
 from app.services.proxy.attempts import RetryState
-from app.services.proxy.match import ConversationMatch, as_stored, check_joinable, new_id
+from app.services.proxy.match import ConversationMatch, as_stored, check_joinable
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest, load
 from app.services.proxy.relations import relations
@@ -51,10 +51,26 @@ def final_stats(sent: UpstreamRequest, reply: Reply, parsed: Sequence[ParsedMess
     return replace(sent.stats, state=state, usage=reply.usage)
 
 
-def unstored(found: ConversationMatch) -> Sequence[jsontext.Encoded]:
-    """Give the request's messages that seem new."""
-    stored = found.shared if found.conversation else 0
-    return found.history.bodies[max(stored - found.history.base.position - 1, 0) :]
+class TwinAnswered(Exception):
+    """With no id, the reply that landed first has kept the conversation, and this one must start another."""
+
+    def __init__(self, conversation: ConversationRecord) -> None:
+        self.conversation = conversation
+
+
+async def new_messages(
+    request: ParsedRequest, found: ConversationMatch, reply: Sequence[bytes]
+) -> tuple[Run, list[SearchKeys]]:
+    """Give the run that may be stored ahead of the write, and the keys of what the write itself adds."""
+    history, known = found.history, found.conversation
+    stored = found.shared if known else 0
+    new = history.bodies[max(stored - history.base.position - 1, 0) :]
+    if history is request.history and is_long(new) and (known or not found.side):
+        bare = [SearchKeys("", facts.item_id) for facts in request.facts[stored:]]
+        run = Run(history, bare, stored, known.pk if known else None, unindexed=True)
+        return run, await storing.index(request.dialect, reply)
+    keys = await storing.index(request.dialect, [*new, *reply])
+    return Run(History([], []) if known or history.base.id else history, keys), keys
 
 
 @dataclass(slots=True)
@@ -89,9 +105,7 @@ class Filing:
             return Filed(found.id)
         check_joinable(request, conversation)
         if not (request.conversation_id or found.side) and conversation.head_id != known.head_id:
-            # With no id, the reply that landed first keeps the conversation, and this one starts another.
-            other_id = new_id()
-            return Filed(other_id, self._begin(connection, other_id, conversation))
+            raise TwinAnswered(conversation)
         return Filed(conversation.id, conversation, self._extend(connection, conversation))
 
     def _begin(
@@ -165,7 +179,9 @@ class Filing:
                 columns["closed_chapters"] = conversation.closed_chapters + 1
                 messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
             messages.leave_main(connection, pk, shared)
-        storing.add_messages(connection, request.dialect, pk, history, shared, self.keys)
+        if (staged := self._staged(pk)) > shared:
+            messages.join_main(connection, pk, [history[at].id for at in range(shared, staged)])
+        storing.add_messages(connection, request.dialect, pk, history, max(shared, staged), self.keys)
         exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, now)
         if conversation.reworded or found.history.rewording:
             wordings.put(connection, pk, found.history.rewording)
@@ -193,9 +209,21 @@ class Filing:
     def _add_aside(
         self, connection: Connection, pk: int, history: History, shared: int, side: SideKind
     ) -> None:
-        storing.add_messages(connection, self.request.dialect, pk, history, shared, self.keys, on_main=False)
+        storing.add_messages(
+            connection,
+            self.request.dialect,
+            pk,
+            history,
+            max(shared, self._staged(pk)),
+            self.keys,
+            on_main=False,
+        )
         stats = jsontext.dumps(self.stats)
         exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, time.time(), side)
+
+    def _staged(self, pk: int) -> int:
+        """Count the history's first messages that were stored under a conversation ahead of this write."""
+        return self.draft.length if self.draft and self.draft.pk == pk else 0
 
     def _description(
         self, known: ConversationRecord | None, history: History, shared: int = 0

@@ -22,6 +22,7 @@ from app.services.proxy.match import ConversationMatch, match
 from app.services.proxy.parse import ParsedRequest, Unmanaged
 from app.services.runtime import Runtime
 from app.services.snapshots import Basis, ConversationSnapshot, load_snapshot
+from app.store import backlog
 from app.store.db.database import Connection
 
 
@@ -52,10 +53,17 @@ async def prepare(runtime: Runtime, request: ParsedRequest, retry: RetryState) -
         found = match(connection, request, runtime.in_flight)
         snapshot = load(connection, runtime, request, found, retry)
         plan = planner.plan(snapshot.input)
-        recalled = recall(plan, found.shared)
+        recalled = recall(plan, _indexed(connection, snapshot, found.shared))
         return render(runtime, request, found, snapshot, plan, recalled)
 
     return await runtime.transactions.read(read)
+
+
+def _indexed(connection: Connection, snapshot: ConversationSnapshot, stored: int) -> int:
+    """Count the first messages that recall can find in the index. It reads the others itself."""
+    source = snapshot.source if snapshot.input.policy.recall_tokens else None
+    waiting = backlog.first_position(connection, source.pk) if source else None
+    return stored if waiting is None else min(stored, waiting)
 
 
 def load(

@@ -1,20 +1,20 @@
 """The record step: storing a request with its reply. One write makes both visible."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from app import jsontext, metrics
-from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
 from app.dialects.base import Dialect, Malformed, Reply
 from app.errors import DatabaseUnavailable, UnreadableReply
 from app.logs import log
-from app.services import storing
 from app.services.drafts import drafted
 from app.services.idempotency import RequestKey
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.charging import add_chat
 from app.services.proxy.deleted import forks_from_deleted
-from app.services.proxy.filing import Filed, Filing, final_stats, unstored
+from app.services.proxy.filing import Filed, Filing, TwinAnswered, final_stats, new_messages
+from app.services.proxy.match import new_id
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import UpstreamRequest
 from app.services.runtime import Runtime
@@ -83,10 +83,8 @@ async def _store(
     parsed = _parsed(dialect, reply)
     stats = final_stats(sent, reply, parsed)
     bodies = [jsontext.dumps(message) for message in reply.messages]
-    keys = await storing.index(dialect, [*unstored(found), *bodies])
-    async with drafted(
-        runtime.transactions, History([], []) if found.conversation else found.history, keys, patient=True
-    ) as draft:
+    run, keys = await new_messages(request, found, bodies)
+    async with drafted(runtime.transactions, run, patient=True) as draft:
         filing = Filing(
             runtime,
             request,
@@ -112,7 +110,14 @@ async def _store(
                 runtime.windows.learn(connection, request.model, limit, request.client.caller)
             return filed
 
-        filed = await runtime.transactions.persist(write)
+        try:
+            filed = await runtime.transactions.persist(write)
+        except TwinAnswered as twin:
+            fork = replace(found, id=new_id(), conversation=None, forked_from=twin.conversation)
+            return await _store(runtime, request, retry, replace(sent, match=fork), reply, keyed)
+        finally:
+            if run.unindexed:
+                runtime.indexer.start_soon()
     before = found.inherited
     if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:
         metrics.cuts.labels("automatic").inc()

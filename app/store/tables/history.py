@@ -83,6 +83,15 @@ wordings = Table(
     *required(LargeBinary, "body"),
 )
 
+# Runs of messages that were stored without their terms, which the indexer has yet to add.
+backlog = Table(
+    "backlog",
+    metadata,
+    owner(primary_key=True),
+    Column("start", Integer, primary_key=True),
+    *required(Integer, "stop"),
+)
+
 # One row for each answered request, anchored to the last message of its reply.
 exchanges = Table(
     "exchanges",

@@ -1,0 +1,56 @@
+"""Indexing a long history after its reply, so that the client does not wait for that.
+
+What is left to do is stored, so it survives a crash, and any replica finishes it before a search.
+"""
+
+import asyncio
+from functools import partial
+
+from app.dialects import DIALECTS
+from app.services import storing
+from app.services.background import Background
+from app.services.transactions import UnitOfWork
+from app.store import backlog, conversations
+from app.store.backlog import Waiting
+from app.store.db.database import Connection
+
+_SLICE_MESSAGES = 200
+# Long histories tend to come together, as after a restart of their client, and their replies go first.
+_PAUSE_SECONDS = 0.05
+
+
+class Indexer:
+    def __init__(self, transactions: UnitOfWork, background: Background) -> None:
+        self._transactions = transactions
+        self._background = background
+        self._one_slice = asyncio.Lock()
+
+    def start_soon(self) -> None:
+        async def later() -> None:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            await self.catch_up()
+
+        self._background.start(later())
+
+    async def catch_up(self, workspace: str | None = None) -> None:
+        """Index all that waits, in one workspace or in any."""
+        find = partial(backlog.next_run, workspace=workspace)
+        while await self._transactions.read(find):
+            async with self._one_slice:
+                if waiting := await self._transactions.read(find):
+                    await self._index_start_of(waiting)
+
+    async def _index_start_of(self, waiting: Waiting) -> None:
+        pk, api, start, stop = waiting
+        through = min(start + _SLICE_MESSAGES, stop)
+        bodies = await self._transactions.read(
+            lambda connection: backlog.bodies(connection, pk, start, through)
+        )
+        keys = await storing.index(DIALECTS[api], list(bodies.values()))
+        terms = {row: each.terms for row, each in zip(bodies, keys, strict=True)}
+
+        def write(connection: Connection) -> None:
+            if conversations.lock(connection, pk):
+                backlog.settle(connection, waiting, through, terms)
+
+        await self._transactions.write(write)
