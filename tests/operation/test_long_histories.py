@@ -22,11 +22,13 @@ def count(server, table):
 
 
 @on_both_databases
-@pytest.mark.parametrize("route", ["proxy", "import"])
+@pytest.mark.parametrize("route", ["proxy", "import", "existing id"])
 def test_it_is_stored_in_order_found_and_continued(converse, route):
     chat = converse()
     chat.policy(keep_turns=2)
     chat.transcript = history()
+    if route == "existing id":
+        ok(chat.rest("PUT", body={"messages": chat.transcript[:2]}), 201)
     if route == "import":
         ok(chat.rest("PUT", body={"messages": chat.transcript}), 201)
     chat.talk(2)
@@ -35,6 +37,21 @@ def test_it_is_stored_in_order_found_and_continued(converse, route):
     assert (chat.get()["turns"], chat.get("/export")["branches"]) == (1502, [])
     for position in (0, 1500, 2999):
         assert [row["message"] for row in chat.messages(q=f"note{position}")] == [chat.transcript[position]]
+
+
+def test_indexing_that_a_crash_cut_short_is_finished_before_a_search(start_server, converse):
+    server = start_server()
+    chat = converse(server=server)
+    chat.policy(keep_turns=1, recall_tokens=200)
+    chat.transcript = history(8000)
+    chat.say()
+    server.kill()
+    assert count(server, tables.backlog)
+
+    server.start()
+    assert "note7000" in chat.say("What of note7000?").sent.recalled
+    assert [row["position"] for row in chat.messages(q="note7001 words")] == [7001]
+    assert not count(server, tables.backlog)
 
 
 @on_both_databases
