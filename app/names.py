@@ -1,6 +1,7 @@
-"""The names of workspaces and agents, and the ids of conversations."""
+"""The names of workspaces, agents and hosts, and the ids of conversations."""
 
 import hashlib
+import ipaddress
 import re
 
 from app.errors import Invalid
@@ -31,3 +32,10 @@ def digest(text: str) -> str:
 def foreign_id(text: str) -> str:
     """Another program's id as one of ours. It never fails a request."""
     return text if is_name(text) else digest(text)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -14,7 +14,7 @@ _LONGEST_TEXT, _LONGEST_TITLE = 100_000, 200
 
 
 def _words(text: str) -> str:
-    """Checked here, since pydantic's own string constraints refuse lone surrogates."""
+    """Check a text's length. Pydantic's own string constraints would refuse lone surrogates."""
     if not text.strip() or len(text) > _LONGEST_TEXT:
         raise ValueError(f"must hold text, of at most {_LONGEST_TEXT} characters")
     return text

@@ -43,6 +43,7 @@ _HEADERS = {
     "X-Conversation-Id": (_NAME, "Without one, the conversation is recognised by its history."),
     "X-Project": ({"type": "string"}, "The project that a new conversation belongs to, percent-encoded."),
     "X-Run-Id": (_NAME, "Tags the request, so that a report can be narrowed to it."),
+    "Idempotency-Key": ({"type": "string"}, "A repeat gets the stored reply, with no second turn."),
     "X-History": (
         {"type": "string", "enum": ["full", "append"]},
         "`append`: the request holds only new messages.",

@@ -59,7 +59,7 @@ async def _no_such_route(request: Request, error: HTTPException) -> Response:
 
 
 async def _for_the_gate(request: Request, error: Exception) -> Response:
-    """In place of Starlette's plain-text 500."""
+    """Pass an error on to the gate, in place of Starlette's plain-text 500."""
     raise error
 
 

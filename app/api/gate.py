@@ -111,7 +111,7 @@ def _unexpected(error: Exception, request_id: str) -> CutlineError:
 
 
 def _account(scope: Scope, status: int, seconds: float) -> None:
-    """The route's template stands for the path, whose names and query are the caller's own text."""
+    """Count and log a request, under its route's template, since the path is the caller's own text."""
     # FastAPI names only its own routes, so the plain ASGI ones name themselves.
     route = scope["state"].get("route") or getattr(scope.get("route"), "path", "other")
     metrics.requests.labels(route, status).inc()

@@ -1,21 +1,14 @@
 """Keeping web pages away from a service that asks for no key."""
 
-import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from app.errors import Forbidden
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+from app.names import is_loopback
 
 
 def check_origin(host: bytes, origin: bytes | None, any_host: bool) -> None:
-    """A foreign `Host` is how DNS rebinding shows. A foreign `Origin` is another site's page."""
+    """Refuse a foreign `Host`, which is how DNS rebinding shows, and the `Origin` of another site's page."""
     if not any_host and not _on_loopback(b"//" + host):
         message = "Without CUTLINE_ADMIN_KEY or --no-auth, Cutline answers only to localhost."
         raise Forbidden(message, param="Host", code="foreign_host")

@@ -14,8 +14,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import click
 from dotenv import dotenv_values
 
-from app.api.origins import is_loopback
-from app.names import DEFAULT
+from app.names import DEFAULT, is_loopback
 
 _SECONDS = 60
 WHILE_IT_WORKS = 3600

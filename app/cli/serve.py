@@ -18,7 +18,7 @@ class _Serve(click.Command):
         def whole(argument: str) -> str:
             start, sign, value = argument.partition("=")
             meant = [flag for flag in flags if flag.startswith(start)] if start.startswith("--") else []
-            # `--po` meant `--port` before there was a `--policy`.
+            # `--po` stays `--port`.
             meant = [flag for flag in meant if flag != "--policy"] or meant
             return meant[0] + sign + value if len(meant) == 1 else argument
 

@@ -19,10 +19,10 @@ from pydantic import ValidationError
 from uvicorn.supervisors import Multiprocess
 
 from app import logs
-from app.api.origins import is_loopback
 from app.core.policy import PolicyPatch
 from app.errors import Invalid
 from app.metrics import SHARED_FOLDER
+from app.names import is_loopback
 from app.settings import PREFIX, Settings, StartupError, load_settings
 
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
@@ -92,7 +92,7 @@ def _check_address(settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> None:
-    """The slow imports wait until the settings are known to be good."""
+    """Migrate the database and make the slow imports, now that the settings are known to be good."""
     # What they create lives as long as the process, so the collector is spared it, now and later.
     gc.disable()
     logs.configure(settings.log_level)
@@ -143,7 +143,7 @@ def _options(settings: Settings) -> dict[str, Any]:
 
 class _Supervisor(Multiprocess):
     def terminate_all(self) -> None:
-        """While any copy of the socket is open, new connections would hang until the workers have drained."""
+        """Close the socket first, or new connections would hang until the workers have drained."""
         for listener in self.sockets:
             listener.close()
         super().terminate_all()

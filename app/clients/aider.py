@@ -3,8 +3,8 @@
 import re
 
 from app.clients.base import KnownClient, RequestHeaders, instructions_text
+from app.core.client import SideKind
 from app.core.history.message import ParsedMessage
-from app.core.planning.state import SideKind
 from app.dialects.requests import RequestBody
 
 _SUMMARY = "I spoke to you previously about a number of things."

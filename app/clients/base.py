@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from app import jsontext
-from app.core.client import Client
-from app.core.planning.state import SideKind
+from app.core.client import Client, SideKind
 from app.dialects.base import Dialect
 from app.dialects.requests import Instructions, RequestBody
 from app.jsontext import Encoded
@@ -62,13 +60,7 @@ def text_of(body: Encoded, request: RequestBody) -> str:
 
 
 def instructions_text(instructions: Instructions) -> str:
-    pieces = jsontext.loads(instructions.encoded())
-    contents = [jsontext.as_object(piece).get("content", piece) for piece in pieces]
-    blocks = [
-        block for content in contents for block in (content if isinstance(content, list) else [content])
-    ]
-    texts = [jsontext.as_object(block).get("text", block) for block in blocks]
-    return "\n".join([text for text in texts if isinstance(text, str)])
+    return "\n".join(instructions.texts())
 
 
 def opening_texts(dialect: Dialect, instructions: Instructions, bodies: Sequence[Encoded]) -> Iterator[str]:

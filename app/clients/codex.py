@@ -4,9 +4,9 @@ import re
 
 from app import jsontext
 from app.clients.base import KnownClient, RequestHeaders, text_of
+from app.core.client import SideKind
 from app.core.history.message import ParsedMessage
 from app.core.planning.landmarks import name_for
-from app.core.planning.state import SideKind
 from app.dialects.requests import RequestBody
 
 _RULES = "# AGENTS.md instructions"

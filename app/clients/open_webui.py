@@ -1,7 +1,7 @@
 """Open WebUI, as seen in version 0.12.4."""
 
 from app.clients.base import KnownClient, RequestHeaders, text_of
-from app.core.planning.state import SideKind
+from app.core.client import SideKind
 from app.dialects.requests import RequestBody
 
 _CHAT = b"x-openwebui-chat-id"

@@ -3,8 +3,8 @@
 import re
 
 from app.clients.base import KnownClient, RequestHeaders, instructions_text
+from app.core.client import SideKind
 from app.core.history.message import ParsedMessage
-from app.core.planning.state import SideKind
 from app.dialects.base import member
 from app.dialects.requests import RequestBody
 
@@ -31,7 +31,7 @@ class Opencode(KnownClient):
         return headers.get(_SESSION)
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
-        return headers.get(b"x-opencode-parent-session-id") or headers.get(b"x-parent-session-id")
+        return headers.get(b"x-opencode-parent-session-id")
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
         """Tell its title and summary calls, which come with no tools and a prompt of their own."""

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from app.core.history.message import ParsedMessage
+
+SideKind = Literal["title", "suggestion", "question", "summary", "warm_up", "other"]
 
 
 class Client:

@@ -27,6 +27,11 @@ class ManualCut:
     hidden_steps: int = 0
     """Above 0, the cut lies inside its anchor's turn."""
 
+    @property
+    def clears(self) -> bool:
+        """Whether it only hides, as *Clear context* does, and writes no summary."""
+        return self.strategy != "summarize"
+
 
 class Pin(NamedTuple):
     """Keeps its anchor's turn, or just that message, in the context."""

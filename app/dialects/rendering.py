@@ -130,10 +130,7 @@ class _Renderer:
 
     def _span(self, span: Span) -> None:
         metas, bodies = self.history.read(span.start, span.stop)
-        trim = self.plan.state.trim
-        shortens = (
-            trim.outputs or trim.arguments or trim.middles or trim.omitted or trim.stripped or span.piece
-        )
+        shortens = span.piece or span.start < self.plan.state.trim.shortened_before
         if shortens or self.quotation or self.thinking or self.history.rewording:
             for meta, body in zip(metas, bodies, strict=True):
                 self._message(meta, body, span)

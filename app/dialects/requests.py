@@ -40,6 +40,16 @@ class Instructions(Struct, frozen=True):
     def field_value(self) -> Any:
         return None if self.field is None else jsontext.loads(self.field)
 
+    def texts(self) -> list[str]:
+        """Give the text of each block."""
+        contents = [self.field_value, *(jsontext.loads(message).get("content") for message in self.messages)]
+        blocks = [block for each in contents for block in (each if isinstance(each, list) else [each])]
+        return [
+            text
+            for block in blocks
+            if (text := "\n".join(strings_in(jsontext.as_object(block).get("text", block))))
+        ]
+
     def tokens(self) -> int:
         pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
         return sum(

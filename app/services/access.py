@@ -60,7 +60,7 @@ class ConversationRef:
         return conversation
 
 
-class Keys:
+class Authenticator:
     def __init__(self, transactions: UnitOfWork, admin_key: str | None, through_outages: bool) -> None:
         """With `through_outages`, a key that was recently verified gets in while the database is out."""
         self._transactions = transactions

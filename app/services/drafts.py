@@ -1,6 +1,6 @@
-"""Storing a long run of new messages in many short writes, so that other requests do not wait behind one.
+"""Storing a long batch of new messages in many short writes, so that other requests do not wait behind one.
 
-A new history goes into a draft: a conversation in no workspace, which nothing can find. A run for a
+A new history goes into a draft: a conversation in no workspace, which nothing can find. A batch for a
 conversation that exists goes beside its main branch. Either way, one last write makes it real.
 """
 
@@ -32,7 +32,7 @@ class Draft(NamedTuple):
     length: int
 
 
-class Run(NamedTuple):
+class Batch(NamedTuple):
     """The messages of a history from `start` on, with what each is found by."""
 
     history: History
@@ -49,12 +49,14 @@ def is_long(bodies: Sequence[Encoded]) -> bool:
 
 
 @asynccontextmanager
-async def drafted(transactions: UnitOfWork, run: Run, patient: bool = False) -> AsyncIterator[Draft | None]:
-    """Store a run ahead of the block, unless it is short. A draft that is not made real is removed.
+async def drafted(
+    transactions: UnitOfWork, batch: Batch, patient: bool = False
+) -> AsyncIterator[Draft | None]:
+    """Store a batch ahead of the block, unless it is short. A draft that is not made real is removed.
 
     A `patient` draft waits out an outage, as one with a paid reply should.
     """
-    history, keys, first, known, unindexed = run
+    history, keys, first, known, unindexed = batch
     if not is_long(history.bodies[first:]):
         yield None
         return

@@ -8,7 +8,7 @@ from typing import NoReturn
 from cachetools import LRUCache
 
 from app.core.planning.state import ExchangeStats
-from app.services.access import Keys
+from app.services.access import Authenticator
 from app.services.background import report
 from app.services.transactions import UnitOfWork
 from app.store.copies import Copy
@@ -20,7 +20,7 @@ _RESTS_PER_REFRESH = 20
 
 
 class LastKnown:
-    def __init__(self, transactions: UnitOfWork, keys: Keys) -> None:
+    def __init__(self, transactions: UnitOfWork, keys: Authenticator) -> None:
         self._transactions = transactions
         self._keys = keys
         self._recent: LRUCache[int, None] = LRUCache(_RECENT_CONVERSATIONS)

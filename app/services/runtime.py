@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from cachetools import TTLCache
 
-from app.services.access import Keys
+from app.services.access import Authenticator
 from app.services.background import Background, report
 from app.services.erasing import Eraser
 from app.services.idempotency import KeptResponses
@@ -34,7 +34,7 @@ class Runtime:
         self.upstreams = Upstreams(settings)
         self._background = background = Background()
         relays = settings.on_outage == "relay"
-        self.keys = Keys(transactions, settings.admin_key, through_outages=relays)
+        self.keys = Authenticator(transactions, settings.admin_key, through_outages=relays)
         self.last_known = LastKnown(transactions, self.keys) if relays else None
         self.windows = Windows(transactions, self.upstreams, background)
         self.policies = Policies(settings.policy.layer())

@@ -7,9 +7,10 @@ import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, literal, select
 
 from app import workload
+from app.core.client import SideKind
 from app.core.history.branch import History
 from app.core.history.chain import Anchor
-from app.core.planning.state import ExchangeStats, SideKind
+from app.core.planning.state import ExchangeStats
 from app.store.db.statements import fetch, run
 from app.store.tables.history import IN_TRANSCRIPT, conversations, exchanges, messages
 

@@ -9,10 +9,10 @@ from app import workload
 from app.core.history.chain import MessageMeta
 from app.core.reach import Reach
 from app.store import search
+from app.store.messages import META
 from app.store.tables.history import IN_TRANSCRIPT, conversations, messages
 
 _c, _m = conversations.c, messages.c
-_META = [_m[name] for name in MessageMeta.__struct_fields__]
 _MOST_HOLDERS = 32
 _FEW_CONVERSATIONS = 32
 
@@ -80,6 +80,6 @@ def holding(connection: Connection, searched: Extent, terms: Sequence[str], limi
         return []
     # Unlike a join, this leaves the planner one way in: the index of terms, asked once.
     reached = exists().where(_c.pk == _m.conversation, _within(searched.reach, by_workspace=False))
-    chosen = select(_m.conversation, *_META).where(IN_TRANSCRIPT, reached.is_(true()))
+    chosen = select(_m.conversation, *META).where(IN_TRANSCRIPT, reached.is_(true()))
     chosen = search.newest_matches(connection, chosen, terms, searched.conversations).limit(limit)
     return [Found(row[0], MessageMeta(*row[1:])) for row in connection.execute(chosen)]

@@ -1,4 +1,4 @@
-"""The tree of messages. A row never changes, but for the flag that says whether it is on the main branch."""
+"""The tree of messages. A row's message never changes; its branch, chapter and terms may."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -31,9 +31,9 @@ from app.store.db.statements import fetch, run
 from app.store.tables.history import IN_TRANSCRIPT, conversations, messages
 
 _m = messages.c
-_META = [_m[name] for name in MessageMeta.__struct_fields__]
+META = [_m[name] for name in MessageMeta.__struct_fields__]
 _OWN = _m.conversation == bindparam("conversation")
-_MAIN = select(*_META).where(_OWN, _m.on_main)
+_MAIN = select(*META).where(_OWN, _m.on_main)
 _AT = _MAIN.where(_m.position == bindparam("position"))
 _TURN_START = _MAIN.where(_m.turn == bindparam("turn")).order_by(_m.position).limit(1)
 _RANGE = (
@@ -42,7 +42,7 @@ _RANGE = (
     .order_by(_m.position)
 )
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
-_NODE = select(*_META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
+_NODE = select(*META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
 _IDS = select(_m.id).where(_OWN, _m.on_main, _m.position >= bindparam("start")).order_by(_m.position)
 _JOIN_MAIN = update(messages).where(_m.conversation == bindparam("owner"), _m.id == bindparam("message"))
 _BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
@@ -110,7 +110,7 @@ class StoredConversation:
 
 
 def _row(row: Any) -> MessageRow:
-    return MessageRow(MessageMeta(*row[: len(_META)]), *row[len(_META) :])
+    return MessageRow(MessageMeta(*row[: len(META)]), *row[len(META) :])
 
 
 def by_id(connection: Connection, conversation: int, message_id: str) -> MessageRow | None:

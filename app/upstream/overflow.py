@@ -118,7 +118,7 @@ def error_message(body: bytes) -> str:
 
 
 def _words_in(value: Any, key: str = "") -> list[str]:
-    """A figure comes with its key, which is all that tells a limit from the other figures."""
+    """Collect an error's strings. A figure comes with its key, which tells a limit from other figures."""
     if isinstance(value, dict):
         fields = {"error": value.get("error")} if value.get("object") == "response" else value
         return [words for name in fields if name not in _ECHOES for words in _words_in(fields[name], name)]

@@ -9,7 +9,7 @@ _LONGEST_END = 3
 
 
 class EventSplitter:
-    """Works on bytes because text splitters also break at U+2028, which is legal inside JSON strings."""
+    """Splits a stream into events. It works on bytes, since text splitters also break at U+2028."""
 
     def __init__(self) -> None:
         self._pending = bytearray()

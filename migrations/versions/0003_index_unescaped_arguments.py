@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects.postgresql import TSVECTOR
 
-from app.store.progress import Progress
+from app.upgrades.progress import Progress
 
 revision = "0003"
 down_revision = "0002"
@@ -68,6 +68,6 @@ def _replace_terms(connection: sa.Connection, pk: int, terms: str) -> None:
 
 def _terms_from_app(api: str, conversation: int, body: bytes) -> str | None:
     """Work out a message's new terms."""
-    from app.store.reindexing import terms_if_escaped
+    from app.upgrades.derived import terms_if_escaped
 
     return terms_if_escaped(api, conversation, body)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from app.store.progress import Progress
+from app.upgrades.progress import Progress
 
 revision = "0004"
 down_revision = "0003"
@@ -66,7 +66,7 @@ def _describe_conversations(connection: sa.Connection) -> None:
         "describing conversations", connection.execute(sa.select(sa.func.max(c.pk))).scalar() or 0
     )
     while rows := connection.execute(stored.where(c.pk > after)).all():
-        from app.store.reindexing import described
+        from app.upgrades.derived import described
 
         for row in rows:
             progress.reached(row.pk)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from app.store.progress import Progress
+from app.upgrades.progress import Progress
 
 revision = "0006"
 down_revision = "0005"
@@ -67,8 +67,8 @@ def _conversations(connection: sa.Connection) -> Iterator[Any]:
 
 def _priced_by_app(connection: sa.Connection) -> Iterator[dict[str, Any]]:
     """Give a charge for each stored call."""
-    from app.services.money.backfill import OldExchange, old_requests, old_summaries
     from app.settings import load_settings
+    from app.upgrades.pricing import OldExchange, old_requests, old_summaries
 
     prices = load_settings().prices
     windows = {row[0]: row[1] for row in connection.execute(_WINDOWS)}

@@ -3,6 +3,7 @@
 import pytest
 
 from app.core.planning import cut_points, planner
+from app.core.planning.carrying import OVERFLOW_RETRIES
 from app.core.planning.plan import RefusedAttempt
 from app.errors import Conflict
 from tests.core.memory import MemoryChat
@@ -98,7 +99,7 @@ def test_each_retry_after_an_unexplained_overflow_is_smaller():
     chat.preload(100, filler(50))
     given = chat.input(101)
     tokens = planner.plan(given).tokens
-    for number in range(planner.OVERFLOW_RETRIES):
+    for number in range(OVERFLOW_RETRIES):
         given.refused = RefusedAttempt(tokens, None, number)
         smaller = planner.plan(given).tokens
         assert 0 < smaller <= 0.75 * tokens

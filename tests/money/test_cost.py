@@ -1,4 +1,4 @@
-"""A conversation's cost, worked by hand for each provider's way of counting."""
+"""A conversation's cost, worked out independently for each provider's way of counting."""
 
 import pytest
 

@@ -51,17 +51,9 @@ def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
 def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
     """Forget what a state says of single messages that are no longer sent, so that it stays small."""
     trim, calibration = state.trim, state.calibration
-    if not (trim.middles or trim.omitted or trim.stripped or calibration.surcharges):
-        return state
 
     def is_sent(position: int) -> bool:
         return any(span.start <= position < span.stop for span in spans)
 
-    trim = replace(
-        trim,
-        middles=tuple(each for each in trim.middles if is_sent(each[0])),
-        omitted=tuple(each for each in trim.omitted if is_sent(each[0])),
-        stripped=tuple(each for each in trim.stripped if is_sent(each[0])),
-    )
     surcharges = tuple(each for each in calibration.surcharges if is_sent(each[0]))
-    return replace(state, trim=trim, calibration=replace(calibration, surcharges=surcharges))
+    return replace(state, trim=trim.among(is_sent), calibration=replace(calibration, surcharges=surcharges))

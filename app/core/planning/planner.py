@@ -17,7 +17,7 @@ from app.core.history import steps
 from app.core.history.chain import Position, Turn
 from app.core.planning import attachments
 from app.core.planning.budget import Budget
-from app.core.planning.carrying import OVERFLOW_RETRIES, budget_for, carry_over, pruned
+from app.core.planning.carrying import budget_for, carry_over, pruned
 from app.core.planning.digest import Digest, Digester
 from app.core.planning.fitting import Fitter
 from app.core.planning.layout import Layout
@@ -26,8 +26,6 @@ from app.core.planning.sizing import DIGEST, Sizer
 from app.core.planning.state import LastCut, TrimState
 from app.core.planning.summaries import boundary_after, deepest_summary
 from app.core.policy import Policy, Strategy
-
-__all__ = ["OVERFLOW_RETRIES", "plan"]
 
 _SUMMARY_FRAME_TOKENS = 40
 _LARGEST_DIGEST = 16_000
@@ -193,7 +191,7 @@ class _Planner:
     def _hidden_regardless(self, trim: TrimState, wanted: Position) -> Position:
         """Give the boundary that holds with no summary. A summarizing cut hides only what one stands for."""
         layout = self.layout
-        boundaries = [layout.boundary_of(cut) for cut in self.given.cuts if cut.strategy != "summarize"]
+        boundaries = [layout.boundary_of(cut) for cut in self.given.cuts if cut.clears]
         if self.policy.effective_strategy != "summarize":
             boundaries += [self.by_turns, layout.boundary_in(trim)]
         return max([min(max(layout.after_turn(trim.skipped), trim.skipped_step), wanted), *boundaries])

@@ -3,14 +3,13 @@
 These are stored as JSON: a field keeps its stored name, and a new one needs a default.
 """
 
-from typing import Literal
+from collections.abc import Callable
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from app.core.history.chain import Position, Turn
 from app.core.tokens import Calibration, ReportedUsage
-
-SideKind = Literal["title", "suggestion", "question", "summary", "warm_up", "other"]
 
 
 class TrimState(Struct, frozen=True, omit_defaults=True):
@@ -38,6 +37,21 @@ class TrimState(Struct, frozen=True, omit_defaults=True):
     """Turns through this one went before their summary was ready."""
     skipped_step: Position = Position(0)
     """So did the steps before this position."""
+
+    @property
+    def shortened_before(self) -> int:
+        """The position before which a message may be shortened. 0: none is."""
+        singles = [at + 1 for at, _ in (*self.middles, *self.stripped)]
+        return max(self.outputs, self.arguments, *singles, *[stop for _, stop in self.omitted])
+
+    def among(self, is_sent: Callable[[int], bool]) -> "TrimState":
+        """Forget what it says of single messages that are no longer sent."""
+        return replace(
+            self,
+            middles=tuple(each for each in self.middles if is_sent(each[0])),
+            omitted=tuple(each for each in self.omitted if is_sent(each[0])),
+            stripped=tuple(each for each in self.stripped if is_sent(each[0])),
+        )
 
 
 class Piece(Struct, frozen=True, array_like=True):

@@ -38,9 +38,7 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
 
 
 def count_shortened(plan: Plan) -> int:
-    trim = plan.state.trim
-    singles = [at + 1 for at, _ in (*trim.middles, *trim.stripped)]
-    end = max(trim.outputs, trim.arguments, *singles, *(stop for _, stop in trim.omitted))
+    end = plan.state.trim.shortened_before
     return sum(
         plan.form_of(meta, span) is not None
         for span in plan.spans

@@ -1,6 +1,6 @@
 """Listing a conversation's side requests."""
 
-from app.core.planning.state import SideKind
+from app.core.client import SideKind
 from app.dialects import DIALECTS
 from app.services.access import ConversationRef
 from app.services.pages import Page, moment

@@ -16,7 +16,7 @@ from app.errors import Conflict, Invalid
 from app.services import storing
 from app.services.access import ConversationRef
 from app.services.conversations import compactions, directory
-from app.services.drafts import Draft, Run, drafted
+from app.services.drafts import Batch, Draft, drafted
 from app.services.runtime import Runtime
 from app.store import conversations, messages, scopes
 from app.store.db.database import Connection
@@ -80,7 +80,7 @@ async def import_conversation(
         runtime.summaries.start_due(connection, conversation.pk, credential, history)
         return directory.view(conversation)
 
-    async with drafted(runtime.transactions, Run(history, indexed)) as draft:
+    async with drafted(runtime.transactions, Batch(history, indexed)) as draft:
         return await runtime.transactions.write(partial(store, draft))
 
 

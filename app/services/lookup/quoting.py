@@ -6,7 +6,7 @@ _BACKTICKS = re.compile("`{3,}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def quoted(label: str, text: str) -> str:
+def fenced(label: str, text: str) -> str:
     """Put a text under its label, in a fence that it cannot close: one longer than any inside it."""
     fence = "`" * (max(map(len, _BACKTICKS.findall(text)), default=2) + 1)
     # A stored message may hold half of an emoji, which MCP's encoders refuse.

@@ -14,8 +14,8 @@ from app.core.refs import ref_to
 from app.dialects import DIALECTS
 from app.errors import Invalid
 from app.jsontext import Encoded
-from app.services.lookup.quoting import quoted
-from app.services.lookup.served import Run, resolve
+from app.services.lookup.quoting import fenced
+from app.services.lookup.served import RefTarget, resolve
 from app.services.runtime import Runtime
 from app.store import messages
 from app.store.db.database import Connection
@@ -31,10 +31,10 @@ async def read(runtime: Runtime, reach: Reach, ref: str, offset: int) -> str:
 
     def work(connection: Connection) -> str:
         workload.spend()
-        run = resolve(connection, reach, ref)
-        quotes, following = _page(connection, run, offset)
-        ref_text = ref_to(run.last.id, run.length)
-        heading = f"Quoted from conversation {run.conversation.id}, {ref_text}. " + (
+        target = resolve(connection, reach, ref)
+        quotes, following = _page(connection, target, offset)
+        ref_text = ref_to(target.last.id, target.length)
+        heading = f"Quoted from conversation {target.conversation.id}, {ref_text}. " + (
             "This is the last page."
             if following is None
             else f"For the next page, call read_history with this ref and offset {following}."
@@ -44,16 +44,16 @@ async def read(runtime: Runtime, reach: Reach, ref: str, offset: int) -> str:
     return await runtime.transactions.read(work)
 
 
-def _page(connection: Connection, run: Run, offset: int) -> tuple[list[str], int | None]:
+def _page(connection: Connection, target: RefTarget, offset: int) -> tuple[list[str], int | None]:
     """Quote the messages from an offset on, and give the offset of the next page if there is one."""
-    history = messages.history_through(connection, run.conversation.pk, run.last.id)
-    parse, first = DIALECTS[run.conversation.api].parse_encoded, len(history) - run.length
-    character, index = divmod(offset, run.length)
+    history = messages.history_through(connection, target.conversation.pk, target.last.id)
+    parse, first = DIALECTS[target.conversation.api].parse_encoded, len(history) - target.length
+    character, index = divmod(offset, target.length)
     stop = min(first + index + _MOST_MESSAGES, len(history))
     quotes: list[str] = []
     room = _PAGE_CHARACTERS
     for meta, body in _in_batches(history, first + index, stop):
-        text = parse(body).transcript if run.served(meta) else ""
+        text = parse(body).transcript if target.served(meta) else ""
         if character and character >= len(text):
             raise Invalid("offset", "is past the end of the text; leave it out, or copy it from a page")
         if quotes and len(text) > room:
@@ -61,9 +61,9 @@ def _page(connection: Connection, run: Run, offset: int) -> tuple[list[str], int
         if text:
             end = min(character + room, len(text))
             part = f", characters {character} to {end} of {len(text)}" if end - character < len(text) else ""
-            quotes.append(quoted(f"turn {meta.turn}, {meta.role}{part}", text[character:end]))
+            quotes.append(fenced(f"turn {meta.turn}, {meta.role}{part}", text[character:end]))
             if end < len(text):
-                return quotes, end * run.length + meta.position - first
+                return quotes, end * target.length + meta.position - first
             room, character = room - (end - character) - _LABEL_CHARACTERS, 0
     return quotes, stop - first if stop < len(history) else None
 

@@ -13,7 +13,7 @@ from app.core.refs import ref_to
 from app.core.tokens import estimate
 from app.dialects import DIALECTS
 from app.names import is_name
-from app.services.lookup.quoting import quoted
+from app.services.lookup.quoting import fenced
 from app.services.lookup.served import Served, resolve, served_in
 from app.services.runtime import Runtime
 from app.store import conversations, lookup, messages
@@ -135,7 +135,7 @@ class _Search:
             stop = stop or min(_PASSAGE_CHARACTERS, len(text))
         label = f"turn {meta.turn}, {meta.role}, conversation {conversation_id}, {ref_to(meta.id)}"
         part = f", characters {start} to {stop} of {len(text)}" if stop - start < len(text) else ""
-        return quoted(label + part, text[start:stop])
+        return fenced(label + part, text[start:stop])
 
     def _past(self, deadline: float) -> bool:
         late = time.monotonic() > deadline

@@ -17,7 +17,7 @@ from app.store.db.database import Connection
 Served = Callable[[MessageMeta], bool]
 
 
-class Run(NamedTuple):
+class RefTarget(NamedTuple):
     """The messages that a ref names: so many, which end at `last`."""
 
     conversation: ConversationRecord
@@ -38,9 +38,7 @@ def served_in(connection: Connection, conversation: ConversationRecord, chapter:
     if chapter is not None:
         rows = [(cut, messages.by_id(connection, conversation.pk, cut.anchor.id)) for cut in in_force]
         clears = [
-            cut
-            for cut, row in rows
-            if cut.strategy != "summarize" and (not chapter or (row and row.chapter == chapter))
+            cut for cut, row in rows if cut.clears and (not chapter or (row and row.chapter == chapter))
         ]
         return lambda meta: not any(cut.opening < meta.turn and _reaches(cut, meta) for cut in clears)
     main = main_history(connection, conversation)
@@ -54,7 +52,7 @@ def _reaches(cut: ManualCut, meta: MessageMeta) -> bool:
     return meta.position <= cut.anchor.position if cut.hidden_steps else meta.turn <= cut.anchor.turn
 
 
-def resolve(connection: Connection, reach: Reach, text: str) -> Run:
+def resolve(connection: Connection, reach: Reach, text: str) -> RefTarget:
     """Find what a ref names, in the first conversation that serves it. Every failure reads the same."""
     if ref := read_ref(text):
         for pk, message_id in lookup.holders(connection, reach, ref.id_prefix):
@@ -63,7 +61,7 @@ def resolve(connection: Connection, reach: Reach, text: str) -> Run:
             if conversation and row and ref.messages <= row.meta.position + 1:
                 served = served_in(connection, conversation, None if row.on_main else row.chapter)
                 if served(row.meta):
-                    return Run(conversation, row.meta, ref.messages, served)
+                    return RefTarget(conversation, row.meta, ref.messages, served)
     raise NotFound(
         "Nothing can be read under this ref or id. It may be mistyped, or its text may have been cleared or "
         "erased, or lie outside this scope. Try search_history with only a query."

@@ -27,7 +27,4 @@ def forks_from_deleted(connection: Connection, found: ConversationMatch) -> bool
 
 
 def _source_of(found: ConversationMatch) -> int | None:
-    """Give the conversation that a request continues, or of which it repeats more than a first turn."""
-    deep_fork = found.forked_from and found.history[found.shared - 1].turn > 1
-    source = found.forked_from if deep_fork else found.conversation
-    return source.pk if source else None
+    return found.origin.pk if found.origin else None

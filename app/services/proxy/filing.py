@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from app import jsontext
 from app.core import usage
+from app.core.client import SideKind
 from app.core.history import naming
 from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
-from app.core.planning.state import ExchangeStats, SideKind
+from app.core.planning.state import ExchangeStats
 from app.core.planning.summaries import summaries_before
 from app.dialects.base import Reply
 from app.errors import Conflict
 from app.services import snapshots, storing
-from app.services.drafts import Draft, Run, is_long
+from app.services.drafts import Batch, Draft, is_long
 from app.services.proxy.attempts import RetryState
 from app.services.proxy.match import ConversationMatch, as_stored, check_joinable
 from app.services.proxy.parse import ParsedRequest
@@ -60,17 +61,17 @@ class TwinAnswered(Exception):
 
 async def new_messages(
     request: ParsedRequest, found: ConversationMatch, reply: Sequence[bytes]
-) -> tuple[Run, list[SearchKeys]]:
-    """Give the run that may be stored ahead of the write, and the keys of what the write itself adds."""
+) -> tuple[Batch, list[SearchKeys]]:
+    """Give the batch that may be stored ahead of the write, and the keys of what the write itself adds."""
     history, known = found.history, found.conversation
     stored = found.shared if known else 0
     new = history.bodies[max(stored - history.base.position - 1, 0) :]
     if history is request.history and is_long(new) and (known or not found.side):
         bare = [SearchKeys("", facts.item_id) for facts in request.facts[stored:]]
-        run = Run(history, bare, stored, known.pk if known else None, unindexed=True)
-        return run, await storing.index(request.dialect, reply)
+        batch = Batch(history, bare, stored, known.pk if known else None, unindexed=True)
+        return batch, await storing.index(request.dialect, reply)
     keys = await storing.index(request.dialect, [*new, *reply])
-    return Run(History([], []) if known or history.base.id else history, keys), keys
+    return Batch(History([], []) if known or history.base.id else history, keys), keys
 
 
 @dataclass(slots=True)

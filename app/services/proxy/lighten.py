@@ -9,8 +9,9 @@ from app.core.planning.state import Allowance
 from app.dialects.base import Dialect
 from app.dialects.requests import read_fields
 from app.services.proxy.attempts import RetryState
+from app.services.proxy.outage import prepare_attempt
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest, prepare
+from app.services.proxy.prepare import UpstreamRequest
 from app.services.runtime import Runtime
 from app.upstream.client import UpstreamError
 from app.upstream.excess import excess_in
@@ -37,7 +38,7 @@ async def lighten(
     retry.allowance = replace(
         refused.stats.state.allowance or Allowance(), **{excess.of: stated or sent // 2}
     )
-    lighter = await prepare(runtime, request, retry)
+    lighter = await prepare_attempt(runtime, request, retry)
     if (
         lighter.stats.state.trim.stripped != refused.stats.state.trim.stripped
         and lighter.body != refused.body
@@ -48,7 +49,7 @@ async def lighten(
         return None
     for number in range(retry.refused.number + 1 if retry.refused else 0, OVERFLOW_RETRIES):
         retry.refused = RefusedAttempt(refused.tokens, None, number)
-        lighter = await prepare(runtime, request, retry)
+        lighter = await prepare_attempt(runtime, request, retry)
         if len(lighter.body) < len(refused.body):
             return lighter
     return None

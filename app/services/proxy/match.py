@@ -4,11 +4,11 @@ import secrets
 from dataclasses import dataclass, field
 
 from app import clients
-from app.core.client import ANY_CLIENT, Client
+from app.core.client import ANY_CLIENT, Client, SideKind
 from app.core.history.alignment import Alignment
 from app.core.history.branch import History
 from app.core.history.rewording import Reanchored
-from app.core.planning.state import ExchangeStats, SideKind
+from app.core.planning.state import ExchangeStats
 from app.dialects.requests import Instructions
 from app.errors import Conflict, Invalid
 from app.names import foreign_id
@@ -45,11 +45,14 @@ class ConversationMatch:
     """Where its cuts hang while the database is out, and no rewrite can be lined up."""
 
     @property
-    def own_policy(self) -> bytes:
-        """The conversation's own layer. A fork keeps its origin's, unless they share only a first turn."""
+    def origin(self) -> ConversationRecord | None:
+        """The conversation that it continues, or of which it repeats more than a first turn."""
         deep_fork = self.forked_from and self.history[self.shared - 1].turn > 1
-        source = self.forked_from if deep_fork else self.conversation
-        return source.policy if source else b"{}"
+        return self.forked_from if deep_fork else self.conversation
+
+    @property
+    def own_policy(self) -> bytes:
+        return self.origin.policy if self.origin else b"{}"
 
 
 def new_id() -> str:
@@ -58,20 +61,15 @@ def new_id() -> str:
 
 def match(connection: Connection, request: ParsedRequest, in_flight: InFlight) -> ConversationMatch:
     """Find a request's conversation, by its id or else by its history."""
-    client, history, conversation_id = request.client, request.history, request.conversation_id
+    history, conversation_id = request.history, request.conversation_id
     forked_from = alignment = None
     if not conversation_id:
         assert history is not None
         conversation, forked_from, alignment = recognise(connection, request, history, in_flight)
         conversation_id = conversation.id if conversation else new_id()
     else:
-        conversation = conversations.by_id(connection, client.workspace, conversation_id)
-        if conversation and conversation.api != request.dialect.api and client.id_is_foreign:
-            conversation_id = foreign_id(f"{conversation_id}:{request.dialect.api}")
-            conversation = conversations.by_id(connection, client.workspace, conversation_id)
-        if conversation:
-            check_joinable(request, conversation)
-            alignment = aligned(connection, request, history, conversation) if history else None
+        conversation_id, conversation = named_by(connection, request, conversation_id)
+        alignment = aligned(connection, request, history, conversation) if conversation and history else None
     if history is None:
         found = _appending(connection, request, conversation_id, conversation)
     else:
@@ -92,6 +90,20 @@ def match(connection: Connection, request: ParsedRequest, in_flight: InFlight) -
         ):
             found.side = "other"
     return found
+
+
+def named_by(
+    connection: Connection, request: ParsedRequest, conversation_id: str
+) -> tuple[str, ConversationRecord | None]:
+    """Find the conversation that an id names. A client's own id names one for each API that it is used in."""
+    client, api = request.client, request.dialect.api
+    conversation = conversations.by_id(connection, client.workspace, conversation_id)
+    if conversation and conversation.api != api and client.id_is_foreign:
+        conversation_id = foreign_id(f"{conversation_id}:{api}")
+        conversation = conversations.by_id(connection, client.workspace, conversation_id)
+    if conversation:
+        check_joinable(request, conversation)
+    return conversation_id, conversation
 
 
 def as_stored(

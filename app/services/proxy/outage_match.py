@@ -7,8 +7,7 @@ from app.core.client import ANY_CLIENT
 from app.core.history import naming
 from app.core.history.branch import History
 from app.core.history.rewording import Reanchored
-from app.names import foreign_id
-from app.services.proxy.match import ConversationMatch, check_joinable, new_id
+from app.services.proxy.match import ConversationMatch, named_by, new_id
 from app.services.proxy.parse import ParsedRequest
 from app.store import conversations, copies, cuts, exchanges
 from app.store.conversations import ConversationRecord
@@ -21,7 +20,7 @@ _MOST_UNSTORED_REPLIES = 200
 def match_in_copy(connection: Connection, request: ParsedRequest, history: History) -> ConversationMatch:
     """Find a request's conversation by its id, by a cut that it holds, or by its last stored turns."""
     if request.conversation_id:
-        conversation = _by_id(connection, request, request.conversation_id)
+        _, conversation = named_by(connection, request, request.conversation_id)
     else:
         conversation = _by_history(connection, request, history)
     found = ConversationMatch(
@@ -33,18 +32,6 @@ def match_in_copy(connection: Connection, request: ParsedRequest, history: Histo
     elif conversation:
         found.reanchored = _clears_by_turn(connection, request, conversation, history)
     return found
-
-
-def _by_id(connection: Connection, request: ParsedRequest, conversation_id: str) -> ConversationRecord | None:
-    client, api = request.client, request.dialect.api
-    conversation = conversations.by_id(connection, client.workspace, conversation_id)
-    if conversation and conversation.api != api and client.id_is_foreign:
-        conversation = conversations.by_id(
-            connection, client.workspace, foreign_id(f"{conversation_id}:{api}")
-        )
-    if conversation:
-        check_joinable(request, conversation)
-    return conversation
 
 
 def _by_history(
@@ -77,7 +64,7 @@ def _clears_by_turn(
     An edit cannot be told from a rewrite here, and a rewrite must not undo a clear.
     """
     in_force = cuts.of(connection, conversation.pk, in_force=True)
-    clears = [cut for cut in in_force if cut.strategy != "summarize" and not history.holds(cut.anchor)]
+    clears = [cut for cut in in_force if cut.clears and not history.holds(cut.anchor)]
     if not clears:
         return {}
     # A client may have put turns of its own among the stored ones.

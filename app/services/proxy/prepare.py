@@ -164,7 +164,7 @@ def _messages(
 ) -> tuple[list[jsontext.Encoded], int]:
     """Give the messages, with cache marks added where the client uses them, and how many are shortened."""
     dialect, fields, trim = request.dialect, request.fields, plan.state.trim
-    changed = plan.boundary or trim.outputs or trim.arguments or recalled.quotation or request.history is None
+    changed = plan.boundary or trim.shortened_before or recalled.quotation or request.history is None
     leading, automatic = 0, fields.get("cache_control")
     if marking := bool(dialect.takes_cache_marks and changed):
         leading = len(marks.marks_in([fields.get("tools", b""), instructions.encoded()]))

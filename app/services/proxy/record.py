@@ -83,8 +83,8 @@ async def _store(
     parsed = _parsed(dialect, reply)
     stats = final_stats(sent, reply, parsed)
     bodies = [jsontext.dumps(message) for message in reply.messages]
-    run, keys = await new_messages(request, found, bodies)
-    async with drafted(runtime.transactions, run, patient=True) as draft:
+    batch, keys = await new_messages(request, found, bodies)
+    async with drafted(runtime.transactions, batch, patient=True) as draft:
         filing = Filing(
             runtime,
             request,
@@ -116,7 +116,7 @@ async def _store(
             fork = replace(found, id=new_id(), conversation=None, forked_from=twin.conversation)
             return await _store(runtime, request, retry, replace(sent, match=fork), reply, keyed)
         finally:
-            if run.unindexed:
+            if batch.unindexed:
                 runtime.indexer.start_soon()
     before = found.inherited
     if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:

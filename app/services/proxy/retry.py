@@ -9,13 +9,13 @@ from functools import partial
 
 from app import metrics, workload
 from app.core.planning import planner
+from app.core.planning.carrying import OVERFLOW_RETRIES
 from app.core.planning.plan import RefusedAttempt
 from app.core.planning.summaries import SummaryTask, summary_task
 from app.core.window import Overflow, Refusal, is_round, stated_limit
 from app.dialects.messages import thinking
 from app.errors import DatabaseUnavailable
 from app.services.proxy.attempts import RetryState
-from app.services.proxy.deleted import require_undeleted
 from app.services.proxy.lighten import lighten
 from app.services.proxy.match import match
 from app.services.proxy.outage import prepare_attempt
@@ -60,8 +60,7 @@ async def after_error(
     error: UpstreamError,
 ) -> UpstreamRequest | None:
     """Prepare a request that avoids the error, if it came of its size or of Cutline's own changes."""
-    if not retry.unstored and (lighter := await lighten(runtime, request, retry, refused, error)):
-        await require_undeleted(runtime, retry, lighter)
+    if lighter := await lighten(runtime, request, retry, refused, error):
         metrics.overflows.labels("retried").inc()
         return lighter
     if overflow := await workload.run(lambda: overflow_in(error.status, error.complaint, refused.body)):
@@ -88,7 +87,7 @@ async def _cut_harder(
     before = refused.match.inherited
     accepted = (before.usage.context or before.usage.prompt or 0) if before.model == request.model else 0
     limit = retry.unconfirmed_limit = stated_limit(retry.refusals, accepted)
-    for number in range(retry.refused.number + 1 if retry.refused else 0, planner.OVERFLOW_RETRIES):
+    for number in range(retry.refused.number + 1 if retry.refused else 0, OVERFLOW_RETRIES):
         retry.refused = RefusedAttempt(refused.tokens, limit, number)
         smaller = await prepare_attempt(runtime, request, retry)
         if smaller.tokens < refused.tokens:
@@ -123,7 +122,7 @@ async def _cannot_fit(
     if not is_over(smaller):
         return False
     # Told that its instructions and tools alone were refused, the planner gives up all that it may.
-    barest = RefusedAttempt(refused.stats.overhead + 2, None, planner.OVERFLOW_RETRIES - 1)
+    barest = RefusedAttempt(refused.stats.overhead + 2, None, OVERFLOW_RETRIES - 1)
     return is_over(await prepare_attempt(runtime, request, dataclasses.replace(retry, refused=barest)))
 
 

@@ -3,12 +3,11 @@
 import re
 
 from app.clients.base import instructions_text
-from app.core.client import Client
+from app.core.client import Client, SideKind
 from app.core.history import gist, steps
 from app.core.history.branch import History
 from app.core.history.identity import id_after
 from app.core.history.naming import title_of
-from app.core.planning.state import SideKind
 from app.dialects.base import member
 from app.services.proxy.parse import ParsedRequest
 from app.services.snapshots import main_history

@@ -1,9 +1,6 @@
 """Formatting replies, and reading a conversation's instructions as text."""
 
-from typing import Any
-
-from app import jsontext, workload
-from app.dialects.content import strings_in
+from app import workload
 from app.dialects.requests import Instructions
 from app.services.access import ConversationRef
 from app.services.runtime import Runtime
@@ -28,11 +25,4 @@ async def instructions_of(runtime: Runtime, ref: ConversationRef) -> Instruction
     stored = await runtime.transactions.read(
         lambda connection: conversations.instructions_of(connection, ref.find(connection).pk)
     )
-    instructions = Instructions.decode(stored)
-    contents = [instructions.field_value, *(jsontext.loads(m).get("content") for m in instructions.messages)]
-    return InstructionTexts([text for content in contents for text in _texts(content) if text])
-
-
-def _texts(content: Any) -> list[str]:
-    blocks = content if isinstance(content, list) else [content]
-    return ["\n".join(strings_in(jsontext.as_object(block).get("text", block))) for block in blocks]
+    return InstructionTexts(Instructions.decode(stored).texts())

@@ -14,7 +14,7 @@ from app.store.tables.columns import (
     zero_by_default,
 )
 
-# A row with an empty workspace is a draft: a long history that is still being stored.
+# A row with an empty workspace is a draft: a long history that is being stored, or erased.
 conversations = Table(
     "conversations",
     metadata,

@@ -1,4 +1,4 @@
-"""What migrations ask of the application. A released one is never edited, so these signatures must stay."""
+"""Working out anew what is stored beside a history: its terms, and what describes its conversation."""
 
 from collections.abc import Mapping
 from typing import Any, cast
