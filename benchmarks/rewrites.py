@@ -25,7 +25,7 @@ async def measure(options: argparse.Namespace) -> list[Row]:
     rows = []
     async with (
         run_fast_upstream() as url,
-        run_cutline(url, policy=CUTTING_POLICY | {"digest": True}) as cutline,
+        run_cutline(url, policy=CUTTING_POLICY) as cutline,
     ):
         for title, shape in (("200 KB", HISTORY_200_KB), ("2 MB", HISTORY_2_MB)):
             rounds = [

@@ -58,10 +58,9 @@ def complete(app: FastAPI) -> None:
         document = derive()
         components = document["components"]
         schemas = components["schemas"]
-        schemas["ConversationImport"] = {
-            **ConversationImport.model_json_schema(),
-            "examples": [{"messages": _HELLO}],
-        }
+        imported = ConversationImport.model_json_schema(ref_template="#/components/schemas/{model}")
+        schemas |= imported.pop("$defs")
+        schemas["ConversationImport"] = {**imported, "examples": [{"messages": _HELLO}]}
         # Generated clients send a field's default when it is left out, which would set a whole policy.
         for name in (PolicyPatch.__name__, *(body.__name__ for body in Body.__subclasses__())):
             for field in schemas[name]["properties"].values():

@@ -29,9 +29,7 @@ _TOPICS = {
     "attribution": re.compile(r"Attribution for git commits"),
     "environment": re.compile(r"^(?:<system-reminder>\s*)?# Environment", re.MULTILINE),
     "date": re.compile(r"Today's date is|The date has changed"),
-    "mode": re.compile(
-        r"Plan mode (?:is|still) active|Exited Plan Mode|Auto mode (?:is|still) active|Exited Auto"
-    ),
+    "mode": re.compile(r"(?:Plan|Auto) mode is active|Exited (?:Plan|Auto) Mode"),
 }
 # A later list holds only what has changed, so each one stands.
 _LIST = re.compile(

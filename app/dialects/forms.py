@@ -1,5 +1,7 @@
 """Giving one message the form that a plan calls for."""
 
+import itertools
+
 from app.core import shortening
 from app.core.history.chain import MessageMeta
 from app.core.history.message import Part
@@ -34,8 +36,11 @@ def in_form(dialect: Dialect, given: PlanInput, meta: MessageMeta, message: Json
         sizes = [estimate(part.text) for part in dialect.parse(message).parts if part.kind == "result"]
         share = shortening.fair_share(sizes, form.result_tokens)
 
+    numbers = itertools.count()
+
     def rewrite(part: Part) -> str | None:
-        if form.cleared and part.call_id not in form.spared:
+        spared = part.kind == "result" and next(numbers) in form.spared
+        if form.cleared and not spared:
             return shortening.cleared_note(ref) if part.media else shortening.cleared_output(part.text, ref)
         if part.kind == "media":
             return shortening.attachment_note(part.text, ref) if form.stripped or share is not None else None

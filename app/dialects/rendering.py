@@ -73,7 +73,7 @@ class _Renderer:
         if plan.digest:
             stable += self._digest(plan.digest, paged)
         summary_text = f"{_SUMMARY_HEADING}\n\n{summary.text}" if summary else ""
-        if summary and summary.anchor.turn < turn:
+        if summary and (summary.anchor.turn < turn or not plan.hidden_steps):
             self._own(summary_text, reply=_ACKNOWLEDGEMENT)
         self._spans(turn_start, plan.boundary)
         if plan.hidden_steps:

@@ -20,6 +20,7 @@ _OWN = _SELECT.filter_by(conversation=bindparam("conversation"))
 _BETWEEN = _OWN.where(_e.position >= bindparam("start"), _e.position < bindparam("stop"))
 _DEEPEST = _BETWEEN.order_by(_e.position.desc(), _e.pk.desc()).limit(bindparam("limit"))
 _AT = _OWN.where(_e.position.in_(bindparam("positions", expanding=True))).order_by(_e.pk)
+_RESUMED = select(_e.conversation).filter_by(resume_key=bindparam("key")).limit(8)
 _INSERT = insert(exchanges).inline()
 _STATS = msgspec.json.Decoder(ExchangeStats)
 
@@ -52,12 +53,20 @@ def add(
     response_id: str | None,
     now: float,
     side: SideKind | None = None,
+    resume_key: str | None = None,
 ) -> None:
     values = {"message_id": anchor.id, "position": anchor.position, "turn": anchor.turn, "outcome": stats}
     run(
         connection,
         _INSERT,
-        {**values, "conversation": conversation, "response_id": response_id, "created_at": now, "side": side},
+        {
+            **values,
+            "conversation": conversation,
+            "response_id": response_id,
+            "created_at": now,
+            "side": side,
+            "resume_key": resume_key,
+        },
     )
 
 
@@ -82,6 +91,11 @@ def nearest(connection: Connection, conversation: int, history: History) -> Exch
             return held
         stop = min(found[-1].anchor.position + 1, stop - 1)
     return None
+
+
+def resumed_by(connection: Connection, key: str) -> set[int]:
+    """Find a few of the conversations that once had a resume key."""
+    return {row[0] for row in fetch(connection, _RESUMED, key=key)}
 
 
 def by_response(

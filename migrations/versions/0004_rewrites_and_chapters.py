@@ -39,6 +39,11 @@ def upgrade() -> None:
         op.add_column("conversations", column)
     op.add_column("messages", sa.Column("chapter", sa.Integer, nullable=False, server_default="0"))
     op.add_column("exchanges", sa.Column("side", sa.Text))
+    op.add_column("exchanges", sa.Column("resume_key", sa.Text))
+    keyed = sa.text("resume_key IS NOT NULL")
+    op.create_index(
+        "exchanges_by_resume_key", "exchanges", ["resume_key"], sqlite_where=keyed, postgresql_where=keyed
+    )
     for name, columns in (("head", ["head_id", "user_digest"]), ("resume_key", ["resume_key"])):
         op.drop_index(f"conversations_by_{name}", "conversations")
         op.create_index(f"conversations_by_{name}", "conversations", [*columns, "updated_at"])

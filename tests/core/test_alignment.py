@@ -76,6 +76,10 @@ def continues(before, after):
         ([user("Hi"), *step("a", "Text")], [user("Hi")]),
         ([user("Look", image("cat"))], [user("Look", "(image removed)")]),
         ([user("Hi"), NOTE], [user("Hi")]),
+        (
+            [user("Hi"), *step("a", "Text"), user("<system-reminder>1</system-reminder>")],
+            [user("Hi"), *step("a", "Text")],
+        ),
         ([user("Hi")], [user("Hi"), NOTE]),
         ([user("Hi\n[Note: be brief]")], [user("Hi")]),
     ],
@@ -92,6 +96,8 @@ def test_a_rewrite_continues_the_stored_history(before, after):
         ([user("<context>Monday</context>", "Hi")], [user("<context>Tuesday</context>", "Hello")]),
         ([user("Fix <code>x = 1</code>")], [user("Fix <code>x = 2</code>")]),
         ([user("<poem>Roses</poem>")], [user("<poem>Violets</poem>")]),
+        ([user("<candidate>Ann</candidate> Rate")], [user("<candidate>Bob</candidate> Rate")]),
+        ([user("Log in\n[password: 4471]")], [user("Log in\n[password: none]")]),
         ([user("[code: 4471]")], [user("[code: 4472]")]),
         ([user("Look", image("cat"))], [user("Look", image("dog"))]),
         ([user("Hi"), *step("a", "Text")], [user("Hi"), *step("a", "Text", '{"path": "b.py"}')]),
@@ -111,6 +117,7 @@ def test_retrieved_text_may_leave_the_last_question_once():
     first = [user("Sources: a page\n\nWhat is my code?\nIt is 4471"), said("Yes")]
     found = aligned(first, [user("What is my code?\nIt is 4471"), said("Yes"), user("Next")])
     assert found.rewording.wordings[0].words_differ
+    assert not aligned(first, [user("What is my"), said("Yes"), user("Next")])
     assert not aligned(first, [user("What is my code?"), said("Yes"), user("Next")], known=found.rewording)
 
 

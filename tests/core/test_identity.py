@@ -4,14 +4,14 @@ import pytest
 from pydantic import create_model
 
 from app.core.history import identity
-from app.core.history.chain import START, chain
+from app.core.history.chain import START, chain, facts_of
 from app.core.policy import Policy
 from app.dialects import DIALECTS, content
 from tests.released import known_ids
 
 
 def last_meta(api, messages):
-    return chain(START, map(DIALECTS[api].parse, messages))[-1]
+    return chain(START, (facts_of(DIALECTS[api].parse(message)) for message in messages))[-1]
 
 
 def test_each_kind_of_message_has_the_id_of_this_version():

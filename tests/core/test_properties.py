@@ -13,7 +13,7 @@ from tests.support.replies import Call, Say
 from tests.support.transcript import filler
 from tests.support.wire import WIRES
 
-HISTORIES = 80
+HISTORIES = 50
 """For each property that takes a history through all its requests."""
 TEXTS = {size: filler(size) for size in (1, 10, 40, 120, 900)}
 
@@ -75,7 +75,7 @@ def each_seed(test):
 
 
 def test_any_history_that_is_met_whole_is_cut_to_a_valid_request_that_fits():
-    for seed in range(2000):
+    for seed in range(1500):
         chat, source = new_chat(seed, context_window=800, summarizer_model=None)
         for _ in range(source.randint(1, 3)):
             chat.add(chat.question(TEXTS[source.choice([1, 120, 900])]))

@@ -156,3 +156,12 @@ def test_one_odd_report_is_doubted_and_a_second_is_believed():
 def test_an_attachment_answers_for_its_own_cost(cost):
     calibration = Calibration().corrected(3000, 2000 + cost, {7: 1000})
     assert (calibration.scale, calibration.surcharges) == (1, ((7, cost - 1000),))
+
+
+def test_a_pin_on_a_turn_that_is_cut_leaves_the_summary_in_place():
+    chat = MemoryChat(strategy="summarize", summarizer_model="small")
+    chat.preload(3)
+    list(chat.work(5))
+    chat.compact(keep_steps=2)
+    chat.pinned.add(4)
+    assert (chat.context().summarized, len(chat.context().parts("call"))) == ([1, 2, 3], 5)

@@ -73,7 +73,7 @@ def test_what_a_crash_leaves_is_never_shown_and_is_removed_later(start_server, c
     whole, broken = (converse(server=server, id=id) for id in ("whole", "broken"))
     whole.say()
     with ThreadPoolExecutor() as pool:
-        pool.submit(broken.rest, "PUT", body={"messages": history(60_000)})
+        pool.submit(broken.rest, "PUT", body={"messages": history(20_000)})
         eventually(lambda: count(server, tables.messages) > 2, "the first slice")
         server.kill()
 

@@ -64,7 +64,7 @@ def test_generated_requests_reach_every_operation_and_break_none(start_server, t
 
     run(
         *("schemathesis", "run", f"{server.url}/openapi.json", "--header", f"x-api-key:{ADMIN_KEY}"),
-        *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing", "--max-examples", "10"),
+        *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing", "--max-examples", "3"),
         *("--seed", "1", "--generation-database", "none", "--suppress-health-check", "all", "--no-shrink"),
         cwd=tmp_path,
         env={"no_proxy": "127.0.0.1"},

@@ -87,7 +87,7 @@ def test_a_response_of_another_scope_is_not_expanded(keyed, scope, link):
 
     reply = other.post()
 
-    assert reply.status_code == 403 or reply.headers["x-context-managed"] == "false"
+    assert reply.status_code == 404
     assert "Private" not in str([request.body for request in other.model.requests])
     assert len(owner.stored()) == 2
     owner.transcript, owner.body = other.transcript, other.body

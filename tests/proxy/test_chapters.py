@@ -106,3 +106,22 @@ def test_lists_are_narrowed_by_client_project_and_parent(converse):
     assert (listed(parent, project="shop"), listed(parent, project="café")) == ([parent.id], [child.id])
     assert listed(parent, parent_id=parent.id) == [child.id]
     assert [chat.get("/policy")["digest"]["value"] for chat in (parent, converse())] == [True, None]
+
+
+def test_a_side_request_gets_the_summary(converse, summarizer):
+    chat = converse("messages", id=None, headers=CLAUDE)
+    chat.summarize_with(summarizer)
+    chat.talk(2)
+    chat.compact()
+    ok(chat.post([chat.wire.user("CRITICAL: Respond with TEXT ONLY.")]))
+    assert chat.model.last.summarized == [1, 2]
+
+
+def test_a_question_that_only_speaks_of_titles_or_summaries_is_the_users(converse):
+    chat = converse()
+    chat.say("Write a hook that sets the title for the chat window, and a summary of the code")
+    assert chat.stored() == chat.transcript
+    chat.say()
+    chat.rewind(0)
+    chat.talk(2, "Write a summary of the code")
+    assert (chat.get()["chapters"], chat.get()["title"]) == (1, "[q1] Write a summary of the code")

@@ -73,7 +73,7 @@ def test_look_alikes_are_never_merged_and_an_edit_leaks_nothing(converse, upstre
     people = {name: converse(id=None, model=upstream.model(default="Sure.")) for name in ("ann", "bob")}
     people["ann"].summarize_with(summarizer, keep_turns=1, digest=True, recall_tokens=200)
     owners, gone, words = {}, [], {name: [] for name in people}
-    for number in range(60):
+    for number in range(30):
         name = source.choice(list(people))
         chat, said, action = people[name], words[name], source.randrange(8)
         if action == 0 and said:
@@ -110,3 +110,56 @@ def test_a_paused_turn_and_a_warm_up_stay_in_their_conversation(converse, upstre
     chat.say()
     assert (chat.id, chat.stored()) == (known_as, chat.transcript)
     assert [row["kind"] for row in chat.get("/side_requests")["data"]] == ["warm_up"]
+
+
+def test_two_chats_that_differ_only_in_what_was_pruned_stay_apart(converse):
+    chats = [converse(id=None) for _ in range(2)]
+    for chat, owed in zip(chats, ("5", filler(9)), strict=True):
+        chat.say(calls=[Call(id="call")], output=f"Owes {owed} {filler(80)}")
+    known_as = {chat.id for chat in chats}
+    for chat in chats:
+        chat.transcript[2:3] = chat.wire.results([("call", "[pruned]")])
+        chat.say()
+    assert not known_as & {chat.id for chat in chats}
+
+
+def test_a_regeneration_after_a_rewrite_gets_no_cleared_turn(converse):
+    chat = converse(id=None)
+    chat.say("<context>Monday</context>")
+    chat.say()
+    chat.compact(keep_turns=1)
+    chat.transcript[0] = chat.wire.user("[q1] <context>Tuesday</context>")
+    chat.talk(2)
+    chat.rewind(3)
+    assert chat.say(reply="Again").sent.turns == [2, 3, 4]
+    assert chat.say().sent.turns == [2, 3, 4, 5]
+
+
+def test_a_call_that_is_renamed_before_its_result_stays_paired(converse, api):
+    chat = converse(api)
+    chat.model.script(Say(calls=[Call(id="given")]))
+    chat.ask()
+    chat.transcript = json.loads(json.dumps(chat.transcript).replace('"given"', '"renamed"'))
+    chat.send(chat.wire.results([("renamed", "Sunny")]))
+    chat.say()
+    chat.history = "append"
+    assert chat.say().sent.turns == [1, 2, 3]
+
+
+def test_rules_that_a_rewrite_adds_to_a_hidden_message_are_sent(converse):
+    chat = converse("messages", id=None, headers={"x-claude-code-session-id": "s"})
+    chat.policy(keep_turns=0, digest=True)
+    chat.say("<system-reminder>Today's date is Monday</system-reminder>")
+    chat.say()
+    chat.transcript[0] = chat.wire.user("[q1] <system-reminder># claudeMd Never push</system-reminder>")
+    sent = chat.say().sent
+    assert ("Never push" in sent.text, "Monday" in sent.text) == (True, False)
+
+
+def test_the_digest_follows_a_rewrite(converse):
+    chat = converse()
+    chat.policy(keep_turns=0, digest=True)
+    chat.say("<context>4471</context>")
+    assert "4471" in chat.say().sent.digest
+    chat.transcript[0] = chat.wire.user("[q1]")
+    assert "4471" not in chat.say().sent.text

@@ -10,6 +10,7 @@ import sys
 import httpx
 
 from tests.support.environment import LOOPBACK, ROOT, eventually, free_port
+from tests.support.forking import Forked
 
 FROM_SOURCE = (sys.executable, "-m", "app")
 SHORT_WAITS = {"summary_wait": 1, "summary_retry": 0.05, "compact_wait": 2}
@@ -55,9 +56,15 @@ class Server:
             if value is not None
         }
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "PYTHONPATH": str(ROOT)}
-        with (self.folder / "server.log").open("ab") as log:
+        arguments, path = ["serve", "--port", str(self.port), *self.flags], self.folder / "server.log"
+        # Libraries read some variables as they are imported, and workers need a whole new interpreter.
+        if self.program == FROM_SOURCE and not self.env and "workers" not in str([self.flags, self.settings]):
+            path.touch()
+            self.process = Forked(arguments, self.folder, env | variables, path)
+            return self
+        with path.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.program, "serve", "--port", str(self.port), *self.flags],
+                [*self.program, *arguments],
                 cwd=self.folder,
                 env=env | variables | self.env,
                 stdout=log,
@@ -92,7 +99,10 @@ class Server:
     def kill(self):
         """`kill -9`, workers included."""
         if self.process and self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            # A process that has only just been forked may not lead its group yet.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
             self.process.wait()
 
     def restart(self, **settings):

@@ -53,7 +53,7 @@ class Alignment:
     new_facts: list[Facts] = field(default_factory=list)
     new_bodies: list[Encoded] = field(default_factory=list)
     differences: int = 0
-    """About how many words differ from the wording last seen. It chooses among look-alikes."""
+    """How many words are new since the wording last seen. Those that are gone could have been anyone's."""
     doubtful: bool = False
     """Something has changed that could as well tell two people apart: a context block, or a tool's output."""
 
@@ -157,7 +157,7 @@ class _Walk:
         with _lock:
             renamed = _same_in_all_but_ids.get((message_id, facts.identity.digest))
         if renamed:
-            self._pair()
+            self._pair(last_seen if last_seen and last_seen.body and facts.calls else None)
             return True
         if last_seen and not last_seen.body and not self._is_back(last_seen):
             self._remove(last_seen)
@@ -214,7 +214,11 @@ class _Walk:
                 self.stored[at].role
                 for at in (meta.position - 1, min(meta.position + 1, len(self.stored) - 1))
             )
-            return message.role == "system" or bool(client.made_up(message)) or "user" in around
+            return (
+                message.role == "system"
+                or bool(client.made_up(message))
+                or bool({"user", "tool"} & {*around})
+            )
         return moved and any(self._is_equal(meta.position, index) for index in near)
 
     def _is_insertable(self, message: ParsedMessage) -> bool:
@@ -225,7 +229,8 @@ class _Walk:
         beside_question = [each.role for each in facts[max(self.next - 1, 0) : self.next + 2]].count(
             "user"
         ) > 1
-        placed = message.role == "system" or beside_question or client.made_up(message)
+        after_result = self.next and facts[self.next - 1].role == "tool"
+        placed = message.role == "system" or beside_question or after_result or client.made_up(message)
         return bool(placed and gist.is_note(message, client)) or self._key(message) in self.moved
 
     def _key(self, message: ParsedMessage) -> str:
@@ -262,11 +267,15 @@ class _Walk:
     ) -> Wording | None:
         """Describe a reworded message. None if it reads as it is stored, and only its ids have changed."""
         facts, client, text = self.resent.facts[self.next], self.resent.client, now.transcript
-        if text == first.transcript:
+        last = self.stored.last
+        # The result of a call that is still open will be stored under the call's new id.
+        open_call = last.unfinished and facts.calls and meta.total_results == last.total_results
+        if text == first.transcript and not open_call:
             with _lock:
                 _same_in_all_but_ids[meta.id, facts.identity.digest] = True
-            return None
-        self.differences += len(set(text.split()) ^ set(before.transcript.split()))
+            last_seen = self.known.get(meta.id)
+            return last_seen if last_seen and last_seen.body and facts.calls else None
+        self.differences += len(set(text.split()) - set(before.transcript.split()))
         pruned = facts.tokens < meta.tokens and (
             2 * facts.tokens < meta.tokens or facts.tokens < _PLACEHOLDER_TOKENS
         )
@@ -279,6 +288,6 @@ class _Walk:
         )
         body, differ = (
             bytes(self.resent.bodies[self.next]),
-            gist.typed(first, client) != gist.typed(now, client),
+            client.words(first) != client.words(now),
         )
         return Wording(meta.id, meta.position, facts.identity.digest.hex(), Sizes(*sizes), body, differ)

@@ -8,12 +8,16 @@ from app.core.history.message import ParsedMessage, Part
 
 # People type tags too, so a block is the client's only if its name says so, or it is a part by itself.
 _CONTEXT_TAG = (
-    r"[\w-]*(?:context|remind|env|date|time|today|now|system|memor|meta|info|state|status|note|instruct|retriev"
-    r"|source|session|workspace|profile|detail|files|tabs|cwd|current)[\w-]*"
+    r"(?:[a-z]+[_-])*(?:context|reminder|env|environment|date|datetime|time|timestamp|today|now|system|memory"
+    r"|memories|metadata|state|status|retrieved|sources|session|workspace|cwd|current)(?:[_-][a-z]+)*"
 )
 _CONTEXT = re.compile(rf"<({_CONTEXT_TAG})(?: [^<>]*)?>.*?(?:</\1>|(?P<open>\Z))", re.DOTALL | re.IGNORECASE)
 _ONE_BLOCK = re.compile(r"\s*<([\w-]+)(?: [^<>]*)?>.*</\1>\s*", re.DOTALL)
-_BRACKETED_LINE = re.compile(r"^[^\S\n]*\[[A-Za-z][^\[\]\n]*[ :][^\[\]\n]*\][^\S\n]*$", re.MULTILINE)
+_BRACKETED_LINE = re.compile(
+    r"^[^\S\n]*\[(?:author's note|note|system|reminder|context|current|today|date|time|image|file|attachment)"
+    r"\b[^\[\]\n]*\][^\S\n]*$",
+    re.MULTILINE | re.IGNORECASE,
+)
 _LONGEST_PLACEHOLDER = 200
 
 
@@ -57,10 +61,10 @@ def same_words(stored: ParsedMessage, resent: ParsedMessage, client: Client, is_
         # With nothing else in it, a bracketed line is all that the user said.
         return bool(before) or not _BRACKETED_LINE.search(stored.text) or stored.role == "tool"
     # Text that was retrieved for one request is gone in the next.
-    question = resent.text.strip()
-    return bool(
-        is_last_turn and question and question in stored.text and "\n" in stored.text.replace(question, "", 1)
-    )
+    ahead, question, after = stored.text.rpartition(resent.text.strip() or "\0")
+    ahead, after = ahead.rstrip(" "), after.lstrip(" ")
+    set_apart = (not ahead or ahead[-1] in "\n:>") and (not after or after[0] in "\n<")
+    return bool(is_last_turn and question and set_apart and "\n" in ahead + after)
 
 
 def same_answer(stored: ParsedMessage, resent: ParsedMessage) -> bool:

@@ -23,7 +23,10 @@ def title_of(history: History, parse: steps.Parse, client: Client) -> str:
             [(_, message)] = steps.read(history, parse, position, position + 1)
             text = gist.typed(message, client)
             if text or (message.has("media") and not client.made_up(message)):
-                return (text or " ".join(message.transcript.split()))[:TITLE_CHARACTERS]
+                all_theirs = text == " ".join(message.text.split())
+                return (" ".join(message.transcript.split()) if all_theirs or not text else text)[
+                    :TITLE_CHARACTERS
+                ]
     return ""
 
 

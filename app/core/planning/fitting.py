@@ -19,6 +19,8 @@ from app.core.shortening import fair_share
 _SHORTEST_RESULT = 64
 # Steps come far more often than turns, so a cut among them has to make room for this many, if it can.
 _STEPS_PER_CUT, _RECENT_MESSAGES = 7, 24
+# A cut that frees this share of the window has nothing to gain by waiting, however large the steps.
+_LARGEST_GAIN = 0.7
 
 
 class Fitter:
@@ -51,7 +53,8 @@ class Fitter:
         # Each cut costs the prompt cache, so a small gain waits until it has grown.
         least_gain = budget.quarter
         if self._has_steps:
-            least_gain = max(2 * budget.quarter, _STEPS_PER_CUT * self._usual_step)
+            wanted = min(_STEPS_PER_CUT * self._usual_step, _LARGEST_GAIN * budget.limit)
+            least_gain = max(2 * budget.quarter, wanted)
             low = min(budget.low, max(budget.limit - least_gain - self._usual_step, budget.fixed))
             self._budget = dataclasses.replace(budget, low=low)
         eased = self._ease(trim)

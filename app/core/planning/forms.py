@@ -11,8 +11,8 @@ class Form(NamedTuple):
     """How a message is shortened."""
 
     cleared: bool = False
-    spared: tuple[str, ...] = ()
-    """The calls whose results stay, when the others are cleared."""
+    spared: tuple[int, ...] = ()
+    """Which of its results stay, when the others are cleared."""
     result_tokens: int | None = None
     """Its results lose their middles, down to this size."""
     arguments: bool = False

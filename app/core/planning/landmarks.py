@@ -25,7 +25,9 @@ _FEW_ITEMS, _MOST_ITEMS, _MOST_WORDS = 48, 400, 8
 def scan(given: PlanInput) -> Landmarks:
     """Bring the carried landmarks up to the end of the history."""
     history, known = given.history, given.state.landmarks
-    rules = name_for(given.client.name, *given.policy.keep_tools)
+    # A known client's standing context lies in the very messages that it rewrites.
+    reworded = [each.key for each in history.rewording.wordings] if given.client.name else []
+    rules = name_for(given.client.name, *given.policy.keep_tools, *reworded)
     if not known or known.rules != rules or known.scanned > len(history):
         known = Landmarks(rules)
     start = known.scanned
@@ -159,7 +161,10 @@ def _pieces(step: Sequence[Read], call_ids: Collection[str]) -> tuple[Piece, ...
                 part.tokens - CLEARED_TOKENS - REF_TOKENS for part in outputs if part.call_id not in call_ids
             ]
             saved = sum([tokens for tokens in others if tokens > 0])
-            pieces.append(Piece(meta.position, meta.tokens - saved, tuple(call_ids)))
+            # By number, since a client may rename its calls.
+            results = [part for part in outputs if part.kind == "result"]
+            kept = tuple(number for number, part in enumerate(results) if part.call_id in call_ids)
+            pieces.append(Piece(meta.position, meta.tokens - saved, kept))
     return tuple(pieces)
 
 

@@ -59,8 +59,8 @@ class Piece(Struct, frozen=True, array_like=True):
 
     position: Position
     tokens: int
-    results: tuple[str, ...] | None = None
-    """The calls whose results stay, while its other outputs are cleared. None: all of it stays."""
+    results: tuple[int, ...] | None = None
+    """Which of its results stay, from 0, while its other outputs are cleared. None: all of it stays."""
     blocks: tuple[str, ...] = ()
     """If any, only the text blocks with these first names are sent, as a user message."""
 
@@ -85,7 +85,7 @@ class Landmarks(Struct, frozen=True, array_like=True):
     """The standing context found so far, so that a request need read only what is new."""
 
     rules: str = ""
-    """Names the client and the `keep_tools` that it was found by."""
+    """Names the client, the `keep_tools` and the rewording that it was found by."""
     scanned: Position = Position(0)
     """Where to read on from: the start of the newest step, which may yet grow."""
     items: tuple[Standing, ...] = ()

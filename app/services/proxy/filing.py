@@ -183,7 +183,11 @@ class Filing:
         if (staged := self._staged(pk)) > shared:
             messages.join_main(connection, pk, [history[at].id for at in range(shared, staged)])
         storing.add_messages(connection, request.dialect, pk, history, max(shared, staged), self.keys)
-        exchanges.add(connection, pk, history.last.anchor, stats, self.response_id, now)
+        # The key that is now replaced still leads here, for a request that takes back this turn.
+        earlier_key = conversation.resume_key if conversation.marked or found.alignment else None
+        exchanges.add(
+            connection, pk, history.last.anchor, stats, self.response_id, now, None, earlier_key or None
+        )
         if conversation.reworded or found.history.rewording:
             wordings.put(connection, pk, found.history.rewording)
         if self.stats.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:

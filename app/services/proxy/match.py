@@ -73,8 +73,8 @@ def match(connection: Connection, request: ParsedRequest, in_flight: InFlight) -
     if history is None:
         found = _appending(connection, request, conversation_id, conversation)
     else:
-        if conversation and alignment:
-            history = as_stored(connection, conversation, alignment, reworded=True)
+        if alignment and (source := conversation or forked_from):
+            history = as_stored(connection, source, alignment, reworded=True)
         found = ConversationMatch(
             conversation_id, history, request.instructions, conversation, forked_from, alignment
         )
@@ -139,7 +139,7 @@ def _appending(
         )
     stored = (
         messages.history_through(connection, conversation.pk, request.after)
-        if request.after
+        if request.after and request.after != conversation.head_id
         else present_history(connection, conversation)
     )
     if not request.appended and not stored.last.unfinished:

@@ -82,7 +82,8 @@ def load(
     policy = runtime.policies.in_force(
         connection, client.workspace, client.agent, found.own_policy, found.client
     )
-    if found.side:
+    if found.side and not found.shared:
+        # No summary of the main branch covers it, and it gets none of its own.
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
     stats = ExchangeStats(
@@ -149,7 +150,7 @@ def render(
         tokens=plan.tokens + (estimate(recalled.quotation) if recalled.quotation else 0),
         unsized=unsized_in(plan, found.history.last.last_reply + 1 if found.inherited.model else 0),
         may_need_summary=summarizes or plan.lacks_summary or bool(plan.pending_cut or snapshot.job),
-        worth_waiting=plan.worth_waiting and bool(policy.summarizer_model),
+        worth_waiting=plan.worth_waiting and bool(policy.summarizer_model) and not found.side,
         thinking_left_out=bool(thinking and thinking.left_out),
         usage_added=bool(added),
     )

@@ -12,7 +12,7 @@ from app.core.history.rewording import AS_STORED
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.sides import begins_chapter
 from app.services.snapshots import main_history
-from app.store import conversations, messages, wordings
+from app.store import conversations, exchanges, messages, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
@@ -73,6 +73,12 @@ def recognise(
         ):
             return Recognised(candidates[0])
 
+    earlier = filter(
+        None, [conversations.by_pk(connection, pk) for pk in exchanges.resumed_by(connection, key)]
+    )
+    if found := _rewritten(connection, request, history, list(earlier), whole=False):
+        return Recognised(None, found.continued, found.alignment)
+
     if not similar or history.holds(similar.head):
         # The client may have added whole turns without Cutline.
         return Recognised(similar)
@@ -97,13 +103,17 @@ def aligned(
 
 
 def _rewritten(
-    connection: Connection, request: ParsedRequest, history: History, candidates: list[ConversationRecord]
+    connection: Connection,
+    request: ParsedRequest,
+    history: History,
+    candidates: list[ConversationRecord],
+    whole: bool = True,
 ) -> Recognised | None:
-    """Choose the conversation that a history is a rewrite of. Where the evidence is weak or even, none."""
+    """Choose the conversation that a history rewrites, whole or in part. On weak or even evidence, none."""
     found = []
     for conversation in candidates:
         alignment = aligned(connection, request, history, conversation)
-        if alignment and len(alignment.bodies) > conversation.head_position:
+        if alignment and (len(alignment.bodies) > conversation.head_position or not whole):
             much = (
                 conversation.turns >= _ENOUGH_TURNS
                 or main_history(connection, conversation).last.tokens >= _ENOUGH_TOKENS

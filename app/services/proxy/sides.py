@@ -16,8 +16,9 @@ from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 _ASKS_FOR_TITLE = re.compile(
-    r"\b(generate|write|create|give|suggest|provide)\b[^.\n]{0,60}\btitle\b"
-    r"[^.\n]{0,60}\b(chat|conversation|thread)\b|\btitle generator\b",
+    r"\b(generate|write|create|give|suggest|provide)\b[^.\n]{0,40}\btitle\b[^.\n]{0,40}"
+    r"\b(for|summari[sz]\w+|describ\w+|based on) (this|the|our)( following| above)? "
+    r"(chat|conversation|thread)( history| below| above)?\b(?! \w)|\bYou are a title generator\b",
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(
@@ -114,7 +115,7 @@ def begins_chapter(
     return (
         _keeps_the_end(request, main_history(connection, conversation), bool(continued))
         or _quotes_side_reply(connection, request, conversation, " ".join(opening.split()))
-        or bool(continued and _SUMMARY.search(opening, 0, 1000))
+        or bool(continued and _SUMMARY.search(opening, 0, 1000) and not _SUMMARY.search(conversation.title))
     )
 
 

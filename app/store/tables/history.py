@@ -103,6 +103,9 @@ exchanges = Table(
     *required(Double, "created_at"),
     *required(LargeBinary, "outcome"),
     Column("side", Text),
+    # Set where a cut or a rewrite makes it worth finding this place again by a request with no id.
+    Column("resume_key", Text),
+    Index("exchanges_by_resume_key", "resume_key", **where_set("resume_key")),
     Index("exchanges_by_position", "conversation", "position"),
     Index("exchanges_by_response", "response_id", **where_set("response_id")),
 )

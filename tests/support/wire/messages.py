@@ -45,7 +45,7 @@ def check(body, model):
         raise Refusal("max_tokens: Field required")
     if "stream_options" in body:
         raise Refusal("stream_options: Extra inputs are not permitted")
-    if json.dumps(body).count('"cache_control": {') > 4:
+    if model.exacting and json.dumps(body).count('"cache_control": {') > 4:
         raise Refusal("A maximum of 4 blocks with cache_control may be provided")
     roles = [None, *(message["role"] for message in body["messages"]), "assistant"]
     for index, message in enumerate(body["messages"]):
