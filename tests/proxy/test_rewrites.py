@@ -73,6 +73,7 @@ def test_look_alikes_are_never_merged_and_an_edit_leaks_nothing(converse, upstre
     people = {name: converse(id=None, model=upstream.model(default="Sure.")) for name in ("ann", "bob")}
     people["ann"].summarize_with(summarizer, keep_turns=1, digest=True, recall_tokens=200)
     owners, gone, words = {}, [], {name: [] for name in people}
+    second_turns = 0
     for number in range(30):
         name = source.choice(list(people))
         chat, said, action = people[name], words[name], source.randrange(8)
@@ -85,6 +86,7 @@ def test_look_alikes_are_never_merged_and_an_edit_leaks_nothing(converse, upstre
         elif action == 2:
             converse(id=None).say("### Task: a title\n<chat_history></chat_history>", marked=False)
         said.append(f"{name}{number}y")
+        second_turns += len(said) == 2
         days = [source.randrange(2) for _ in said]
         turns = [
             (dated(chat, day, text), {"role": "assistant", "content": "Sure."})
@@ -96,7 +98,8 @@ def test_look_alikes_are_never_merged_and_an_edit_leaks_nothing(converse, upstre
         assert [text for text in said if text in sent.text] == said
         assert not [text for text in gone if text in sent.text]
         assert [text for text in said if text in json.dumps(chat.stored())] == said
-    assert len(owners) <= 2 + len(gone)
+    # An edit starts a conversation, and so may a rewrite after one short turn, which is weak evidence.
+    assert len(owners) <= 2 + len(gone) + second_turns
 
 
 def test_a_paused_turn_and_a_warm_up_stay_in_their_conversation(converse, upstream):

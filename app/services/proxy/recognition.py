@@ -109,7 +109,10 @@ def _rewritten(
     candidates: list[ConversationRecord],
     whole: bool = True,
 ) -> Recognised | None:
-    """Choose the conversation that a history rewrites, whole or in part. On weak or even evidence, none."""
+    """Choose the conversation that a history rewrites, whole or in part.
+
+    On weak evidence this gives None, and the search goes on. Even evidence ends it, with no conversation.
+    """
     found = []
     for conversation in candidates:
         alignment = aligned(connection, request, history, conversation)
@@ -121,10 +124,10 @@ def _rewritten(
             if much or not alignment.doubtful:
                 found.append((alignment.differences, conversation, alignment))
     found.sort(key=lambda each: each[0])
-    if not found or (
-        len(found) > 1 and found[0][0] == found[1][0] and found[0][1].head_id != found[1][1].head_id
-    ):
+    if not found:
         return None
+    if len(found) > 1 and found[0][0] == found[1][0] and found[0][1].head_id != found[1][1].head_id:
+        return Recognised()
     return Recognised(found[0][1], None, found[0][2])
 
 
