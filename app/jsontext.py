@@ -8,6 +8,7 @@ documents go through the standard library.
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NoReturn
 
 import msgspec
@@ -19,6 +20,7 @@ DEEPEST_NESTING = 128
 Json = dict[str, Any]
 Encoded = bytes | msgspec.Raw
 
+_SPACE, _WIDEST_GAP = b" \t\r\n", 16
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -76,6 +78,28 @@ def split_object(data: Encoded) -> dict[str, Encoded] | None:
     except ValueError:
         value = loads(data)
         return {name: dumps(item) for name, item in value.items()} if isinstance(value, dict) else None
+
+
+def split_with_items(data: bytes, name: str) -> tuple[dict[str, Encoded], list[Encoded]] | None:
+    """Split an object, and the array that is its bulk, in one pass. None where that cannot be done."""
+    try:
+        items: list[Encoded] = _array_member(name).decode(data).items
+        start, stop = data.index(items[0]), data.rindex(items[-1]) + len(items[-1])
+        members: dict[str, Encoded] = dict(_OBJECT.decode(data[:start] + data[stop:]))
+    except (ValueError, IndexError):
+        return None
+    # The same bytes may stand elsewhere too, so what was taken out must prove to be the items alone.
+    gaps = stop - start - sum(map(len, items))
+    if bytes(members.get(name, b"")).translate(None, _SPACE) != b"[]" or gaps > _WIDEST_GAP * len(items):
+        return None
+    members[name] = msgspec.Raw(memoryview(data)[data.rindex(b"[", 0, start) : data.index(b"]", stop) + 1])
+    return members, items
+
+
+@cache
+def _array_member(name: str) -> msgspec.json.Decoder[Any]:
+    fields = [("items", list[msgspec.Raw])]
+    return msgspec.json.Decoder(msgspec.defstruct("Holder", fields, rename={"items": name}))
 
 
 def split_array(data: Encoded) -> list[Encoded] | None:

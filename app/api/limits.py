@@ -1,6 +1,7 @@
 """The limits on a request's size. Each is checked before the memory that it guards is spent."""
 
 import asyncio
+import io
 import re
 from collections.abc import Mapping
 
@@ -17,7 +18,7 @@ _SILENT_SECONDS = 60
 # Decoded, a value takes some fifty bytes, however few it took as text.
 _VALUES_PER_MESSAGE = 20
 _FEWEST_MESSAGES = 200_000
-_HARMLESS_BYTES = 2 * 1024 * 1024
+_HARMLESS_BYTES = 4 * 1024 * 1024
 _PIECE_BYTES = 64 * 1024
 _NOT_SEPARATORS = bytes(set(range(256)) - set(b",[{"))
 _BRACKET = re.compile(rb"([][{}])")
@@ -44,16 +45,15 @@ async def read_body(
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, settings)
     hold.require_room(declared)
-    chunks, size, more = [], 0, True
+    body, more = io.BytesIO(), True
     while more:
         message = await _next_piece(receive)
         chunk, more = message["body"], message.get("more_body", False)
-        size += len(chunk)
-        _check_size(size, settings)
+        _check_size(body.tell() + len(chunk), settings)
         hold.require_room(len(chunk))
         hold.add(len(chunk))
-        chunks.append(chunk)
-    return b"".join(chunks)
+        body.write(chunk)
+    return body.getvalue()
 
 
 async def _next_piece(receive: Receive) -> Message:

@@ -48,8 +48,9 @@ class Aider(KnownClient):
         # Anyone may open a prompt with "Act as an expert", so that takes a made-up turn as well.
         if opening and not opening[0].startswith(b"Act"):
             return True
-        ends = (*request.bodies[:_NEAR_AN_END], *request.bodies[_NEAR_AN_END:][-_NEAR_AN_END:])
-        if any(_ACKNOWLEDGEMENT.search(memoryview(body)) for body in ends if len(body) < _SHORT_BYTES):
+        bodies = request.bodies
+        ends = [*bodies[:_NEAR_AN_END], *bodies[max(len(bodies) - _NEAR_AN_END, _NEAR_AN_END) :]]
+        if _ACKNOWLEDGEMENT.search(b"".join([body for body in ends if len(body) < _SHORT_BYTES])):
             return True
         return bool(opening) and any(b"I am not sharing " in bytes(body)[:_SHORT_BYTES] for body in ends)
 

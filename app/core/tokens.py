@@ -1,6 +1,7 @@
 """Size estimates. They only decide cuts; what is shown to people is always measured."""
 
 import string
+import zlib
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -16,26 +17,28 @@ _PRIOR = 200
 # How far one report may move the scale. A gateway that sums several calls into one report goes well beyond.
 _TOLERANCE, _FIRST_TOLERANCE = 1.3, 1.8
 
-# Tokens for each byte of a class. A character beyond ASCII is charged at its first byte.
+# Hundredths of a token for each byte of a class. A character beyond ASCII is charged at its first byte.
 _CLASSES = [
-    (string.ascii_letters.encode(), 0.21),
-    (b" \t", 0.1),
-    (string.digits.encode(), 0.6),
-    (string.punctuation.encode() + b"\n", 0.6),
-    (bytes(range(0xC0, 0xE0)), 0.45),  # accented Latin, Greek, Cyrillic, Arabic
-    (bytes(range(0xE0, 0xF0)), 1.0),  # Chinese, Japanese, Korean, Indic
-    (bytes(range(0xF0, 0xF8)), 2.0),  # emoji
+    (string.ascii_letters.encode(), 21),
+    (b" \t", 10),
+    (string.digits.encode(), 60),
+    (string.punctuation.encode() + b"\n", 60),
+    (bytes(range(0xC0, 0xE0)), 45),  # accented Latin, Greek, Cyrillic, Arabic
+    (bytes(range(0xE0, 0xF0)), 100),  # Chinese, Japanese, Korean, Indic
+    (bytes(range(0xF0, 0xF8)), 200),  # emoji
 ]
-_CLASS_OF = bytes(
-    next((index for index, (members, _) in enumerate(_CLASSES) if byte in members), 255)
-    for byte in range(256)
+_WEIGHT_OF = bytes(
+    next((weight for members, weight in _CLASSES if byte in members), 0) for byte in range(256)
 )
-_WEIGHTS = [(index, weight) for index, (_, weight) in enumerate(_CLASSES)]
+# Adler-32's low half is the sum of the bytes, ten times as fast as `sum`, while that stays under 65,521.
+_SUMMED_AT_ONCE = 1024
 
 
 def estimate(text: str) -> int:
-    count = utf8(text).translate(_CLASS_OF).count
-    return int(sum([count(index) * weight for index, weight in _WEIGHTS]) + 0.99)
+    weights, total = utf8(text).translate(_WEIGHT_OF), 99
+    for start in range(0, len(weights), _SUMMED_AT_ONCE):
+        total += zlib.adler32(weights[start : start + _SUMMED_AT_ONCE], 0) & 0xFFFF
+    return total // 100
 
 
 def characters_within(text: str, tokens: float) -> int:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any
 
 from app import jsontext, workload
@@ -17,6 +18,8 @@ Fields = Mapping[str, Encoded]
 Rewrite = Callable[[str], str]
 RewriteOutput = Callable[[Part], str | None]
 """Gives the text in place of a result or an attachment. None leaves it as it is."""
+
+_REMEMBERED_BYTES = 8000
 
 
 class Malformed(Exception):
@@ -87,7 +90,9 @@ class Dialect(ABC):
         if not body:
             return ParsedMessage(self.api, {}, "system", [])
         workload.spend(len(body) * workload.PARSE_BYTE)
-        return self.parse(jsontext.loads(body))
+        if len(body) > _REMEMBERED_BYTES:
+            return self.parse(jsontext.loads(body))
+        return _parsed(self, bytes(body))
 
     @abstractmethod
     def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
@@ -150,6 +155,12 @@ class Dialect(ABC):
 
     def error_event(self, error: CutlineError) -> bytes:
         return b"event: error\ndata: %b\n\n" % jsontext.dumps(self.error_body(error))
+
+
+@lru_cache(maxsize=512)
+def _parsed(dialect: Dialect, body: bytes) -> ParsedMessage:
+    """Parse a message once for all the steps of a request that read it. None of them may change it."""
+    return dialect.parse(jsontext.loads(body))
 
 
 def member(fields: Fields, name: str) -> Any:

@@ -12,6 +12,7 @@ from app.dialects.base import Dialect
 from app.jsontext import Encoded
 
 _UNDERSTOOD = "Understood."
+_EXAMPLES = 6
 _GO_ON = "[Cutline left out messages here.]"
 
 
@@ -54,7 +55,7 @@ class Joiner:
 
     def bodies(self, last_reply: Callable[[], list[Encoded]]) -> list[Encoded]:
         """Give the messages. Made-up replies take after the real ones, of which none may be sent."""
-        real = [*last_reply(), *self._bodies] if self._replies else []
+        real = [*last_reply(), *self._bodies[-_EXAMPLES:]] if self._replies else []
         for at, text in self._replies.items():
             self._bodies[at] = jsontext.dumps(self._dialect.say_among(text, real))
         return self._bodies

@@ -12,6 +12,7 @@ from app.core.history.chain import MessageMeta
 from app.core.history.message import Role
 from app.core.history.steps import lead_end
 from app.core.planning.digest import Digest
+from app.core.planning.landmarks import name_for
 from app.core.planning.plan import Plan, Span
 from app.core.refs import ref_to
 from app.core.tokens import MESSAGE_TOKENS
@@ -20,7 +21,7 @@ from app.dialects.forms import in_form
 from app.dialects.joining import Joiner
 from app.dialects.messages.marks import MarkPlace
 from app.dialects.messages.thinking import ThinkingFilter
-from app.jsontext import Encoded, Json
+from app.jsontext import Encoded
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation, which is no longer shown:"
 _ACKNOWLEDGEMENT = "Understood. I will continue from that summary."
@@ -98,22 +99,22 @@ class _Renderer:
         if self.thinking:
             self.thinking.changed(how)
 
-    def _own(self, text: str, message: Json | None = None, reply: str | None = None) -> None:
+    def _own(self, text: str, reply: str | None = None) -> None:
         """Add a user message that Cutline wrote."""
+        self._add_own(jsontext.dumps(self.dialect.say("user", text)), text, reply)
+
+    def _add_own(self, body: bytes, name: str, reply: str | None = None) -> None:
         self.joiner.bridge_to("user")
-        self.joiner.add([jsontext.dumps(message or self.dialect.say("user", text))], "user", reply)
-        self._changed(text)
+        self.joiner.add([body], "user", reply)
+        self._changed(name)
         self.loose, self.next_position = True, -1
 
     def _digest(self, digest: Digest, paged: bool) -> list[MarkPlace]:
-        """Add the digest. A cached prefix is found only at a block's end, so full pages are blocks."""
-        pages = [""]
-        for block in digest.blocks if paged else ():
-            if len(pages[-1]) >= _PAGE_CHARACTERS:
-                pages.append("")
-            pages[-1] += block
-        self._own(digest.text, self.dialect.say_blocks(pages) if len(pages) > 1 else None)
-        return [MarkPlace(len(self.joiner) - 1, len(pages) - 2)] if len(pages) > 1 else []
+        if (key := (self.dialect.api, paged)) not in digest.rendered:
+            digest.rendered[key] = _digest_message(self.dialect, digest, paged)
+        body, name, pages = digest.rendered[key]
+        self._add_own(body, name)
+        return [MarkPlace(len(self.joiner) - 1, pages - 2)] if pages > 1 else []
 
     def _inserts_through(self, position: int) -> None:
         while self.inserts and self.inserts[0].before <= position:
@@ -130,14 +131,26 @@ class _Renderer:
 
     def _span(self, span: Span) -> None:
         metas, bodies = self.history.read(span.start, span.stop)
-        shortens = span.piece or span.start < self.plan.state.trim.shortened_before
-        if shortens or self.quotation or self.thinking or self.history.rewording:
+        if (
+            span.piece
+            or self._is_shortened(span)
+            or self.quotation
+            or self.thinking
+            or self.history.rewording
+        ):
             for meta, body in zip(metas, bodies, strict=True):
                 self._message(meta, body, span)
         elif metas:
             self._seam(metas[0], metas[0].role, span)
             self.joiner.add(bodies, metas[-1].role)
             self.next_position = span.stop
+
+    def _is_shortened(self, span: Span) -> bool:
+        """Tell whether a span may hold a message that does not go as it is."""
+        trim, before, last = self.plan.state.trim, self.history[span.start - 1], self.history[span.stop - 1]
+        bulk = last.total_output_tokens + last.total_argument_tokens
+        has_bulk = bulk > before.total_output_tokens + before.total_argument_tokens
+        return span.start < trim.shortened_before and bool(has_bulk or trim.omitted or trim.stripped)
 
     def _seam(self, meta: MessageMeta, role: Role, span: Span) -> None:
         """Bridge a gap. Whole turns meet as they are, since that is how the client had turns meet."""
@@ -178,6 +191,17 @@ class _Renderer:
         self._seam(meta, role, span)
         self.joiner.add([self.thinking.admit(meta, body, change) if self.thinking else body], role)
         self.next_position = meta.position + 1
+
+
+def _digest_message(dialect: Dialect, digest: Digest, paged: bool) -> tuple[bytes, str, int]:
+    """Give a digest's message, name and pages. A cached prefix ends only with a block, so a page is one."""
+    pages = [""]
+    for block in digest.blocks if paged else ():
+        if len(pages[-1]) >= _PAGE_CHARACTERS:
+            pages.append("")
+        pages[-1] += block
+    message = dialect.say_blocks(pages) if len(pages) > 1 else dialect.say("user", digest.text)
+    return jsontext.dumps(message), name_for(digest.text), len(pages)
 
 
 def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:

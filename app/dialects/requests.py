@@ -1,10 +1,13 @@
 """Reading a request. Messages stay as the client encoded them, and go upstream that way."""
 
-from collections.abc import Sequence
+import secrets
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
+from cachetools import LRUCache, cached
 from msgspec import Struct
 
 from app import jsontext, workload
@@ -15,7 +18,13 @@ from app.dialects.content import count_at, strings_in
 from app.errors import Invalid
 from app.jsontext import DEEPEST_NESTING, Encoded, reading_json
 
+T = TypeVar("T")
+
+SEED = secrets.randbits(64)
+"""For the digests that a process remembers things by, so that no caller can make two of them collide."""
 _LONGEST_MODEL = 500
+# Below this, splitting a body in two passes is the quicker way.
+_FEW_BYTES = 10_000
 
 
 class Instructions(Struct, frozen=True):
@@ -52,12 +61,7 @@ class Instructions(Struct, frozen=True):
 
     def tokens(self) -> int:
         pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
-        return sum(
-            [
-                MESSAGE_TOKENS + estimate(" ".join(strings_in(piece)))
-                for piece in map(_without_deferred, pieces)
-            ]
-        )
+        return sum(map(_instruction_tokens, pieces))
 
 
 @dataclass(slots=True)
@@ -99,13 +103,16 @@ def read_model(fields: Fields) -> str:
     return model
 
 
-def read_request(dialect: Dialect, fields: Fields, most_messages: int) -> RequestBody:
+def read_request(dialect: Dialect, body: bytes, most_messages: int) -> RequestBody:
     with reading_json():
+        workload.spend(len(body) * workload.SCAN_BYTE)
+        split = len(body) > _FEW_BYTES and jsontext.split_with_items(body, dialect.messages_field)
+        fields, messages = split or (read_fields(body), None)
         stream = member(fields, "stream")
         if stream is not None and not isinstance(stream, bool):
             raise Invalid("stream", "must be true or false")
         instructions, bodies = read_conversation(
-            dialect, fields, dialect.messages_field, dialect.instructions_field, most_messages
+            dialect, fields, dialect.messages_field, dialect.instructions_field, most_messages, messages
         )
         user = member(fields, "user") or member(fields, "safety_identifier")
         metadata = jsontext.as_object(member(fields, "metadata"))
@@ -128,9 +135,14 @@ def read_request(dialect: Dialect, fields: Fields, most_messages: int) -> Reques
 
 
 def read_conversation(
-    dialect: Dialect, fields: Fields, messages_field: str, instructions_field: str | None, most_messages: int
+    dialect: Dialect,
+    fields: Fields,
+    messages_field: str,
+    instructions_field: str | None,
+    most_messages: int,
+    already_split: list[Encoded] | None = None,
 ) -> tuple[Instructions, list[Encoded]]:
-    bodies = dialect.split_messages(fields.get(messages_field))
+    bodies = already_split or dialect.split_messages(fields.get(messages_field))
     if bodies is None:
         raise Invalid(messages_field, "must be a list of messages")
     if len(bodies) > most_messages:
@@ -141,7 +153,8 @@ def read_conversation(
         "developer",
     ):
         leading += 1
-    parse_messages(dialect, bodies[:leading], 0, messages_field)
+    if leading:
+        parse_messages(dialect, bodies[:leading], 0, messages_field)
     field = None
     if instructions_field and (value := member(fields, instructions_field)) is not None:
         if not isinstance(value, str | list) or _depth(value) > DEEPEST_NESTING:
@@ -173,11 +186,26 @@ def parse_messages(
 
 def digest_of(value: Encoded, *, by_meaning: bool) -> str:
     """Digest a value. `by_meaning` overlooks key order and cache marks, as a signature on thinking does."""
+    return _digest_of_meaning(value) if by_meaning else xxhash.xxh3_64_hexdigest(value)
+
+
+def _remembered(work: Callable[[Encoded], T]) -> Callable[[Encoded], T]:
+    """Remember a result by a digest of its input, since instructions and tools come with every request."""
+    return cached(LRUCache(1024), lambda value: xxhash.xxh3_128_digest(value, SEED), threading.Lock())(work)
+
+
+@_remembered
+def _digest_of_meaning(value: Encoded) -> str:
     with reading_json():
-        data = jsontext.dumps(strings_in(jsontext.loads(value))) if by_meaning else bytes(value)
-    return xxhash.xxh3_64_hexdigest(data)
+        return xxhash.xxh3_64_hexdigest(jsontext.dumps(strings_in(jsontext.loads(value))))
 
 
+@_remembered
+def _instruction_tokens(piece: Encoded) -> int:
+    return MESSAGE_TOKENS + estimate(" ".join(strings_in(_without_deferred(piece))))
+
+
+@_remembered
 def _schema_tokens(schema: Encoded) -> int:
     """Estimate a schema. Keys and braces count, though providers write them more tersely than JSON does."""
     value = jsontext.loads(schema)

@@ -9,6 +9,7 @@ from functools import partial
 from app.dialects import DIALECTS
 from app.services import storing
 from app.services.background import Background
+from app.services.memory import HeldBytes
 from app.services.transactions import UnitOfWork
 from app.store import backlog, conversations
 from app.store.backlog import Waiting
@@ -16,21 +17,29 @@ from app.store.db.database import Connection
 
 _SLICE_MESSAGES = 200
 # Long histories tend to come together, as after a restart of their client, and their replies go first.
-_PAUSE_SECONDS = 0.05
+_PAUSE_SECONDS, _MOST_PAUSES, _BUSY_BYTES = 0.01, 3000, 1_000_000
 
 
 class Indexer:
-    def __init__(self, transactions: UnitOfWork, background: Background) -> None:
+    def __init__(self, transactions: UnitOfWork, background: Background, held: HeldBytes) -> None:
+        self._held = held
         self._transactions = transactions
         self._background = background
         self._one_slice = asyncio.Lock()
+        self._due = False
 
     def start_soon(self) -> None:
         async def later() -> None:
-            await asyncio.sleep(_PAUSE_SECONDS)
+            for _ in range(_MOST_PAUSES):
+                await asyncio.sleep(_PAUSE_SECONDS)
+                if self._held.total < _BUSY_BYTES:
+                    break
+            self._due = False
             await self.catch_up()
 
-        self._background.start(later())
+        if not self._due:
+            self._due = True
+            self._background.start(later())
 
     async def catch_up(self, workspace: str | None = None) -> None:
         """Index all that waits, in one workspace or in any."""

@@ -42,9 +42,9 @@ class Runtime:
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
         self.eraser = Eraser(transactions, background)
-        self.indexer = Indexer(transactions, background)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
+        self.indexer = Indexer(transactions, background, self.held_bytes)
         self.in_flight: dict[int, str] = {}
         # The models that have refused a change of Cutline's own, which it then stops making.
         self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)

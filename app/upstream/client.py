@@ -1,7 +1,7 @@
 """Choosing an upstream, and calling it. Transport failures become our own errors here."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -86,23 +86,30 @@ class UpstreamResponse:
             for header in lowered
             if header[0] not in _NOT_RELAYED and not header[0].startswith(_NOT_RELAYED_PREFIXES)
         ]
-        self.content_type = dict(lowered).get(b"content-type", b"")
+        by_name = dict(lowered)
+        self.content_type, self._encoded = by_name.get(b"content-type", b""), b"content-encoding" in by_name
         self.is_stream = b"event-stream" in self.content_type
 
     async def chunks(self) -> AsyncIterator[bytes]:
         with _translated("broke off its reply", "upstream_interrupted"):
-            async for chunk in self._response.aiter_bytes():
+            async for chunk in self._body():
                 yield chunk
 
     async def read(self) -> bytes:
         try:
             with _translated("broke off its reply", "upstream_interrupted"):
-                return await self._response.aread()
+                return b"".join([chunk async for chunk in self._body()])
         finally:
             await self.close()
 
     async def close(self) -> None:
         await self._response.aclose()
+
+    def _body(self) -> AsyncIterable[bytes]:
+        """Give the body's chunks. With nothing to decode, httpx's layers would only add cost."""
+        stream = self._response.stream
+        assert isinstance(stream, httpx.AsyncByteStream)
+        return self._response.aiter_bytes() if self._encoded else stream
 
 
 @dataclass(slots=True)
@@ -213,6 +220,8 @@ class Upstreams:
 
     def serving(self, model: str) -> Upstream:
         """Find the first upstream whose patterns match. The default one comes last and matches all."""
+        if len(self.all) == 1:
+            return self.all[0]
         return next(
             upstream for upstream in self.all if any(fnmatchcase(model, glob) for glob in upstream.models)
         )

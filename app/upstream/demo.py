@@ -12,7 +12,7 @@ from app.core.history.message import ParsedMessage
 from app.core.tokens import estimate
 from app.dialects import DIALECTS
 from app.dialects.base import member
-from app.dialects.requests import RequestBody, parse_messages, read_fields, read_request
+from app.dialects.requests import RequestBody, parse_messages, read_request
 from app.errors import BadRequest, CutlineError, NotFound
 from app.jsontext import Json
 from app.upstream.demo_replies import SHAPES
@@ -43,7 +43,7 @@ async def _answer(call: httpx.Request) -> httpx.Response:
     try:
         if not dialect:
             raise NotFound(f"The demo model has no /v1/{path}.")
-        return _reply(read_request(dialect, read_fields(call.content), len(call.content)))
+        return _reply(read_request(dialect, call.content, len(call.content)))
     except CutlineError as error:
         return _json(error.status, (dialect or DIALECTS["chat"]).error_body(error))
 

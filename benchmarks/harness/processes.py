@@ -43,7 +43,7 @@ class Server:
     async def settled_cpu_seconds(self) -> float:
         """CPU time once the server is idle, so that work put off until after a reply is counted."""
         now = self.cpu_seconds()
-        for _ in range(100):
+        for _ in range(2400):
             await asyncio.sleep(0.05)
             before, now = now, self.cpu_seconds()
             if now - before < 0.002:

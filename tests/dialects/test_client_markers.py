@@ -6,7 +6,7 @@ import pytest
 
 from app import clients
 from app.dialects import DIALECTS
-from app.dialects.requests import read_fields, read_request
+from app.dialects.requests import read_request
 
 CLAUDE, CODEX = {b"user-agent": b"claude-cli/2.1.358"}, {b"originator": b"codex_exec"}
 OPENCODE, TOOLS = {b"user-agent": b"opencode/1.19.5"}, {"tools": [{"name": "read"}]}
@@ -90,6 +90,6 @@ HELLO = say("user", "Hello")
 def test_the_sender_and_the_kind_of_request(api, headers, messages, fields, name, side):
     dialect = DIALECTS[api]
     body = json.dumps({"model": "m", dialect.messages_field: messages} | fields).encode()
-    request = read_request(dialect, read_fields(body), 100)
+    request = read_request(dialect, body, 100)
     sender = clients.sender_of(headers, request)
     assert (sender and sender.name, sender and sender.side_kind(headers, request)) == (name, side)

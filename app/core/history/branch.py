@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
+from app import workload
 from app.core.history.chain import START, Anchor, Facts, MessageMeta, Position, Turn, chain, facts_of
 from app.core.history.message import ParsedMessage
 from app.core.history.rewording import AS_STORED, RewordedStorage, Rewording
@@ -76,6 +77,10 @@ class History:
             metas, bodies = self._stored.read(start, min(stop, self._offset))
         held = slice(max(start - self._offset, 0), max(stop - self._offset, 0))
         return [*metas, *self.metas[held]], [*bodies, *self.bodies[held]]
+
+    def spend_on(self, start: int, stop: int) -> None:
+        """Declare that a range is about to be parsed, so that a long one leaves the event loop at once."""
+        workload.spend((self[stop - 1].total_tokens - self[start - 1].total_tokens) * workload.PARSE_BYTE)
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
         """Read the messages at scattered positions, in no particular order."""

@@ -8,9 +8,9 @@ reads no hidden message, and a cut reads only those that it hides.
 import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
@@ -56,6 +56,8 @@ class Digest:
 
     entries: Sequence[_Entry]
     closing: str
+    rendered: dict[object, Any] = field(default_factory=dict, compare=False)
+    """What renderers have made of it, which every request until the next cut needs again."""
 
     @cached_property
     def blocks(self) -> list[str]:
@@ -76,7 +78,7 @@ class Digest:
         return frozenset(entry.position for entry in self.entries if entry.whole)
 
 
-_remembered: LRUCache[tuple[object, ...], Digest] = LRUCache(4_000_000, getsizeof=lambda each: each.tokens)
+_remembered: LRUCache[tuple[object, ...], Digest] = LRUCache(2_000_000, getsizeof=lambda each: each.tokens)
 _lock = threading.Lock()
 
 
@@ -103,6 +105,7 @@ class Digester:
         # With `keep_turns`, a preview may have run a turn or two ahead of the last request.
         starts = [turn for turn in (last - 1, earlier) if 0 < turn < last]
         done, known = next(((turn, each) for turn in starts if (each := self._recalled(turn))), (0, None))
+        self.history.spend_on(self.history.turn_start(done + 1), self.history.turn_start(last + 1))
         entries = list(known.entries) if known else []
         size = sum([entry.tokens for entry in entries])
         for entry in self._entries(done + 1, last):

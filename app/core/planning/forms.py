@@ -23,9 +23,12 @@ class Form(NamedTuple):
     """It lies in this run, for which one note stands."""
 
 
+_WHOLE = Form()
+
+
 def form_of(meta: MessageMeta, trim: TrimState, standing: Piece | None, hidden: bool) -> Form | None:
     """Tell how a message is shortened, given what standing context needs of it. None: it goes as it is."""
-    position, form = meta.position, Form()
+    position, form = meta.position, _WHOLE
     if hidden and standing and standing.blocks:
         return Form(blocks=standing.blocks)
     for start, stop in () if hidden else trim.omitted:
@@ -43,4 +46,4 @@ def form_of(meta: MessageMeta, trim: TrimState, standing: Piece | None, hidden: 
             form = form._replace(result_tokens=stays)
     if meta.argument_tokens and position < trim.arguments and not standing:
         form = form._replace(arguments=True)
-    return None if form == Form() else form
+    return None if form == _WHOLE else form

@@ -36,6 +36,7 @@ def scan(given: PlanInput) -> Landmarks:
         for item in known.items
         if item.pieces[0].position < start
     ]
+    history.spend_on(start, len(history))
     for group in steps.grouped(steps.read(history, given.parse, start, len(history))):
         start = group[0].meta.position
         if any(item.open_call for item in items):

@@ -26,6 +26,7 @@ class Layout:
         self.horizon = given.state.last_cut.horizon
         self.landmarks = given.state.landmarks
         self._history = given.history
+        self._tokens: dict[object, int] = {}
 
     def after_turn(self, turn: int) -> Position:
         """Give the boundary that hides the turns through this one."""
@@ -131,6 +132,11 @@ class Layout:
 
     def tokens(self, boundary: Position, trim: TrimState) -> int:
         """Estimate the messages that a boundary sends, but for the digest and the summary."""
+        if (key := (boundary, trim, self.horizon)) not in self._tokens:
+            self._tokens[key] = self._measure(boundary, trim)
+        return self._tokens[key]
+
+    def _measure(self, boundary: Position, trim: TrimState) -> int:
         spared = self.spared(trim)
         tokens = sum([self.tokens_in(span, trim, spared) for span in self.spans(boundary, trim)])
         if self._history.rewording.inserts:

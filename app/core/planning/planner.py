@@ -59,6 +59,7 @@ class _Planner:
         self.budget = budget_for(given, self.state)
         self.digest_room = self._digest_room() if self.policy.digest else 0
         self._summaries: dict[Position, Summary | None] = {}
+        self._digests: dict[object, Digest | None] = {}
         self._digested = given.state.last_cut.boundary
 
     def plan(self, ahead: bool) -> Plan:
@@ -159,16 +160,20 @@ class _Planner:
             room = min(room, (self.budget.limit - self.budget.fixed) * (0.75 if asked else 0.5))
         # The room is in estimated tokens, and must not pass what was asked for in either measure.
         room, last = room / (max(scale, 1) if asked else scale), self.state.last_cut
-        settled = last.boundary and 0.85 * last.digest_room <= room <= 1.25 * last.digest_room
+        # A new room makes a new digest, which forfeits the cache and reads every hidden turn again.
+        least = 0.85 if asked else 0.8
+        settled = last.boundary and least * last.digest_room <= room <= 1.25 * last.digest_room
         return last.digest_room if settled else max(int(room), 1)
 
     def _digest(self, boundary: Position, trim: TrimState) -> Digest | None:
         given = self.given
         if not self.digest_room or DIGEST in trim.yielded or (turn := given.turn_at(boundary)) == 1:
             return None
-        digester = Digester(given.history, given.parse, given.client, self.cleared, self.digest_room)
-        earlier, self._digested = given.turn_at(min(self._digested, boundary)), boundary
-        return digester.before(turn, self.layout.kept(boundary, trim), earlier)
+        if (key := (boundary, trim.released)) not in self._digests:
+            digester = Digester(given.history, given.parse, given.client, self.cleared, self.digest_room)
+            earlier, self._digested = given.turn_at(min(self._digested, boundary)), boundary
+            self._digests[key] = digester.before(turn, self.layout.kept(boundary, trim), earlier)
+        return self._digests[key]
 
     def _strategy_at(self, boundary: Position) -> Strategy:
         manual = self.layout.manual_cut_at(boundary)

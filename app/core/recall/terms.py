@@ -6,6 +6,7 @@ import threading
 import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import filterfalse
 
 import Stemmer
 
@@ -28,6 +29,7 @@ _STOP_WORDS = frozenset(
     was we were what when where which while who whom why will with would you your""".split()  # noqa: SIM905
 )
 _ASCII_WORDS = (string.ascii_letters + string.digits + " ").encode()
+_IN_PIECES = _ASCII_WORDS + bytes(range(128, 256))
 _ASCII_BREAKS = bytes(byte if byte in _ASCII_WORDS or byte > 127 else ord(" ") for byte in range(256))
 # A stemmer holds state, so threads take turns.
 _stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
@@ -35,8 +37,14 @@ _stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
 
 def index_terms(text: str) -> set[str]:
     """Give every term that the text can be found by. A symbol is one too, so `100%` differs from `100`."""
-    words, runs, symbols = _split(text)
-    terms = {*_stems(set(words)), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
+    data = utf8(text)
+    # Most words are plain ASCII, and need none of what `_split` does for the others and for symbols.
+    pieces = set(data.lower().translate(_ASCII_BREAKS).decode(errors="surrogatepass").split(" ")) - {""}
+    unusual = list(filterfalse(str.isascii, pieces))
+    marks = bytes(set(data.translate(None, _IN_PIECES))).decode()
+    words, runs, symbols = _split(" ".join([marks, *unusual]))
+    pieces.difference_update(unusual)
+    terms = {*_stems([*pieces, *words]), *[f"{SYMBOL_MARK}{ord(symbol):x}" for symbol in symbols]}
     for run in runs:
         terms.update(run, _pairs(run))
     return terms

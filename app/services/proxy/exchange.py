@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from app import metrics, workload
 from app.dialects.base import Dialect, Reply
-from app.dialects.requests import read_fields, read_request
+from app.dialects.requests import read_request
 from app.errors import CutlineError, DatabaseUnavailable
 from app.services import idempotency
 from app.services.idempotency import AnsweredMeanwhile, RequestKey
@@ -44,7 +44,7 @@ async def _answer_once(
     """Answer a request that has an `Idempotency-Key`, with the kept response if there is one."""
 
     def read_key() -> RequestKey:
-        body = read_request(dialect, read_fields(client.body), runtime.settings.max_messages)
+        body = read_request(dialect, client.body, runtime.settings.max_messages)
         return idempotency.request_key(
             given, client.owner(body), client.conversation_id or body.session_id, body
         )

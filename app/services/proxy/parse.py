@@ -10,7 +10,7 @@ from app.core.history.chain import Facts
 from app.core.history.message import ParsedMessage
 from app.dialects.base import Dialect
 from app.dialects.chaining import Chainer
-from app.dialects.requests import RequestBody, parse_messages, read_fields, read_request
+from app.dialects.requests import RequestBody, parse_messages, read_request
 from app.errors import Invalid
 from app.names import foreign_id
 from app.services.proxy import references
@@ -47,7 +47,7 @@ class ParsedRequest(RequestBody):
 async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> ParsedRequest:
     """Split a request into messages, and give them ids. Raises Unmanaged if its history is out of reach."""
     most = runtime.settings.max_messages
-    body = await workload.run(lambda: read_request(dialect, read_fields(client.body), most))
+    body = await workload.run(lambda: read_request(dialect, client.body, most))
     conversation_id = client.conversation_id or (foreign_id(body.session_id) if body.session_id else None)
     if client.append and not conversation_id:
         raise Invalid("X-Conversation-Id", "is needed with `X-History: append`")
@@ -74,6 +74,6 @@ async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> Pa
         request.appended = await workload.run(lambda: parse_messages(dialect, body.bodies, first_index))
     else:
         chainer = Chainer(dialect, body.bodies, first_index)
-        await workload.run_each(chainer.add, chainer.runs())
+        await workload.run_each(chainer.add, chainer.runs_left())
         request.history, request.facts = History(chainer.metas, body.bodies), chainer.facts
     return request
