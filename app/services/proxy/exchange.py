@@ -77,7 +77,9 @@ async def _answer(
 ) -> None:
     started, retry = time.perf_counter(), RetryState()
     try:
+        await workload.keep_in_step()
         request = await parse(runtime, dialect, client)
+        await workload.keep_in_step()
         outgoing = await prepare_attempt(runtime, request, retry)
     except Unmanaged as unmanaged:
         await references.require_own(runtime, client, dialect.path)
@@ -90,6 +92,7 @@ async def _answer(
         client.headers = [header for header in client.headers if header[0] != idempotency.HEADER]
     with _in_flight(runtime, request, outgoing), Hold(runtime.held_bytes) as hold:
         hold.add(max(len(outgoing.body) - len(client.body), 0))
+        await workload.keep_in_step()
         await _Attempts(runtime, request, retry, outgoing, outlet, hold, key).run(started)
 
 
@@ -142,6 +145,7 @@ class _Attempts:
             metrics.count_tokens("chat", reply.usage)
             return False
         replied = time.perf_counter()
+        await workload.keep_in_step()
         self.hold.add(len(body))
         keyed = self.key and KeyedResponse(self.key, content_type, body)
         conversation_id = await record(self.runtime, self.request, self.retry, self.outgoing, reply, keyed)

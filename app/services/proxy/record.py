@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from app import jsontext, metrics
+from app import jsontext, metrics, workload
 from app.core.history.message import ParsedMessage
 from app.dialects.base import Dialect, Malformed, Reply
 from app.errors import DatabaseUnavailable, UnreadableReply
@@ -84,6 +84,7 @@ async def _store(
     stats = final_stats(sent, reply, parsed)
     bodies = [jsontext.dumps(message) for message in reply.messages]
     batch, keys = await new_messages(request, found, bodies)
+    await workload.keep_in_step()
     async with drafted(runtime.transactions, batch, patient=True) as draft:
         filing = Filing(
             runtime,
