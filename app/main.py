@@ -32,18 +32,17 @@ _OBJECTS_PER_COLLECTION = 10_000
 
 
 def rest_api() -> FastAPI:
+    modules = (scopes, policies, conversations, compactions, money, reading, operation)
     app = FastAPI(
         title="Cutline",
         version=version("cutline"),
         description=description.INTRODUCTION,
-        routes=[*console.routes],
+        # `include_router` would build each route again, and stall the first request that reaches it.
+        routes=[*console.routes, *(route for module in modules for route in module.router.routes)],
         exception_handlers=errors.handlers,
-        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         redoc_url=None,
     )
-    for module in (scopes, policies, conversations, compactions, money, reading, operation):
-        app.include_router(module.router, responses=description.ERRORS)
     description.complete(app)
     return app
 

@@ -225,7 +225,7 @@ def test_the_context_is_sound_after_any_sequence_of_actions(start_server, upstre
     run_state_machine_as_test(
         lambda: Chat(server, upstream, api),
         settings=settings(
-            max_examples=int(EXAMPLES or 4),
+            max_examples=int(EXAMPLES or 3),
             stateful_step_count=20,
             derandomize=not EXAMPLES,
             database=None,

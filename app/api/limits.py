@@ -1,7 +1,6 @@
 """The limits on a request's size. Each is checked before the memory that it guards is spent."""
 
 import asyncio
-import io
 import re
 from collections.abc import Mapping
 
@@ -45,15 +44,16 @@ async def read_body(
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, settings)
     hold.require_room(declared)
-    body, more = io.BytesIO(), True
+    chunks, size, more = [], 0, True
     while more:
         message = await _next_piece(receive)
         chunk, more = message["body"], message.get("more_body", False)
-        _check_size(body.tell() + len(chunk), settings)
+        size += len(chunk)
+        _check_size(size, settings)
         hold.require_room(len(chunk))
         hold.add(len(chunk))
-        body.write(chunk)
-    return body.getvalue()
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
 async def _next_piece(receive: Receive) -> Message:

@@ -9,13 +9,19 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 
 from app import jsontext
+from app.api import description
 
 WORKSPACE = "/api/v1/workspaces/{workspace}"
 CONVERSATION = WORKSPACE + "/conversations/{conversation_id}"
 
 
 def rest_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_JsonRoute)
+    return APIRouter(
+        tags=[tag],
+        route_class=_JsonRoute,
+        responses=description.ERRORS,
+        generate_unique_id_function=lambda route: route.name,
+    )
 
 
 def json_response(view: object, status: int) -> Response:

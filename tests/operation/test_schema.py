@@ -43,7 +43,8 @@ def prepare_conversation(http, id):
 def configuration(server):
     """Point the paths at things that exist. An operation that writes gets a conversation of its own."""
     message_id = prepare_conversation(server.http, "read")
-    lines = ["[parameters]", '"path.workspace" = "real"', '"path.conversation_id" = "read"']
+    lines = ["[phases.coverage]", "unexpected-methods = []"]
+    lines += ["[parameters]", '"path.workspace" = "real"', '"path.conversation_id" = "read"']
     lines += [f'"path.message_id" = "{message_id}"', f'"path.key_id" = "{issue_key(server, "real")["id"]}"']
     for (method, path), name in OPERATIONS.items():
         if method != "GET" and "{conversation_id}" in path:
