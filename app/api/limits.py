@@ -17,7 +17,7 @@ _SILENT_SECONDS = 60
 # Decoded, a value takes some fifty bytes, however few it took as text.
 _VALUES_PER_MESSAGE = 20
 _FEWEST_MESSAGES = 200_000
-_HARMLESS_BYTES = 4 * 1024 * 1024
+_HARMLESS_BYTES = 2 * 1024 * 1024
 _PIECE_BYTES = 64 * 1024
 _NOT_SEPARATORS = bytes(set(range(256)) - set(b",[{"))
 _BRACKET = re.compile(rb"([][{}])")
