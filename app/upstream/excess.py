@@ -3,10 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
-from app.upstream.overflow import error_text
+from app.upstream.overflow import RATE_LIMIT, error_text
 
 _ATTACHMENT = r"(image|picture|photo|file|document|pdf|page|attachment|audio|video|media)"
-_RATE_LIMIT = re.compile(r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl")
 _COUNT = re.compile(
     r"(too many|too much|number of|at most|up to|more than|maximum of|limit of|only)"
     rf"\W+(\d+\W+)?(\w+ )?{_ATTACHMENT}"
@@ -31,7 +30,7 @@ class Excess(NamedTuple):
 
 def excess_in(status: int, body: bytes) -> Excess | None:
     text = re.sub(r"(?<=\d),(?=\d{3})", "", error_text(body)[:4000]).replace("_", " ").lower()
-    if status not in (200, 400, 413, 422) or _RATE_LIMIT.search(text):
+    if status not in (200, 400, 413, 422) or RATE_LIMIT.search(text):
         return None
     sizes = [int(float(number) * _BYTES_IN[unit[0]]) for number, unit in _SIZE.findall(text)]
     if _COUNT.search(text) and not sizes:

@@ -10,7 +10,7 @@ _NEVER_OVERFLOWS = (401, 402, 403, 404, 408, 429, 503, 504)
 # Validation errors and failed responses repeat the request, whose words say nothing of the error.
 _ECHOES = {"input", "body", "request", "instructions", "messages", "tools", "output", "metadata"}
 
-_RATE_LIMIT = re.compile(
+RATE_LIMIT = re.compile(
     r"rate.?limit|per.(min|sec|hour|day)|\b[tr]p[md]\b|quota|throttl|too many requests"
     r"|credit|billing|please wait"
 )
@@ -86,7 +86,7 @@ def overflow_in(status: int, body: bytes, request: bytes = b"") -> Overflow | No
 
 
 def _is_overflow(status: int, text: str) -> bool:
-    if "context length exceeded" not in text and (_RATE_LIMIT.search(text) or not _OVERFLOW.search(text)):
+    if "context length exceeded" not in text and (RATE_LIMIT.search(text) or not _OVERFLOW.search(text)):
         return False
     if _NAMES_THE_WINDOW.search(text):
         return True
