@@ -4,6 +4,7 @@ Before the boundary come the kept turns and standing context, the digest, the su
 boundary lies inside a turn, that turn's lead and a note for its hidden steps.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from app import jsontext, workload
@@ -50,7 +51,9 @@ class _Renderer:
     ) -> None:
         self.dialect, self.plan, self.quotation, self.thinking = dialect, plan, quotation, thinking
         self.history = history = plan.input.history
-        self.joiner = Joiner(dialect, self._changed)
+        # No method of this object: that cycle would hold the request's body until a full collection.
+        self.changed: Callable[[object], None] = thinking.changed if thinking else lambda _: None
+        self.joiner = Joiner(dialect, self.changed)
         self.inserts = list(plan.inserts)
         self.shortened = 0
         self.next_position = 0
@@ -95,10 +98,6 @@ class _Renderer:
     def _here(self) -> list[MarkPlace]:
         return [MarkPlace(len(self.joiner) - 1)] if len(self.joiner) else []
 
-    def _changed(self, how: object) -> None:
-        if self.thinking:
-            self.thinking.changed(how)
-
     def _own(self, text: str, reply: str | None = None) -> None:
         """Add a user message that Cutline wrote."""
         self._add_own(jsontext.dumps(self.dialect.say("user", text)), text, reply)
@@ -106,7 +105,7 @@ class _Renderer:
     def _add_own(self, body: bytes, name: str, reply: str | None = None) -> None:
         self.joiner.bridge_to("user")
         self.joiner.add([body], "user", reply)
-        self._changed(name)
+        self.changed(name)
         self.loose, self.next_position = True, -1
 
     def _digest(self, digest: Digest, paged: bool) -> list[MarkPlace]:

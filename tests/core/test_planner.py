@@ -1,5 +1,8 @@
 """The planner's rules, one at a time."""
 
+import gc
+import weakref
+
 import pytest
 
 from app.core.planning import cut_points, planner
@@ -115,3 +118,17 @@ def test_only_the_tail_of_a_long_history_is_read():
         chat.say(filler(40))
     assert chat.plan.boundary > 4000
     assert len([position for position in chat.storage.touched if position < 3900]) < 20
+
+
+def test_a_request_is_freed_without_the_cycle_collector(api):
+    chat = MemoryChat(api, keep_turns=1, digest=True)
+    chat.preload(5)
+    plan = chat.next_plan()
+    history = weakref.ref(plan.input.history)
+    gc.disable()
+    try:
+        chat.render(plan)
+        del plan
+        assert history() is None
+    finally:
+        gc.enable()
