@@ -43,7 +43,6 @@ _RANGE = (
 )
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
 _NODE = select(*META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
-_IDS = select(_m.id).where(_OWN, _m.on_main, _m.position >= bindparam("start")).order_by(_m.position)
 _JOIN_MAIN = update(messages).where(_m.conversation == bindparam("owner"), _m.id == bindparam("message"))
 _BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
 
@@ -127,11 +126,6 @@ def history_through(connection: Connection, conversation: int, message_id: str) 
         row = by_id(connection, conversation, row.parent_id)
     metas, bodies = [row.meta for row in aside], [row.body for row in aside]
     return History(metas, bodies, row.meta if row else START, StoredConversation(connection, conversation))
-
-
-def ids_from(connection: Connection, conversation: int, start: int) -> list[str]:
-    """Read the main branch's ids from a position on."""
-    return [row[0] for row in fetch(connection, _IDS, conversation=conversation, start=start)]
 
 
 def shared_length(connection: Connection, conversation: int, head: Anchor, history: History) -> int:

@@ -12,7 +12,7 @@ from app.core.history.rewording import AS_STORED
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.sides import begins_chapter
 from app.services.snapshots import main_history
-from app.store import conversations, exchanges, messages, wordings
+from app.store import conversations, exchanges, main_ids, messages, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
@@ -95,7 +95,7 @@ def aligned(
     client = request.sender or clients.named(conversation.client)
     return align(
         main_history(connection, conversation),
-        messages.ids_from(connection, conversation.pk, shared),
+        main_ids.ids_from(connection, conversation.pk, shared, conversation.head_position + 1),
         shared,
         wordings.of(connection, conversation.pk) if conversation.reworded else AS_STORED,
         Resent(request.facts, history.bodies, client, request.dialect.parse_encoded),
