@@ -72,8 +72,7 @@ async def drafted(
                 backlog.add(connection, pk, start, stop)
 
     try:
-        # With no terms to index, a slice takes a fraction of the time.
-        for start, stop in _slices(history.bodies, first, _SLICE_BYTES * (_FEW_SLICES if unindexed else 1)):
+        for start, stop in _slices(history.bodies, first):
             await write(partial(add, start, stop))
         yield Draft(pk, len(history))
     finally:
@@ -81,10 +80,10 @@ async def drafted(
             await remove_draft(transactions, pk)
 
 
-def _slices(bodies: Sequence[Encoded], start: int, most_bytes: int) -> Iterator[tuple[int, int]]:
+def _slices(bodies: Sequence[Encoded], start: int) -> Iterator[tuple[int, int]]:
     size = 0
     for stop, body in enumerate(bodies[start:], start + 1):
         size += len(body) + _ROW_BYTES
-        if size >= most_bytes or stop == len(bodies):
+        if size >= _SLICE_BYTES or stop == len(bodies):
             yield start, stop
             start, size = stop, 0

@@ -29,25 +29,35 @@ class Indexer:
         self._due = False
 
     def start_soon(self) -> None:
-        async def later() -> None:
-            for _ in range(_MOST_PAUSES):
-                await asyncio.sleep(_PAUSE_SECONDS)
-                if self._held.total < _BUSY_BYTES:
-                    break
-            self._due = False
-            await self.catch_up()
-
         if not self._due:
             self._due = True
-            self._background.start(later())
+            self._background.start(self._in_quiet_moments())
 
     async def catch_up(self, workspace: str | None = None) -> None:
         """Index all that waits, in one workspace or in any."""
+        while await self._index_slice(workspace):
+            pass
+
+    async def _in_quiet_moments(self) -> None:
+        """Index all that waits, and give way to large requests for a limited time in all."""
+        pauses = iter(range(_MOST_PAUSES))
+        await asyncio.sleep(_PAUSE_SECONDS)
+        while True:
+            while self._held.total >= _BUSY_BYTES and next(pauses, None) is not None:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            self._due = False
+            if not await self._index_slice(None):
+                return
+
+    async def _index_slice(self, workspace: str | None) -> bool:
+        """Index the next slice. False if none waits."""
         find = partial(backlog.next_run, workspace=workspace)
-        while await self._transactions.read(find):
-            async with self._one_slice:
-                if waiting := await self._transactions.read(find):
-                    await self._index_start_of(waiting)
+        if not await self._transactions.read(find):
+            return False
+        async with self._one_slice:
+            if waiting := await self._transactions.read(find):
+                await self._index_start_of(waiting)
+        return True
 
     async def _index_start_of(self, waiting: Waiting) -> None:
         pk, api, start, stop = waiting
