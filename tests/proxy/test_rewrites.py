@@ -166,3 +166,20 @@ def test_the_digest_follows_a_rewrite(converse):
     assert "4471" in chat.say().sent.digest
     chat.transcript[0] = chat.wire.user("[q1]")
     assert "4471" not in chat.say().sent.text
+
+
+def test_a_rewrite_is_lined_up_with_the_branch_that_an_edit_made(converse):
+    chat = converse(id="chat")
+    chat.send([dated(chat, "Monday")])
+    chat.turn = 1
+    chat.talk(3)
+    chat.transcript[0] = dated(chat, "Tuesday")
+    chat.say()
+    del chat.transcript[-2:]
+    chat.say("Another question")
+    chat.transcript[0] = dated(chat, "Wednesday")
+    chat.say()
+
+    export = chat.get("/export")
+    assert export["messages"] == [dated(chat, "Monday"), *chat.transcript[1:]]
+    assert len(export["branches"]) == 1
