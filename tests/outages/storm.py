@@ -184,6 +184,7 @@ def main():
         if options.database == "postgres":
             tempfile.tempdir = str(disk)
             postgres = stack.enter_context(Postgres())
+            tempfile.tempdir = None
             url, faults = postgres.new_database(), postgres_faults(postgres, disk)
         else:
             url, faults = f"sqlite:///{disk}/cutline.db", sqlite_faults(disk)
