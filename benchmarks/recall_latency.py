@@ -44,6 +44,8 @@ async def measure(options: argparse.Namespace) -> list[Row]:
     upstream = ScriptedUpstream(count, window=10 * TOKENS)
     off, on = [], []
     async with upstream.serve() as url, run_cutline(url, options.database_url) as cutline:
+        # What loads on first use is charged to neither conversation.
+        await ask_ms(cutline, "warm-up", questions[0])
         for name, recall_tokens in RECALL_TOKENS.items():
             await cutline.rest("PUT", f"conversations/{name}", {"messages": messages})
             await cutline.rest("PATCH", f"conversations/{name}/policy", recall_policy(TOKENS, recall_tokens))
@@ -52,7 +54,7 @@ async def measure(options: argparse.Namespace) -> list[Row]:
             on.append(await ask_ms(cutline, "on", question))
 
     first, *added = (slow - quick for slow, quick in zip(on, off, strict=True))
-    last_messages = (text_of(attempt.body["messages"][-1]) for attempt in upstream.attempts[2:])
+    last_messages = (text_of(attempt.body["messages"][-1]) for attempt in upstream.attempts[3:])
     row = {
         "Database": database_name(options.database_url),
         "Messages": len(messages),

@@ -18,6 +18,8 @@ import psutil
 HOST = "127.0.0.1"
 MB = 1_000_000
 START_SECONDS = 120
+# Longer than a wait for the disk, which uses no CPU either.
+IDLE_SECONDS = 0.5
 
 
 class BenchmarkError(Exception):
@@ -43,12 +45,12 @@ class Server:
     async def settled_cpu_seconds(self) -> float:
         """CPU time once the server is idle, so that work put off until after a reply is counted."""
         now = self.cpu_seconds()
-        for _ in range(2400):
-            await asyncio.sleep(0.05)
+        for _ in range(240):
+            await asyncio.sleep(IDLE_SECONDS)
             before, now = now, self.cpu_seconds()
-            if now - before < 0.002:
-                break
-        return now
+            if now - before < 0.02 * IDLE_SECONDS:
+                return now
+        raise BenchmarkError("the server did not become idle")
 
     def _total(self, measure: Callable[[psutil.Process], float]) -> float:
         total = measure(self.process)
