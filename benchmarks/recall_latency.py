@@ -49,6 +49,8 @@ async def measure(options: argparse.Namespace) -> list[Row]:
         for name, recall_tokens in RECALL_TOKENS.items():
             await cutline.rest("PUT", f"conversations/{name}", {"messages": messages})
             await cutline.rest("PATCH", f"conversations/{name}/policy", recall_policy(TOKENS, recall_tokens))
+        # An import is indexed after its reply.
+        await cutline.server.settled_cpu_seconds()
         for question in islice(cycle(questions), REQUESTS + 1):
             off.append(await ask_ms(cutline, "off", question))
             on.append(await ask_ms(cutline, "on", question))
