@@ -40,11 +40,13 @@ class Indexer:
 
     async def _in_quiet_moments(self) -> None:
         """Index all that waits, and give way to large requests for a limited time in all."""
-        pauses = iter(range(_MOST_PAUSES))
+        pauses = 0
         await asyncio.sleep(_PAUSE_SECONDS)
         while True:
-            while self._held.total >= _BUSY_BYTES and next(pauses, None) is not None:
+            if self._held.total >= _BUSY_BYTES and pauses < _MOST_PAUSES:
+                pauses += 1
                 await asyncio.sleep(_PAUSE_SECONDS)
+                continue
             self._due = False
             if not await self._index_slice(None):
                 return
