@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -45,9 +46,16 @@ def tell(**facts):
     print(json.dumps(facts), flush=True)
 
 
+def tell_of_interrupts():
+    while signal.sigwait([signal.SIGINT]):
+        os.write(1, b'{"interrupted": true}\n')
+
+
 if __name__ == "__main__":
     url, headers, mcp = globals()[Path(sys.argv[0]).name]()
-    signal.signal(signal.SIGINT, lambda *_: os.write(1, b'{"interrupted": true}\n'))
+    # A handler would not run until the next line of input, if its signal came just before the read.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    threading.Thread(target=tell_of_interrupts, daemon=True).start()
     tell(pid=os.getpid(), url=url, mcp=mcp, arguments=sys.argv[1:])
     for line in sys.stdin:
         messages = [{"role": "user", "content": f"Hello {os.urandom(4).hex()}"}]
