@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -14,6 +13,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import click
 from dotenv import dotenv_values
 
+from app.lazy import cached_property
 from app.names import DEFAULT, is_loopback
 
 _SECONDS = 60

@@ -1,7 +1,6 @@
 """The policy's fields, and the cascade that resolves them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -9,6 +8,7 @@ import xxhash
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.errors import Invalid
+from app.lazy import cached_property
 
 Strategy = Literal["drop", "keep_opening", "summarize"]
 Level = Literal["global", "workspace", "agent", "conversation"]
@@ -42,7 +42,7 @@ _NOT_IN_FINGERPRINT = ("summary_prompt", "summarizer_model")
 
 
 class Policy(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, ignored_types=(cached_property,))
 
     auto_compact: bool = Field(True, description="False: only manual cuts, and overflow errors are relayed.")
     keep_turns: Count | None = Field(None, description="The recent turns that stay. Null: no limit.")

@@ -2,7 +2,6 @@
 
 import io
 import re
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from app.cli.agents.base import (
     project_folders,
     written,
 )
+from app.lazy import cached_property
 
 # Where LiteLLM looks for each provider's base URL, in its order. With no model, aider tries them in this one.
 _BASE_VARIABLES = {

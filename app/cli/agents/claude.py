@@ -1,12 +1,12 @@
 """Claude Code, as of 2.1.358."""
 
 import json
-from functools import cached_property
 from pathlib import Path
 
 import click
 
 from app.cli.agents.base import PROVIDER_URLS, Agent, Launch, Route, Settings, merged, parsed, written
+from app.lazy import cached_property
 
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 

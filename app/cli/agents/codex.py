@@ -3,7 +3,7 @@
 import json
 import subprocess
 import tomllib
-from functools import cached_property, reduce
+from functools import reduce
 from pathlib import Path
 
 import click
@@ -19,6 +19,7 @@ from app.cli.agents.base import (
     parsed,
     text_at,
 )
+from app.lazy import cached_property
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _OVERRIDE = ("-c", "--config")

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cached_property
 from pathlib import Path
 
 import click
@@ -19,6 +18,7 @@ from app.cli.agents.base import (
     project_folders,
     text_at,
 )
+from app.lazy import cached_property
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")

@@ -9,7 +9,6 @@ import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -24,6 +23,7 @@ from app.core.history.message import Part
 from app.core.quoting import quoted
 from app.core.refs import ref_to
 from app.core.tokens import estimate
+from app.lazy import cached_property
 
 FRAME_TOKENS = 110
 _OPENING = (

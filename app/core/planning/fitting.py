@@ -3,7 +3,6 @@
 import dataclasses
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from app.core.planning.plan import Span
 from app.core.planning.sizing import Sizer
 from app.core.planning.state import TrimState
 from app.core.shortening import fair_share
+from app.lazy import cached_property
 
 _SHORTEST_RESULT = 64
 # Steps come far more often than turns, so a cut among them has to make room for this many, if it can.

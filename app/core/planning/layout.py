@@ -1,7 +1,6 @@
 """Which messages a given boundary sends, and how large they are."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from app.core.planning import cut_points, landmarks
 from app.core.planning.plan import PlanInput, Span
 from app.core.planning.state import Landmarks, Piece, Standing, TrimState
 from app.core.shortening import NOTE_TOKENS, REF_TOKENS
+from app.lazy import cached_property
 
 # A short message that keeps the roles in turn, where a piece meets its neighbour.
 _BRIDGE_TOKENS = 8
