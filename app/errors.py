@@ -80,6 +80,10 @@ class Busy(CutlineError):
     status, type, code = 503, "api_error", "server_busy"
 
 
+class WriterStuck(CutlineError):
+    status, type, code = 503, "api_error", "writer_stuck"
+
+
 class DatabaseUnavailable(CutlineError):
     status, type, code = 503, "api_error", "database_unavailable"
 
@@ -92,3 +96,7 @@ class DatabaseUnavailable(CutlineError):
         )
         self.cause = cause
         self.in_doubt = in_doubt
+
+
+class ConnectionsBusy(DatabaseUnavailable):
+    """No connection came free in time. The database itself may be well, so this begins no outage."""

@@ -1,9 +1,13 @@
 """Putting the application together."""
 
+import faulthandler
 import gc
+import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import FrameType
 
 from fastapi import FastAPI
 from starlette.routing import Router
@@ -29,6 +33,10 @@ from app.settings import Settings, load_settings
 
 # At Python's 700, the collector keeps walking requests that are still in flight, and finds nothing to free.
 _OBJECTS_PER_COLLECTION = 10_000
+# The event loop waits this long for the GIL after each read, write and query while a thread is busy.
+_SWITCH_SECONDS = 0.001
+# After the open replies have had their time, closing the database gets this long.
+_CLOSING_SECONDS = 8
 
 
 def rest_api() -> FastAPI:
@@ -64,4 +72,18 @@ def from_environment() -> ASGIApp:
     settings = load_settings()
     logs.configure(settings.log_level)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    _exit_after_sigterm(settings.shutdown_timeout + _CLOSING_SECONDS)
     return create_app(settings)
+
+
+def _exit_after_sigterm(seconds: float) -> None:
+    """End the process this long after SIGTERM at the latest, and then print where each thread was stuck."""
+    shut_down = signal.getsignal(signal.SIGTERM)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGTERM, shut_down)
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        signal.raise_signal(number)
+
+    signal.signal(signal.SIGTERM, handle)

@@ -10,34 +10,24 @@ from typing import Any
 
 from benchmarks.harness.corpus import Conversation, Message, read_corpus, text_of
 from benchmarks.harness.cutline import Cutline, run_cutline
+from benchmarks.harness.kept import Kept, readable
 from benchmarks.harness.results import Row, progress, run
 from benchmarks.harness.scripted_upstream import MODEL, PrefixCache, ScriptedUpstream, render
 from benchmarks.recall import count
 
 # Providers match a prefix in steps of 128 tokens.
 CACHE_STEP_CHARACTERS = 512
-SHORTEST_LINE = 20
 
 
 @dataclass
 class Tally:
     evidence: list[float] = field(default_factory=list)
-    grounded: list[bool] = field(default_factory=list)
+    kept: Kept = field(default_factory=Kept)
     user_messages: list[bool] = field(default_factory=list)
     costs: dict[tuple[str, int | None], float] = field(default_factory=dict)
 
     def ratio(self, piece: int | None) -> float:
         return self.costs["sent", piece] / self.costs["whole", piece]
-
-
-def readable(messages: list[Message]) -> str:
-    """All that a model would read, with the strings in a call's arguments unescaped."""
-    return "\n".join(text for message in messages for text in (text_of(message), *_arguments(message, None)))
-
-
-def _arguments(message: Message, name: str | None) -> list[str]:
-    objects = [json.loads(call["function"]["arguments"] or "{}") for call in message.get("tool_calls") or []]
-    return [str(value) for each in objects for key, value in each.items() if name in (None, key)]
 
 
 async def replay(cutline: Cutline, upstream: ScriptedUpstream, chat: Conversation, tally: Tally) -> None:
@@ -61,11 +51,7 @@ async def replay(cutline: Cutline, upstream: ScriptedUpstream, chat: Conversatio
         prompts = {"sent": render(sent), "whole": render({"messages": history})}
         for (kind, _), cache in caches.items():
             cache.read(prompts[kind])
-        for old_text in _arguments(reply, "oldText"):
-            whole, shown = readable(history), readable(sent["messages"])
-            lines = [line.strip() for line in old_text.splitlines() if len(line.strip()) >= SHORTEST_LINE]
-            if known := [line for line in lines if line in whole]:
-                tally.grounded.append(all(line in shown for line in known))
+        tally.kept.note(history, sent["messages"], reply)
     for key, cache in caches.items():
         tally.costs[key] = tally.costs.get(key, 0) + cache.cost
     shown = readable(sent["messages"])
@@ -96,7 +82,7 @@ async def measure(options: argparse.Namespace) -> list[Row]:
                 "Cost": tally.ratio(CACHE_STEP_CHARACTERS),
                 "Cost, by whole messages": tally.ratio(None),
                 "Evidence": mean(tally.evidence) if tally.evidence else None,
-                "Edits grounded": mean(tally.grounded) if tally.grounded else None,
+                **tally.kept.shares("Previous reply", "Edits grounded"),
                 "User messages sent at the end": mean(tally.user_messages),
             }
         )

@@ -47,7 +47,7 @@ class Replay:
 
     async def conversation(self, conversation: Conversation) -> None:
         """Ask for each assistant message in turn, resending the history with no id, as most clients do."""
-        self.upstream.cache = PrefixCache(self.upstream.count, cost=self.upstream.cache.cost)
+        self.upstream.cache.clear()
         full_history = PrefixCache(self.upstream.count)
         tools = {"tools": conversation.tools} if conversation.tools else {}
         previous: list[str] = []

@@ -1,1 +1,1 @@
-"""HTTP. A route reads its parameters, calls a service, and returns what it gives."""
+"""HTTP. A route reads its parameters, calls a service, and returns its result."""

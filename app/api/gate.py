@@ -1,31 +1,36 @@
 """What every request passes: an id, the access check, the size limits, one error envelope, a log line."""
 
+import asyncio
 import logging
+import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import logs, metrics
+from app import lanes, logs, metrics
 from app.api import limits
 from app.api.errors import error_response
-from app.api.origins import check_origin
-from app.errors import CutlineError
+from app.errors import CutlineError, Forbidden
 from app.logs import log
-from app.services.memory import Hold
+from app.names import DEFAULT, is_loopback
+from app.services.memory import MemoryReservation
 from app.services.runtime import Runtime
 from app.upstream.client import without_credential
 
 _HEALTH_CHECKS = ("/healthz", "/readyz")
 _PUBLIC = {*_HEALTH_CHECKS, "/", "/docs", "/openapi.json"}
 _CLIENT_LEFT = 499
+_WORKSPACE_IN_PATH = re.compile("/(?:w|api/v1/workspaces)/([^/]+)")
 _OWN_KEY = b"x-cutline-key"
 
 
 class Gate:
-    """Leaves `caller`, `body` and `reply_headers` in the request's state."""
+    """Leaves `caller`, `body`, `is_change`, `memory` and `reply_headers` in the request's state."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -39,19 +44,37 @@ class Gate:
         writes = runtime.transactions.writes
         reply_headers = scope["state"]["reply_headers"] = {b"x-cutline-request-id": request_id.encode()}
 
+        is_change = scope["state"]["is_change"] = _is_change(scope)
+        answered = False
+
         async def send_with_headers(message: Message) -> None:
-            nonlocal status
+            nonlocal status, answered
             if message["type"] == "http.response.start":
                 status = message["status"]
-                if runtime.last_known and runtime.transactions.writes != writes and _is_change(scope, status):
+                if (
+                    runtime.last_known
+                    and runtime.transactions.writes != writes
+                    and is_change
+                    and status < 400
+                ):
                     await runtime.last_known.catch_up()
                 message["headers"] = [*message["headers"], *reply_headers.items()]
+            elif not message.get("more_body"):
+                answered = True
             await send(message)
 
+        async def client_leaves() -> bool:
+            await receive()
+            return not answered
+
         try:
-            with Hold(runtime.held_bytes) as hold:
-                await _admit(scope, receive, hold)
-                await self._app(scope, receive, send_with_headers)
+            with MemoryReservation(runtime.held_bytes) as memory:
+                scope["state"]["memory"] = memory
+                await _admit(scope, receive, memory)
+                answering = self._app(scope, receive, send_with_headers)
+                # A change runs to its end, so that a client may send one and leave.
+                is_optional = "body" in scope["state"] and not is_change
+                await (_cancelled_if(client_leaves, answering) if is_optional else answering)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -64,24 +87,49 @@ class Gate:
         return None
 
 
-async def _admit(scope: Scope, receive: Receive, hold: Hold) -> None:
+async def _cancelled_if(unwanted: Callable[[], Awaitable[bool]], work: Awaitable[None]) -> None:
+    """Await work, with its upstream call and its threads, unless `unwanted` returns True first."""
+
+    async def watch() -> None:
+        if await unwanted():
+            limit.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as limit:
+            watcher = asyncio.create_task(watch())
+            try:
+                await work
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if not limit.expired():
+            raise
+
+
+async def _admit(scope: Scope, receive: Receive, memory: MemoryReservation) -> None:
     limits.check_headers(scope)
     state, path, headers = scope["state"], scope["path"], dict(scope["headers"])
     runtime: Runtime = state["runtime"]
     settings = runtime.settings
     if not settings.admin_key:
-        check_origin(headers.get(b"host", b""), headers.get(b"origin"), settings.no_auth)
+        _check_origin(headers.get(b"host", b""), headers.get(b"origin"), settings.no_auth)
     if path in _PUBLIC or path.startswith("/console/"):
         return
     state["caller"] = await runtime.keys.authenticate(_keys_in(headers))
+    named = (
+        found[1]
+        if (found := _WORKSPACE_IN_PATH.match(path))
+        else headers.get(b"x-workspace", b"").decode("latin-1")
+    )
+    lanes.caller.set(state["caller"].workspace or named or DEFAULT)
     if settings.admin_key and not _brings_own_credential(runtime, headers):
         scope["headers"] = without_credential(scope["headers"])
-    state["body"] = body = await limits.read_body(receive, headers, settings, hold)
+    state["body"] = body = await limits.read_body(receive, headers, settings, memory)
     await limits.check_values(body, settings.max_messages)
 
 
 def _keys_in(headers: Mapping[bytes, bytes]) -> list[bytes]:
-    """Give the values that may be a Cutline key."""
+    """Return the values that may be a Cutline key."""
     own = headers.get(_OWN_KEY)
     return [own] if own else _provider_keys_in(headers)
 
@@ -100,9 +148,11 @@ def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> 
     return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
 
 
-def _is_change(scope: Scope, status: int) -> bool:
-    """Tell a request that may have cleared a context, changed a policy or revoked a key."""
-    return bool(status < 400 and scope["method"] != "GET" and scope["path"].startswith("/api/"))
+def _is_change(scope: Scope) -> bool:
+    """Tell whether a request is a REST call that may change what is stored."""
+    method, path = scope["method"], scope["path"]
+    only_computes = method == "POST" and path.endswith(("/format", "/simulate"))
+    return bool(path.startswith("/api/") and method != "GET" and not only_computes)
 
 
 def _unexpected(error: Exception, request_id: str) -> CutlineError:
@@ -120,3 +170,25 @@ def _account(scope: Scope, status: int, seconds: float) -> None:
     conversation = scope["state"]["reply_headers"].get(b"x-conversation-id", b"").decode() or None
     fields = {"method": scope["method"], "route": route, "status": status, "ms": round(1000 * seconds, 1)}
     log.log(level, "request", extra={"fields": {**fields, "conversation": conversation}})
+
+
+def _check_origin(host: bytes, origin: bytes | None, any_host: bool) -> None:
+    """Refuse a foreign `Host`, which is how DNS rebinding shows, and the `Origin` of another site's page."""
+    if not any_host and not _on_loopback(b"//" + host):
+        message = "Without CUTLINE_ADMIN_KEY or --no-auth, Cutline answers only to localhost."
+        raise Forbidden(message, param="Host", code="foreign_host")
+    if (
+        origin is not None
+        and origin.partition(b"://")[2].lower() != host.lower()
+        and not _on_loopback(origin)
+    ):
+        message = "Without CUTLINE_ADMIN_KEY, Cutline takes no requests from other sites' pages."
+        raise Forbidden(message, param="Origin", code="foreign_origin")
+
+
+@lru_cache(maxsize=64)
+def _on_loopback(url: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit(url.decode()).hostname or "")
+    except ValueError:
+        return False

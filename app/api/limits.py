@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
-from app import workload
+from app import lanes
 from app.errors import HeadersTooLarge, Invalid, SlowRequest, TooLarge, UnsupportedEncoding
-from app.services.memory import Hold
+from app.services.memory import MemoryReservation
 from app.settings import Settings
 
 MOST_HEADER_BYTES = 128 * 1024
@@ -36,22 +36,22 @@ def check_headers(scope: Scope) -> None:
 
 
 async def read_body(
-    receive: Receive, headers: Mapping[bytes, bytes], settings: Settings, hold: Hold
+    receive: Receive, headers: Mapping[bytes, bytes], settings: Settings, memory: MemoryReservation
 ) -> bytes:
     """Read a body, and count it as held. Only bytes that have come count, so a mere promise blocks nobody."""
     if headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise UnsupportedEncoding("Send the body uncompressed.", param="Content-Encoding")
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, settings)
-    hold.require_room(declared)
+    memory.require_room(declared)
     chunks, size, more = [], 0, True
     while more:
         message = await _next_piece(receive)
         chunk, more = message["body"], message.get("more_body", False)
         size += len(chunk)
         _check_size(size, settings)
-        hold.require_room(len(chunk))
-        hold.add(len(chunk))
+        memory.require_room(len(chunk))
+        memory.add(len(chunk))
         chunks.append(chunk)
     return b"".join(chunks)
 
@@ -75,16 +75,16 @@ def _check_size(size: int, settings: Settings) -> None:
 
 async def check_values(body: bytes, most_messages: int) -> None:
     """Refuse a JSON body with far more values than its messages could have, without decoding it."""
-    counter = ValueCounter(most_messages)
-    if len(body) <= _HARMLESS_BYTES:
-        return
-    starts = range(0, len(body), _PIECE_BYTES)
-    # Commas in strings count here too, which makes this quick, and enough for all but huge bodies.
-    rough = await workload.run_each(
-        lambda start: len(body[start : start + _PIECE_BYTES].translate(None, _NOT_SEPARATORS)), starts
-    )
-    if sum(rough) > counter.most_in_one:
-        await workload.run_each(lambda start: counter.feed(body[start : start + _PIECE_BYTES]), starts)
+
+    def count() -> None:
+        counter, starts = ValueCounter(most_messages), range(0, len(body), _PIECE_BYTES)
+        # Commas in strings count here too, which makes this quick, and enough for all but huge bodies.
+        rough = sum([len(body[at : at + _PIECE_BYTES].translate(None, _NOT_SEPARATORS)) for at in starts])
+        for at in starts if rough > counter.most_in_one else ():
+            counter.feed(body[at : at + _PIECE_BYTES])
+
+    if len(body) > _HARMLESS_BYTES:
+        await lanes.LARGE_CHAT.run(count)
 
 
 class ValueCounter:

@@ -25,7 +25,7 @@ _INSTRUCTIONS = (
 )
 
 
-class _Search(BaseModel):
+class _SearchArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", title="search_history")
 
     query: str = Field(min_length=1, max_length=2000, description="A question, or words that the text holds.")
@@ -35,7 +35,7 @@ class _Search(BaseModel):
     )
 
 
-class _Read(BaseModel):
+class _ReadArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", title="read_history")
 
     ref: str = Field(description="A `ref:…` token, copied whole from a note or a search result.")
@@ -56,14 +56,14 @@ def _tool(name: str, arguments: type[BaseModel], description: str) -> types.Tool
 _TOOLS = [
     _tool(
         "search_history",
-        _Search,
+        _SearchArguments,
         "Search the stored history of this and earlier conversations, including messages and tool outputs "
         "that are no longer in your context. It matches words, not meanings, and not every word must occur. "
         "Gives the best passages, each with its turn, speaker, conversation and a ref for read_history.",
     ),
     _tool(
         "read_history",
-        _Read,
+        _ReadArguments,
         "Read the original text behind a ref. A note in your context that holds `ref:…` stands for text that "
         "was removed or shortened to save room, and this tool gives that text back. It also takes the refs "
         "that search_history gives. Long text comes in pages, each of which gives the offset of the next.",
@@ -96,12 +96,12 @@ async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> 
 
 
 async def _run(request: Request, tool: str, arguments: dict[str, Any]) -> str:
-    runtime, reach = request.state.runtime, request.state.reach
+    runtime, scope = request.state.runtime, request.state.search_scope
     if tool == "search_history":
-        search = _Search.model_validate(arguments)
-        return await searching.search(runtime, reach, search.query, search.conversation)
-    read = _Read.model_validate(arguments)
-    return await reading.read(runtime, reach, read.ref, read.offset or 0)
+        search = _SearchArguments.model_validate(arguments)
+        return await searching.search(runtime, scope, search.query, search.conversation)
+    read = _ReadArguments.model_validate(arguments)
+    return await reading.read(runtime, scope, read.ref, read.offset or 0)
 
 
 def _result(text: str, *, failed: bool = False) -> types.CallToolResult:

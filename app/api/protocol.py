@@ -1,6 +1,7 @@
 """Uvicorn's HTTP protocol, with a bound on headers. Its parser has none, and knows no keys."""
 
 import asyncio
+from urllib.parse import unquote
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -9,6 +10,7 @@ from app.api.limits import MOST_HEADER_BYTES, headers_too_large
 
 # Closing at once would reset the connection of a client that is still sending, before it reads the answer.
 _LINGER_SECONDS = 1
+_LONGEST_PARSED_URL = 2**16 - 1
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -26,7 +28,13 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._unparsed = 0
+        if len(self.url) <= _LONGEST_PARSED_URL:
+            return super().on_headers_complete()
+        # The URL parser would refuse it. The request starts in a later task, so its scope can still be set.
+        (path, _, query), self.url = self.url.partition(b"?"), b"/"
         super().on_headers_complete()
+        self.scope.update({"path": unquote(path.decode("latin-1")), "raw_path": path, "query_string": query})
+        return None
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0

@@ -1,18 +1,24 @@
 """REST routes that read and write JSON exactly as the proxy does."""
 
+import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.responses import StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from app import jsontext
 from app.api import description
 
 WORKSPACE = "/api/v1/workspaces/{workspace}"
 CONVERSATION = WORKSPACE + "/conversations/{conversation_id}"
+_PIECE_BYTES = 256 * 1024
+_UNREAD_SECONDS = 60
 
 
 def rest_router(tag: str) -> APIRouter:
@@ -25,7 +31,42 @@ def rest_router(tag: str) -> APIRouter:
 
 
 def json_response(view: object, status: int) -> Response:
-    return Response(jsontext.dumps(view), status, media_type="application/json")
+    body = jsontext.dumps(view)
+    if len(body) <= _PIECE_BYTES:
+        return Response(body, status, media_type="application/json")
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for start in range(0, len(body), _PIECE_BYTES):
+            yield body[start : start + _PIECE_BYTES]
+
+    return LargeResponse(pieces(), len(body), status, {"content-length": str(len(body))})
+
+
+class LargeResponse(StreamingResponse):
+    """JSON that is sent as fast as the client reads it, and counts as held bytes until then."""
+
+    def __init__(
+        self,
+        pieces: AsyncIterator[bytes],
+        held: int,
+        status: int = 200,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(pieces, status, headers, "application/json")
+        self._held = held
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            try:
+                async with asyncio.timeout(_UNREAD_SECONDS):
+                    await send(message)
+            except TimeoutError:
+                raise ClientDisconnect from None
+
+        # A change has been made by now, so its reply is never refused.
+        may_refuse = self._held > _PIECE_BYTES and not scope["state"]["is_change"]
+        scope["state"]["memory"].add_reply(self._held, may_refuse=may_refuse)
+        await self.stream_response(send_in_time)
 
 
 class _JsonRequest(Request):

@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*|(?P<fraction>\d*\.\d+))", re.ASCII)
 
 
 def fields_in(assignments: Iterable[str]) -> dict[str, Any]:
-    """Give the value of each field. Whether it suits the field is for the policy's own rules to say."""
+    """Return the value of each field. Whether it suits the field is for the policy's own rules to say."""
     fields = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")

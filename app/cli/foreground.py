@@ -12,7 +12,7 @@ _RELAYED = [getattr(signal, name) for name in (*_FROM_KEYS, "SIGTERM", "SIGHUP")
 
 
 def run_in_foreground(command: Sequence[str], variables: Mapping[str, str]) -> int:
-    """Wait for a program, and give its exit status as a shell would. Signals are the program's to answer."""
+    """Wait for a program, and return its exit status as a shell would. The program handles signals."""
     try:
         program = subprocess.Popen(command, env=variables)
     except OSError as error:

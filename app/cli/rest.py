@@ -47,7 +47,7 @@ class Server:
         return self.call("GET", "/access")
 
     def workspace(self, name: str | None) -> str:
-        """Give the workspace that was named, or else the key's, or else the default one."""
+        """Return the workspace that was named, or else the key's, or else the default one."""
         return name if name is not None else (self.key and self.access.get("workspace")) or DEFAULT
 
     def workspace_path(self, name: str | None) -> str:
@@ -107,7 +107,7 @@ def segment(name: str) -> str:
 
 
 def _checked(url: str) -> str:
-    """Give a server's address without the /v1 of a client's base URL."""
+    """Return a server's address without the /v1 of a client's base URL."""
     url = url.strip().rstrip("/").removesuffix("/v1")
     try:
         parts = urlsplit(url)

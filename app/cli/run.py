@@ -36,6 +36,6 @@ def run(
       cutline run codex exec "Fix the failing test"
       cutline run --policy context_window=100000 aider --model sonnet
     """
-    from app.cli.running import Run
+    from app.cli.running import AgentRun
 
-    sys.exit(Run(agent, arguments, upstream, fields_in(policy), workspace, all_projects).to_its_end())
+    sys.exit(AgentRun(agent, arguments, upstream, fields_in(policy), workspace, all_projects).to_its_end())

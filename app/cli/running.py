@@ -30,7 +30,7 @@ class _NotInstalled(click.ClickException):
 
 
 @dataclass
-class Run:
+class AgentRun:
     program: str
     arguments: Sequence[str]
     upstream: str | None
@@ -39,7 +39,7 @@ class Run:
     all_projects: bool
 
     def to_its_end(self) -> int:
-        """Run the agent, and give its exit status."""
+        """Run the agent, and return its exit status."""
         if not (path := shutil.which(self.program)):
             raise _NotInstalled(f"{self.program} is not installed: it is not on PATH.")
         _mention_env_file()
@@ -98,7 +98,7 @@ def _mention_env_file() -> None:
 
 
 def _past_proxies(server: Server) -> dict[str, str]:
-    """Give the variables that keep an agent from asking its HTTP proxy for a local server."""
+    """Return the variables that keep an agent from asking its HTTP proxy for a local server."""
     if not server.is_local or not {"http_proxy", "https_proxy", "all_proxy"} & {*map(str.lower, os.environ)}:
         return {}
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

@@ -19,7 +19,7 @@ _NARROWEST_TEXT = 30
 
 
 def plain(text: object, longest: int | None = None) -> str:
-    """Give text as one line that holds nothing but characters to show."""
+    """Return text as one line that holds nothing but characters to show."""
     line = " ".join(str(text).split())
     if longest and len(line) > longest:
         line = line[: longest - 1] + "…"

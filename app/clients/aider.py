@@ -30,6 +30,11 @@ _INSTRUCTIONS = re.compile(
     rb"|\*Briefly\* summarize this partial conversation"
     rb"|expert software engineer that generates concise, one-line Git"
 )
+_AUTOMATIC = re.compile(
+    r"I committed the changes with git hash|I updated the files\.\Z|I ran this command:\n"
+    r"|I didn't see any properly formatted edits|I added these files to the chat: |# Fix any errors below"
+    r"|# \d+ SEARCH/REPLACE blocks? failed"
+)
 _SHORT_BYTES, _NEAR_AN_END = 400, 12
 
 
@@ -72,6 +77,9 @@ class Aider(KnownClient):
 
     def words(self, message: ParsedMessage) -> str:
         return "" if self.begins_chapter(message) else super().words(message)
+
+    def is_automatic(self, message: ParsedMessage) -> bool:
+        return bool(_AUTOMATIC.match(message.text))
 
     def begins_chapter(self, message: ParsedMessage) -> bool:
         return message.role == "user" and message.text.startswith(_SUMMARY)

@@ -4,13 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from app.core.client import Client, SideKind
+from app.core.client import Client, SideKind, State
+from app.core.history.calls import arguments_of, path_in
+from app.core.history.message import Part
 from app.dialects.base import Dialect
 from app.dialects.requests import Instructions, RequestBody
 from app.jsontext import Encoded
 
 OPENING_MESSAGES = 12
 RequestHeaders = Mapping[bytes, bytes]
+PLAN_FILE = "plan file"
+_PLAN_PATH = re.compile(r"(?:claude|opencode)[/\\]plans[/\\][^/\\]+\.md\Z")
+_REMINDER_START, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 
 
 class KnownClient(Client):
@@ -32,11 +37,11 @@ class KnownClient(Client):
         return None
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
-        """Give the id of the conversation that started this one, for a subagent."""
+        """Return the id of the conversation that started this one, for a subagent."""
         return None
 
     def parent_in(self, conversation_id: str) -> str | None:
-        """Give the parent's id, where a subagent's own id holds it."""
+        """Return the parent's id, where a subagent's own id holds it."""
         return None
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
@@ -48,14 +53,37 @@ class KnownClient(Client):
         return 0
 
     def project(self, texts: Iterable[str]) -> str | None:
-        """Give the working folder's name, from a conversation's opening texts."""
+        """Return the working folder's name, from a conversation's opening texts."""
         found = filter(None, map(self.folder_pattern.search, texts)) if self.folder_pattern else iter(())
         path = next((each[1].strip() for each in found), "")
         return PureWindowsPath(path).name or None
 
 
+def trailing_reminders(output: str) -> list[range]:
+    """Find the `<system-reminder>` blocks that an output ends in, each of which starts a line."""
+    found: list[range] = []
+    stop = len(output.rstrip())
+    while output.endswith(_REMINDER_END, 0, stop):
+        start = output.rfind(f"\n{_REMINDER_START}", 0, stop) + 1
+        if not output.startswith(_REMINDER_START, start):
+            break
+        found.append(range(start, stop))
+        stop = start
+        while stop and output[stop - 1].isspace():
+            stop -= 1
+    return found[::-1]
+
+
+def plan_file_state(call: Part) -> State | None:
+    """Name the plan that a call writes to the client's own `plans` folder. An edit adds to it."""
+    tool = (call.name or "").lower()
+    if tool not in ("write", "edit") or not _PLAN_PATH.search(path_in(arguments_of(call))):
+        return None
+    return State((PLAN_FILE,)) if tool == "write" else State((f"plan edit {call.call_id}",), PLAN_FILE)
+
+
 def text_of(body: Encoded, request: RequestBody) -> str:
-    """Give a message's text, which has been checked already."""
+    """Return a message's text, which has been checked already."""
     return request.dialect.parse_encoded(body).text
 
 
@@ -64,6 +92,6 @@ def instructions_text(instructions: Instructions) -> str:
 
 
 def opening_texts(dialect: Dialect, instructions: Instructions, bodies: Sequence[Encoded]) -> Iterator[str]:
-    """Give the texts in which a client says who and where it is."""
+    """Return the texts in which a client says who and where it is."""
     yield instructions_text(instructions)
     yield from (dialect.parse_encoded(body).text for body in bodies[:OPENING_MESSAGES])

@@ -3,10 +3,19 @@
 import re
 
 from app import jsontext
-from app.clients.base import KnownClient, RequestHeaders, text_of
-from app.core.client import SideKind
-from app.core.history.message import ParsedMessage
-from app.core.planning.landmarks import name_for
+from app.clients.base import (
+    PLAN_FILE,
+    KnownClient,
+    RequestHeaders,
+    plan_file_state,
+    text_of,
+    trailing_reminders,
+)
+from app.core.client import SideKind, State
+from app.core.history.branch import History
+from app.core.history.calls import arguments_of
+from app.core.history.message import ParsedMessage, Part
+from app.core.planning.standing import name_for
 from app.dialects.base import member
 from app.dialects.messages.marks import marks_in
 from app.dialects.requests import RequestBody
@@ -16,10 +25,42 @@ _SUMMARY = "This session is being continued from a previous conversation"
 _SKILL = "Base directory for this skill: "
 _OWN_TEXT = re.compile(
     r"<(system-reminder|local-command-\w+|command-message|task-notification)>.*?(?:</\1>|\Z)"
-    rf"|\A(?:{_SKILL}|{_SUMMARY}|\[Request interrupted by user).*",
+    # A command's output may hold the closing tag, so its block runs to the last one.
+    r"|<bash-std(?:out|err)>(?:.*</bash-std(?:out|err)>|.*)"
+    rf"|\A(?:{_SKILL}|{_SUMMARY}|\[Request interrupted by user).*|\ATool loaded\.\Z",
     re.DOTALL,
 )
-_COMMAND = re.compile(r"</?command-(?:name|args)>")
+_COMMAND = re.compile(
+    r"<command-name>(.*?)</command-name>(?:\s*<command-args>(.*?)</command-args>)?|<bash-input>(.*?)</bash-input>",
+    re.DOTALL,
+)
+_MID_TURN = re.compile(
+    r"\s*(?:<system-reminder>\s*)?The user sent (?:a new |a |the following )message"
+    r"(?: while you were working)?:\n"
+)
+_AFTER_MID_TURN = ("This is how Claude Code surfaces", "IMPORTANT: After completing", "Please address this")
+_NOTIFICATION = re.compile(r"<task-notification>.*(?:</task-notification>|\Z)", re.DOTALL)
+_REPORT = re.compile(
+    r"\A\s*(?:<system-reminder>\s*)?(?:\[SYSTEM NOTIFICATION|<task-notification>).*?<result>(.*)</result>",
+    re.DOTALL,
+)
+_REFUSAL = re.compile(
+    r"(?:The user doesn't want to |Permission (?:for this (?:tool use|action)|to use) )"
+    r"(?:.*?(?:user said:|Reason:|reason for the rejection:)(.*))?",
+    re.DOTALL,
+)
+# A program that drives Claude Code may refuse a call in words of its own. These tools mark their own errors.
+_ASKS_PERMISSION = ("Bash", "Write", "Edit", "NotebookEdit", "ExitPlanMode", "AskUserQuestion")
+_TOOL_ERROR = re.compile(
+    r"<tool_use_error>|Exit code |Error\b|File (?:has|does) |E[A-Z]{3,}\b|Command |\[(?:Request|Tool call) "
+)
+_TASK_NUMBER = re.compile(r"Task #(\S+) created")
+_STATE_OF_TOOL = {
+    "EnterPlanMode": "plan mode",
+    "EnterWorktree": "worktree",
+    "ExitWorktree": "worktree",
+    "ReportFindings": "findings",
+}
 _FILE = re.compile(r"^(?:<system-reminder>)?Contents of (\S[^\n]*?)(?: \([^\n]*\))?:$", re.MULTILINE)
 _TOPICS = {
     "rules": re.compile(
@@ -29,7 +70,13 @@ _TOPICS = {
     "attribution": re.compile(r"Attribution for git commits"),
     "environment": re.compile(r"^(?:<system-reminder>\s*)?# Environment", re.MULTILINE),
     "date": re.compile(r"Today's date is|The date has changed"),
-    "mode": re.compile(r"(?:Plan|Auto) mode is active|Exited (?:Plan|Auto) Mode"),
+    "plan mode": re.compile(
+        r"^(?:<system-reminder>)?[# ]*(?:Plan mode is active|Exited Plan Mode)", re.MULTILINE
+    ),
+    "auto mode": re.compile(
+        r"^(?:<system-reminder>)?[# ]*(?:Auto mode (?:is )?active|Exited Auto Mode)",
+        re.MULTILINE | re.IGNORECASE,
+    ),
 }
 # A later list holds only what has changed, so each one stands.
 _LIST = re.compile(
@@ -38,6 +85,7 @@ _LIST = re.compile(
 _ONE_OFF = re.compile(
     r"(?:task tools haven't|TodoWrite tool hasn't) been used|was modified, either by|changed on disk"
     r"|The user (?:opened|selected) the|hook (?:success|additional context)|Token usage:|<new-diagnostics>"
+    r"|\[SYSTEM NOTIFICATION|<task-notification>|<total_tokens>|hasn't heard from you|mode still active"
     r"|\A\W*(?:system-reminder>\s*)?(?:Note: |Called the \w+ tool|Result of calling)"
 )
 _SIDE: dict[str, SideKind] = {
@@ -51,6 +99,7 @@ _SIDE: dict[str, SideKind] = {
 class ClaudeCode(KnownClient):
     name = "claude-code"
     coding_agent = True
+    compacts_at, compacts_at_share = 350_000, 0.83
     folder_pattern = re.compile(r"[Ww]orking directory: ([^\n]+)")
     signature = re.compile(r"\Ax-anthropic-billing-header:|^You are Claude Code", re.MULTILINE)
     own_text = _OWN_TEXT
@@ -95,7 +144,11 @@ class ClaudeCode(KnownClient):
     def names(self, block: str) -> tuple[str, ...]:
         if block.startswith(_SKILL):
             return (f"skill {name_for(block.partition(chr(10))[0])}",)
-        if not block.startswith("<system-reminder>") or _ONE_OFF.search(block, 0, 400):
+        if (
+            not block.startswith("<system-reminder>")
+            or _ONE_OFF.search(block, 0, 400)
+            or _MID_TURN.match(block)
+        ):
             return ()
         return _names_in(block)
 
@@ -105,18 +158,77 @@ class ClaudeCode(KnownClient):
         return message.role == "user" and (turn == 1 or again)
 
     def system_names(self, message: ParsedMessage) -> tuple[str, ...]:
-        text = message.text
+        # A subagent's report and the user's words may mention anything.
+        text = "" if _MID_TURN.match(message.text) else _NOTIFICATION.sub("", message.text)
         if not text or (_ONE_OFF.search(text, 0, 400) and not _names_in(text)):
             return ()
         # Notices of one kind open alike, so only the newest of a kind that is not known here stands.
         return _names_in(text) or (f"notice {name_for(re.sub(r'[0-9]+', '', text[:60]))}",)
 
     def words(self, message: ParsedMessage) -> str:
-        words = super().words(message)
-        return " ".join(_COMMAND.sub(" ", words).split()) if words.startswith("<command-") else words
+        found = []
+        for text in (part.text for part in message.parts if part.kind == "text"):
+            if mid_turn := self.words_in_notice(text):
+                found.append(mid_turn)
+            elif message.role in ("user", "tool"):
+                found.append(_COMMAND.sub(_as_typed, _OWN_TEXT.sub("", text)).strip())
+        return "\n".join(filter(None, found))
+
+    def appended_notices(self, call: Part, output: str, history: History, is_last: bool) -> list[range]:
+        """Find the notices at the end of a step. Its newest models get `system` messages instead."""
+        found = trailing_reminders(output) if is_last else []
+        opening = range(min(len(history), 3)) if found else ()
+        return [] if any(history[at].role == "system" and history[at].tokens for at in opening) else found
+
+    def words_in_notice(self, notice: str) -> str:
+        if not (found := _MID_TURN.match(notice)):
+            return ""
+        text = notice[found.end() :].rstrip().removesuffix("</system-reminder>").rstrip()
+        words, _, last = text.rpartition("\n\n")
+        return words if words and last.startswith(_AFTER_MID_TURN) else text
+
+    def report_in(self, text: str) -> str:
+        return found[1].strip() if (found := _REPORT.match(text)) else ""
+
+    def is_report(self, call: Part, output: str) -> bool:
+        return call.name in ("Agent", "Task", "Workflow") and not output.startswith("Async agent launched")
+
+    def refusal(self, call: Part, result: Part, output: str) -> str | None:
+        if not result.failed:
+            return None
+        if found := _REFUSAL.match(output):
+            return (found[1] or "").strip()
+        return output if call.name in _ASKS_PERMISSION and not _TOOL_ERROR.match(output) else None
+
+    def has_failed(self, result: Part, output: str) -> bool:
+        return result.failed or output.startswith("<tool_use_error>")
+
+    def state_set_by(self, call: Part, output: str) -> State | None:
+        """Name the plan, a mode, or a task of the list that `TaskCreate` and `TaskUpdate` build up."""
+        if call.name == "TaskCreate":
+            return State((f"task {found[1] if (found := _TASK_NUMBER.match(output)) else call.call_id}",))
+        if call.name == "TaskUpdate":
+            return _task_update(arguments_of(call))
+        if call.name == "ExitPlanMode":
+            return State((PLAN_FILE,)) if "Approved Plan" in output else None
+        return State((_STATE_OF_TOOL[call.name],)) if call.name in _STATE_OF_TOOL else plan_file_state(call)
 
     def begins_chapter(self, message: ParsedMessage) -> bool:
         return any(part.kind == "text" and part.text.startswith(_SUMMARY) for part in message.parts)
+
+
+def _as_typed(command: re.Match[str]) -> str:
+    name, arguments, shell = command.groups()
+    return f"!{shell}" if name is None else f"{name} {arguments or ''}".rstrip()
+
+
+def _task_update(arguments: jsontext.Json) -> State:
+    """Name the fields that an update sets. One that ends a task supersedes the call that created it."""
+    task = f"task {arguments.get('taskId')}"
+    fields = [f"{task} {name}" for name in arguments if name != "taskId"]
+    if arguments.get("status") in ("completed", "deleted"):
+        return State((*fields, task), "finished tasks")
+    return State(tuple(fields) or (f"{task} update",))
 
 
 def _names_in(text: str) -> tuple[str, ...]:

@@ -4,9 +4,10 @@ import re
 
 from app import jsontext
 from app.clients.base import KnownClient, RequestHeaders, text_of
-from app.core.client import SideKind
-from app.core.history.message import ParsedMessage
-from app.core.planning.landmarks import name_for
+from app.core.client import SideKind, State
+from app.core.history.calls import arguments_of, strings_named
+from app.core.history.message import ParsedMessage, Part
+from app.core.planning.standing import name_for
 from app.dialects.requests import RequestBody
 
 _RULES = "# AGENTS.md instructions"
@@ -20,12 +21,23 @@ _OWN_TEXT = re.compile(
 _TAG = re.compile(r"\s*<([\w ]+)>")
 _FIELD = re.compile(r"^ {0,2}<(\w+)[ >]|(?<=>)<(\w+)>", re.MULTILINE)
 _SKILL_NAME = re.compile(r"<name>([^<]*)")
+# Its newest models call tools from a script.
+_SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)\(")
+_SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\]){1,400})""")
+_REPORT = re.compile(r"\A\s*<subagent_notification>(.*)</subagent_notification>", re.DOTALL)
+_REFUSAL = re.compile(
+    r"(?:Script failed\n.{0,200}?|[\w ]+ failed[^\n]{0,200}?|Wall time[^\n]*\n|exec command |patch )?"
+    r"(?:rejected|aborted) by user",
+    re.DOTALL,
+)
+_PLAN = re.compile(r"^<proposed_plan>", re.MULTILINE)
 _SIDE: dict[object, SideKind] = {"compaction": "summary", "compact": "summary", "prewarm": "warm_up"}
 
 
 class Codex(KnownClient):
     name = "codex"
     coding_agent = True
+    compacts_at, compacts_at_share = 244_800, 0.9
     folder_pattern = re.compile(r"<cwd>([^<]+)")
     signature = re.compile(rf"\A{_RULES}|^<environment_context>", re.MULTILINE)
     own_text = _OWN_TEXT
@@ -36,7 +48,7 @@ class Codex(KnownClient):
         return program.lower().startswith(b"codex") or b"x-codex-turn-metadata" in headers or threaded
 
     def conversation_id(self, headers: RequestHeaders) -> bytes | None:
-        """Give the thread's id. Subagents share `session-id`."""
+        """Return the thread's id. Subagents share `session-id`."""
         return headers.get(b"thread-id")
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
@@ -64,6 +76,9 @@ class Codex(KnownClient):
             return ()
         if tag[1] == "skill":
             return (f"skill {name_for(*_SKILL_NAME.findall(block)[:1])}",)
+        if tag[1] == "tools":
+            # A later list holds only what has changed, so each one stands.
+            return (f"tools {name_for(block)}",)
         if tag[1] != "environment_context":
             return (tag[1],)
         # An update holds only the fields that have changed.
@@ -72,6 +87,38 @@ class Codex(KnownClient):
 
     def system_names(self, message: ParsedMessage) -> tuple[str, ...]:
         return tuple(name for part in message.parts if part.kind == "text" for name in self.names(part.text))
+
+    def tool_in(self, call: Part) -> str:
+        tools = _SCRIPTED_TOOL.findall(call.text) if call.name == "exec" else []
+        return "update_plan" if "update_plan" in tools else tools[0] if len(tools) == 1 else call.name or ""
+
+    def command_in(self, call: Part) -> str:
+        commands = _SCRIPTED_COMMAND.findall(call.text) if call.name == "exec" else []
+        return "; ".join([command.replace("\\n", "\n") for _, command in commands])
+
+    def words_to_user(self, call: Part) -> str:
+        is_message = call.name in ("send_message_to_user_async", "request_user_input_async")
+        return (
+            "\n".join(strings_named(arguments_of(call), ("message", "question", "title")))
+            if is_message
+            else ""
+        )
+
+    def report_in(self, text: str) -> str:
+        return found[1].strip() if (found := _REPORT.match(text)) else ""
+
+    def is_report(self, call: Part, output: str) -> bool:
+        return call.name == "wait_agent"
+
+    def refusal(self, call: Part, result: Part, output: str) -> str | None:
+        return "" if _REFUSAL.match(output) else None
+
+    def has_failed(self, result: Part, output: str) -> bool:
+        unusable = output.startswith("unsupported call") or " is unavailable in " in output[:60]
+        return unusable or super().has_failed(result, output)
+
+    def state_in_reply(self, text: str) -> State | None:
+        return State(("plan",)) if _PLAN.search(text) else None
 
     def begins_chapter(self, message: ParsedMessage) -> bool:
         return message.text.startswith(_SUMMARY)

@@ -8,7 +8,7 @@ from app.core.history.steps import lead_end
 
 
 def cleared_by(cuts: Iterable[ManualCut], history: History) -> Cleared:
-    """Give what some cuts, whose anchors the history holds, have cleared."""
+    """Return what some cuts, whose anchors the history holds, have cleared."""
     clears = [cut for cut in cuts if cut.clears]
     if not clears:
         return Cleared()

@@ -1,12 +1,34 @@
-"""What the core needs to know of a client: which text is the client's own, and which of that stands."""
+"""What the core needs to know of a client: which text is its own, and what its tools' results mean."""
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from math import inf
+from typing import Literal, NamedTuple
 
-from app.core.history.message import ParsedMessage
+from app.core.history.branch import History
+from app.core.history.message import ParsedMessage, Part
 
 SideKind = Literal["title", "suggestion", "question", "summary", "warm_up", "other"]
+
+# Most APIs have no flag for a failed call, so these are the usual wordings of tools and agent frameworks.
+_FAILURE = re.compile(
+    r"\s*(?:<tool_use_error>|\{\s*\"error\":(?!\s*(?:null|false))|\w*(?:Error|Exception)\s*:|Traceback \("
+    r"|(?:Error|An error occurred|Failed|Could not|Unable to|File not found|No such file)\b"
+    r"|Permission denied|E(?:NOENT|ACCES|PERM|ISDIR)\b"
+    r"|(?:apply_patch verification|Script) failed|No replacement was performed)",
+    re.IGNORECASE,
+)
+_EXIT_CODE = re.compile(
+    r'(?:^Exit code|^(?:Process|Command) exited with code|"exit_code"):? ?-?[1-9]', re.MULTILINE
+)
+_NEAR_AN_END = 160
+
+
+class State(NamedTuple):
+    """The working state that a call sets or adds to."""
+
+    names: tuple[str, ...]
+    part_of: str | None = None
 
 
 class Client:
@@ -14,6 +36,10 @@ class Client:
 
     name: str | None = None
     coding_agent = False
+    compacts_at: float = inf
+    """The context size at which it compacts by itself on its default models, whose windows are larger."""
+    compacts_at_share: float = inf
+    """The share of a smaller window at which it does."""
     makes_up_turns = False
     own_text: re.Pattern[str] | None = None
     """Matches each block that the client writes into a user message."""
@@ -41,7 +67,7 @@ class Client:
         return False
 
     def standing_blocks(self, message: ParsedMessage, turn: int) -> Iterator[tuple[tuple[str, ...], str]]:
-        """Give each block of a user message that is standing context, with its names."""
+        """Return each block of a user message that is standing context, with its names."""
         if not self.own_text:
             return
         opens = self.opens_context(message, turn)
@@ -53,13 +79,62 @@ class Client:
                 yield (f"opening {turn} {number}",), block
 
     def words(self, message: ParsedMessage) -> str:
-        """Give the user's words in a message: its text, less what the client wrote."""
+        """Return the user's words in a message: its text, less what the client wrote."""
         if message.role not in ("user", "tool") or self.made_up(message):
             return ""
         if not self.own_text:
             return message.text
         texts = [self.own_text.sub("", part.text).strip() for part in message.parts if part.kind == "text"]
         return "\n".join(filter(None, texts))
+
+    def is_automatic(self, message: ParsedMessage) -> bool:
+        """Tell whether a user message is one that the client wrote by itself, such as a command's output."""
+        return False
+
+    def tool_in(self, call: Part) -> str:
+        """Return the name of the tool that a call uses, which the client may wrap in a script."""
+        return call.name or ""
+
+    def command_in(self, call: Part) -> str:
+        """Return the shell command that a call runs, where the client wraps it in a script."""
+        return ""
+
+    def appended_notices(self, call: Part, output: str, history: History, is_last: bool) -> list[range]:
+        """Find the notices that the client has appended to a result, which may be the last of its step."""
+        return []
+
+    def words_in_notice(self, notice: str) -> str:
+        """Return the user's words, if a notice passes on a message that was typed in mid-turn."""
+        return ""
+
+    def words_to_user(self, call: Part) -> str:
+        """Return what the model says to the user by a call, and not in a reply's text."""
+        return ""
+
+    def report_in(self, text: str) -> str:
+        """Return a subagent's report, if a notice or a block of text delivers one."""
+        return ""
+
+    def is_report(self, call: Part, output: str) -> bool:
+        """Tell whether a call's output is a report that the model could not get again by itself."""
+        return False
+
+    def refusal(self, call: Part, result: Part, output: str) -> str | None:
+        """Return the reason given for refusing a call, which may be empty, or None if it was not refused."""
+        return None
+
+    def has_failed(self, result: Part, output: str) -> bool:
+        """Tell whether a result reports a failure. `output` is its text without appended notices."""
+        ends = f"{output[:_NEAR_AN_END]}\n{output[-_NEAR_AN_END:]}"
+        return result.failed or bool(_FAILURE.match(output, 0, _NEAR_AN_END) or _EXIT_CODE.search(ends))
+
+    def state_set_by(self, call: Part, output: str) -> State | None:
+        """Name the working state that a successful call changes, where `keep_latest_tools` cannot tell."""
+        return None
+
+    def state_in_reply(self, text: str) -> State | None:
+        """Name the working state that the model sets by writing it in a reply."""
+        return None
 
 
 ANY_CLIENT = Client()

@@ -12,7 +12,7 @@ PinScope = Literal["turn", "message"]
 
 @dataclass(frozen=True, slots=True)
 class ManualCut:
-    """Hides all through its anchor, but for the opening turns, and the lead of a turn that it lies inside."""
+    """Hides all through its anchor, except the opening turns, and the lead of a turn that it lies inside."""
 
     id: int
     anchor: Anchor
@@ -53,7 +53,7 @@ class Cleared(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Stands for all through its anchor, but for what is cleared, and the lead of a turn that it ends in."""
+    """Stands for all through its anchor, except what is cleared, and the lead of a turn that it ends in."""
 
     id: int
     anchor: Anchor

@@ -28,8 +28,13 @@ Globs = Annotated[
 ]
 
 SKILL_LOADERS = ("skill", "load_skill", "use_skill", "activate_skill", "read_skill", "get_skill")
+STATE_TOOLS = (
+    *("todowrite", "todo_write", "write_todos", "update_todos", "update_todo_list", "manage_todo_list"),
+    *("update_plan", "create_plan", "exitplanmode", "exit_plan_mode"),
+)
 # An agent resends its context at every step, so a small context saves more than the cuts cost.
-_CODING_AGENT_DEFAULTS = {"compact_at": 0.65, "compact_to": 0.15, "keep_tool_results": 3}
+_CODING_AGENT_CUT_TOKENS = 100_000
+_CODING_AGENT_DEFAULTS = {"compact_at": 0.75, "compact_to": 0.15, "keep_tool_results": 3}
 # What a cut keeps is paid for again in full. With the user's words in the digest, less of it is needed.
 _DIGEST_DEFAULTS = {"compact_at": 0.7, "compact_to": 0.2}
 
@@ -55,19 +60,25 @@ class Policy(BaseModel):
     context_window: Positive | None = Field(None, description="In tokens. Null: discovered.")
     compact_at: Share = Field(0.8, description="The share of the window at which a context is cut.")
     compact_to: Share = Field(0.4, description="The share of the window that it is cut down to.")
+    compact_at_tokens: Positive | None = Field(
+        None, description="A context that passes this size is cut, however large the window."
+    )
     keep_tool_results: Count | None = Field(
         5, description="Older tool outputs may be cleared. Null: only when nothing else would fit."
     )
     recall_tokens: Count = Field(0, description="Room for hidden messages that bear on the question.")
     digest: bool | None = Field(
         None,
-        description="Send the user's words from hidden turns. "
+        description="Send the user's words from hidden turns, and an agent's closing replies and work log. "
         "Null: only for coding agents, unless `strategy` or `keep_turns` is set.",
     )
     digest_tokens: Positive | None = Field(
         None, description="The digest's largest size. Null: half of the budget, up to 16,000."
     )
     keep_tools: Globs = Field(list(SKILL_LOADERS), description="Tools whose results outlive every cut.")
+    keep_latest_tools: Globs = Field(
+        list(STATE_TOOLS), description="Tools whose newest successful call outlives every cut."
+    )
 
     @property
     def effective_strategy(self) -> Strategy:
@@ -96,7 +107,7 @@ class PolicyPatch(Policy):
     """The fields to set at this level. Those left out stay as they are, and null is a value."""
 
     def layer(self) -> dict[str, Any]:
-        """Give the fields that are set. Raises Invalid if they contradict each other."""
+        """Return the fields that are set. Raises Invalid if they contradict each other."""
         fields = self.model_dump(exclude_unset=True)
         if fields.keys() >= {"compact_at", "compact_to"} and self.compact_to >= self.compact_at:
             raise Invalid("compact_to", "must be below compact_at")
@@ -104,11 +115,13 @@ class PolicyPatch(Policy):
 
 
 def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> Policy:
-    """Give each field the value of the narrowest level that sets it, or else its default."""
+    """Take each field from the narrowest level that sets it, or else from its default."""
     values = {name: value for layer in (defaults, *layers.values()) for name, value in layer.items()}
     if coding_agent:
         if values.get("digest") is None and not values.keys() & {"strategy", "keep_turns"}:
             values["digest"] = True
+        if values.get("context_window") is None and "compact_at" not in values:
+            values.setdefault("compact_at_tokens", _CODING_AGENT_CUT_TOKENS)
         values = _CODING_AGENT_DEFAULTS | values
     elif values.get("digest"):
         values = _DIGEST_DEFAULTS | values

@@ -61,7 +61,7 @@ class Price(BaseModel):
     cache_write_hour: Dollars | None = None
 
     def rates(self) -> Rates:
-        """Give a rate for each kind. One that is not stated is that of the wider kind."""
+        """Return a rate for each kind. One that is not stated is that of the wider kind."""
         cached = self.input if self.cached is None else self.cached
         written = self.input if self.cache_write is None else self.cache_write
         for_an_hour = written if self.cache_write_hour is None else self.cache_write_hour

@@ -156,7 +156,7 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
 
 
 def _last_round(usage: ReportedUsage) -> tuple[int, int]:
-    """Give the prompt's size and its cached part. A provider that runs tools reports sums over its rounds."""
+    """Return the prompt's size and its cached part. A provider that runs tools sums up its rounds."""
     prompt = usage.prompt or 0
     if usage.context:
         prompt = min(prompt, max(usage.context - (usage.completion or 0), 1))
@@ -164,7 +164,7 @@ def _last_round(usage: ReportedUsage) -> tuple[int, int]:
 
 
 def _reason(now: Observation, before: Footprint, head_held: bool) -> Reason:
-    """Give what would explain a miss. A cut is blamed only if the cache would have held without it."""
+    """Return what would explain a miss. A cut is blamed only if the cache would have held without it."""
     pause = now.moment - before.moment
     if now.model != before.model:
         return "model"
@@ -219,7 +219,7 @@ def _withheld(now: Observation, before: Footprint | None, prompt: int) -> int:
 
 
 def _uncut(now: Observation, whole: int, warm: int) -> ReportedUsage:
-    """Give the usage of a prompt of `whole` tokens, `warm` of them cached, once it is held to the window."""
+    """Return the usage of a prompt of `whole` tokens, `warm` of them cached, once it is cut to the window."""
     usage, (prompt, cached) = now.usage, _last_round(now.usage)
     if (whole, warm) == (prompt, cached):
         return usage

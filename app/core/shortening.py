@@ -1,6 +1,8 @@
 """The shortened forms of messages, and the notes for them. Each says what it left out, and holds a ref."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from app import jsontext
 from app.core.tokens import characters_within, estimate
@@ -12,8 +14,12 @@ REF_TOKENS = 9
 NOTE_TOKENS = 45
 """The size of a note that is a message of its own."""
 BULKY_CHARACTERS = 400
-_KEPT_CHARACTERS = 120
+_LONGEST_VALUE = 240
 _MARK_TOKENS = 32
+COMMAND_FIELDS = ("command", "cmd")
+PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
+_SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*["'`]([^\n\\]+)""")
+_COMMAND_CHARACTERS, _MOST_FILES = 48, 3
 
 
 def cleared_note(ref: str) -> str:
@@ -33,9 +39,10 @@ def omitted_note(messages: int, ref: str) -> str:
     return f"[Cutline left out {what} too long for the window. {ref}]"
 
 
-def steps_note(steps: int, ref: str) -> str:
+def steps_note(steps: int, ref: str, logged: bool) -> str:
     what = "first step" if steps == 1 else f"first {steps} steps"
-    return f"[Cutline left out your {what} on this request to save room. Go on from here. {ref}]"
+    advice = "Fetch or read again any output that you need." if logged else "Go on from here."
+    return f"[Cutline left out your {what} on this request to save room. {advice} {ref}]"
 
 
 def without_middle(text: str, tokens: int, ref: str) -> str:
@@ -47,17 +54,20 @@ def without_middle(text: str, tokens: int, ref: str) -> str:
 
 
 def shortened_arguments(arguments: str, ref: str) -> str:
-    """Cut the long values short. A JSON object stays one, since upstreams parse arguments."""
+    """Replace a call's long values with notes.
+
+    Models imitate their earlier calls, so each value keeps its type, and is either whole or only a note.
+    """
     if len(arguments) <= BULKY_CHARACTERS:
         return arguments
-    fields = jsontext.loads_object(jsontext.utf8(arguments))
-    if not fields:
-        return _start_of(arguments, ref)
-    for name, value in fields.items():
-        text = value if isinstance(value, str) else jsontext.dumps(value).decode()
-        if len(text) > 2 * _KEPT_CHARACTERS:
-            fields[name] = _start_of(text, ref)
-    return jsontext.dumps(fields).decode()
+    if arguments.lstrip().startswith(("{", "[")):
+        try:
+            return jsontext.dumps(_shortened(jsontext.loads(jsontext.utf8(arguments)), ref)).decode()
+        except (ValueError, RecursionError):
+            # Upstreams parse arguments, so what may be JSON to them stays JSON.
+            return jsontext.dumps({"note": _text_note(arguments, "", ref)}).decode()
+    command = _SCRIPTED_COMMAND.search(arguments)
+    return _text_note(arguments, command[1] if command else "", ref)
 
 
 def fair_share(sizes: Sequence[int], room: float) -> int:
@@ -70,5 +80,36 @@ def fair_share(sizes: Sequence[int], room: float) -> int:
     return max(sizes, default=0)
 
 
-def _start_of(text: str, ref: str) -> str:
-    return f"{text[:_KEPT_CHARACTERS]}[… Cutline left out {len(text) - _KEPT_CHARACTERS} characters, {ref}]"
+def _shortened(value: Any, ref: str, is_command: bool = False) -> Any:
+    if isinstance(value, str):
+        return _text_note(value, value if is_command else "", ref) if len(value) > _LONGEST_VALUE else value
+    if isinstance(value, dict):
+        return {name: _shortened(item, ref, name in COMMAND_FIELDS) for name, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    items = [_shortened(item, ref, is_command) for item in value]
+    size = len(jsontext.dumps(items))
+    if len(items) < 2 or size <= BULKY_CHARACTERS:
+        return items
+    # One item of the same shape stands for the list. It needs a string to hold the note.
+    example = _with_notes(value[0], f"[Cutline left out your list of {len(value)} items, {ref}]")
+    return [example] if example != value[0] and len(jsontext.dumps(example)) < size else items
+
+
+def _with_notes(value: Any, note: str) -> Any:
+    """Return a value with the note in place of each string."""
+    if isinstance(value, dict):
+        return {name: _with_notes(item, note) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_notes(item, note) for item in value[:1]]
+    return note if isinstance(value, str) else value
+
+
+def _text_note(text: str, command: str, ref: str) -> str:
+    """Write the note for a long text. A patch or a command has no other field that tells what it did."""
+    about = ""
+    if text.find("*** Begin Patch", 0, _LONGEST_VALUE) >= 0 and (files := PATCHED_FILE.findall(text)):
+        about = f": a patch to {', '.join(files[:_MOST_FILES])}{' and more' if files[_MOST_FILES:] else ''}"
+    elif command:
+        about = f": a command that began `{command[:_COMMAND_CHARACTERS].partition(chr(10))[0]}`"
+    return f"[Cutline left out {len(text)} characters that you wrote here{about[:_LONGEST_VALUE]}, {ref}]"

@@ -11,7 +11,8 @@ from app.core.history.branch import History
 from app.core.history.chain import Anchor, MessageMeta, Position
 from app.core.history.message import Api
 from app.core.planning import planner
-from app.core.planning.plan import Plan, PlanInput
+from app.core.planning.given import PlanInput
+from app.core.planning.plan import Plan
 from app.core.planning.state import CarriedState
 from app.core.planning.summaries import summary_task
 from app.core.recall.selection import recall
@@ -145,14 +146,14 @@ class Replay:
         return overhead + (after.tokens - overhead) * common / max(len(new), 1)
 
     def _bytes_of(self, plan: Plan) -> bytes:
-        """Render a request. The last one is remembered, since a sliding window cuts at every request."""
+        """Render a request. The last one is cached, since a sliding window cuts at every request."""
         if not self._rendered or self._rendered[0] is not plan:
             self._rendered = plan, b"".join(self._render(plan))
         return self._rendered[1]
 
 
 def _request_ends(metas: Sequence[MessageMeta]) -> Iterator[MessageMeta]:
-    """Give the last message of each request: the one before a reply."""
+    """Return the last message of each request: the one before a reply."""
     for last, following in pairwise(metas):
         if following.role == "assistant" and last.role != "assistant" and last.speaker:
             yield last
@@ -169,7 +170,7 @@ def _cost(prompt: float, cached: float) -> float:
 
 
 def _kept(plan: Plan) -> float:
-    """Give the share of the messages with words of the user's that a request holds."""
+    """Return the share of the messages with words of the user's that a request holds."""
     given = plan.input
     asked = [
         meta.position

@@ -1,11 +1,22 @@
-"""The one way in which the core reads what is stored."""
+"""What the core is given to read stored messages with, and to cache its results in."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from app.core.cuts import Summary
 from app.core.history.chain import Anchor, MessageMeta, Position
 from app.jsontext import Encoded
+
+_Key = TypeVar("_Key", contravariant=True)
+_Value = TypeVar("_Value")
+
+
+class Cache(Protocol[_Key, _Value]):
+    """A mapping that may drop any entry at any time. A dict is one."""
+
+    def get(self, key: _Key, /) -> _Value | None: ...
+
+    def __setitem__(self, key: _Key, value: _Value, /) -> None: ...
 
 
 class Postings(NamedTuple):
@@ -28,7 +39,7 @@ class Storage(Protocol):
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]: ...
 
     def summaries(self, through: Anchor) -> Iterator[Summary]:
-        """Give those on any branch that end at or before that place: the deepest, then the newest, first."""
+        """Return those on any branch that end at or before that place: the deepest first, then the newest."""
 
     def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
         """Find, for each term, the messages that hold it, before `stop` and in no cleared turn."""

@@ -73,7 +73,7 @@ class Calibration(Struct, frozen=True, omit_defaults=True):
         return estimated * self.scale + self.offset
 
     def corrected(self, estimated: int, reported: int | None, unsized: Mapping[int, int]) -> "Calibration":
-        """Give the calibration that would have predicted the reported size.
+        """Return the calibration that would have predicted the reported size.
 
         `unsized` has, by position, the estimates for newly sent things that their text says nothing about.
         Those answer for the difference, and the scale for text stays.

@@ -59,7 +59,7 @@ class Refusal(NamedTuple):
 
 
 def stated_limit(refusals: Sequence[Refusal], accepted: int = 0) -> int | None:
-    """Give the window that a request's refusals show, if they are good evidence for one.
+    """Return the window that a request's refusals show, if they are good evidence for one.
 
     `accepted` is the size of a prompt that the model took before. Without a limit the request is cut by a
     share, which is safe. A wrong limit would hide most of a conversation, and then seem confirmed.

@@ -1,25 +1,23 @@
 """What every API has to provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
-from app import jsontext, workload
+from app import jsontext
 from app.core.history.message import Api, ParsedMessage, Part
+from app.core.planning.reducers.base import Rewrite
 from app.core.tokens import ReportedUsage
 from app.errors import CutlineError
 from app.jsontext import Encoded, Json
 
 Fields = Mapping[str, Encoded]
 """A request's top-level members, still encoded."""
-Rewrite = Callable[[str], str]
-RewriteOutput = Callable[[Part], str | None]
-"""Gives the text in place of a result or an attachment. None leaves it as it is."""
 
-_REMEMBERED_BYTES = 8000
+_LARGEST_CACHED_BYTES = 8000
 
 
 class Malformed(Exception):
@@ -89,17 +87,32 @@ class Dialect(ABC):
         """Parse a message that has been accepted already. One that the client has removed has no parts."""
         if not body:
             return ParsedMessage(self.api, {}, "system", [])
-        workload.spend(len(body) * workload.PARSE_BYTE)
-        if len(body) > _REMEMBERED_BYTES:
+        if len(body) > _LARGEST_CACHED_BYTES:
             return self.parse(jsontext.loads(body))
-        return _parsed(self, bytes(body))
+        return parse_cached(self, bytes(body))
 
     @abstractmethod
-    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
+    def with_outputs(self, message: Json, rewrite: Rewrite) -> Json:
         """Replace results, with the media in them, and attachments by text."""
 
     @abstractmethod
-    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json: ...
+    def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
+        """Replace the arguments of calls."""
+
+    @abstractmethod
+    def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
+        """Replace a reply's reasoning."""
+
+    def with_text(self, message: Json, rewrite: Rewrite) -> Json:
+        """Replace a message's own text."""
+
+        def rewritten(holder: Json, key: str) -> Json:
+            text = rewrite(Part("text", holder[key])) if isinstance(holder.get(key), str) else None
+            return holder if text is None else {**holder, key: text}
+
+        if isinstance(blocks := message.get("content"), list):
+            return {**message, "content": [rewritten(block, "text") for block in blocks]}
+        return rewritten(message, "content")
 
     @abstractmethod
     def reply(self, body: Json) -> Reply:
@@ -130,14 +143,18 @@ class Dialect(ABC):
         return None if value is None else jsontext.split_array(value)
 
     def asking_for_usage(self, fields: Fields) -> Fields:
-        """Give the fields that make the upstream report a stream's usage."""
+        """Return the fields that make the upstream report a stream's usage."""
         return {}
 
     def keeps_history_upstream(self, fields: Fields) -> bool:
-        """Tell whether the request leans on state that only the provider has."""
+        """Tell whether the request depends on state that only the provider has."""
         return False
 
     def previous_response(self, fields: Fields) -> str | None:
+        return None
+
+    def item_id(self, body: Encoded) -> str | None:
+        """Return the id by which a later request may refer to a message."""
         return None
 
     def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
@@ -158,7 +175,7 @@ class Dialect(ABC):
 
 
 @lru_cache(maxsize=512)
-def _parsed(dialect: Dialect, body: bytes) -> ParsedMessage:
+def parse_cached(dialect: Dialect, body: bytes) -> ParsedMessage:
     """Parse a message once for all the steps of a request that read it. None of them may change it."""
     return dialect.parse(jsontext.loads(body))
 

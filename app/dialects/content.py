@@ -5,7 +5,8 @@ from typing import Any
 
 from app import jsontext
 from app.core.history.message import Part, Role
-from app.dialects.base import Malformed, RewriteOutput
+from app.core.planning.reducers.base import Rewrite
+from app.dialects.base import Malformed
 from app.jsontext import Json
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -25,6 +26,7 @@ _MEDIA = {
 }
 # Clients add, move and drop these between requests.
 _VOLATILE = {"cache_control", "prompt_cache_breakpoint", "id", "status", "citations", "annotations"}
+_THINKING = ("thinking", "redacted_thinking")
 _MARK = {"cache_control"}
 # A longer string without a space is encoded data, which costs nothing like its length in tokens.
 _LONGEST_WORD = 2000
@@ -56,7 +58,7 @@ def read_block(block: Json, where: str) -> Part:
     kind = text_at(block, "type", where)
     if kind in _TEXT_KEYS:
         return Part("text", text_at(block, _TEXT_KEYS[kind], where))
-    if kind in ("thinking", "redacted_thinking"):
+    if kind in _THINKING:
         thought = block.get("thinking")
         nested = "".join(str(item.get("text", "")) for item in jsontext.objects_in(thought))
         return Part("reasoning", thought if isinstance(thought, str) else nested)
@@ -81,11 +83,14 @@ def read_result(holder: Json, key: str, call_id: str) -> Part:
     text = "\n".join([f"[{part.text}]" if part.media else part.text for part in parts])
     sources = "".join([part.source for part in parts])
     media, running = sum([part.media for part in parts]), holder.get("status") == "running"
-    return Part("result", text, None, call_id, sources, media, tools_named_in(holder.get(key)), running)
+    failed = holder.get("is_error") is True or holder.get("status") == "failed"
+    return Part(
+        "result", text, None, call_id, sources, media, tools_named_in(holder.get(key)), running, failed
+    )
 
 
 def tools_named_in(blocks: Any) -> tuple[str, ...]:
-    """Give the deferred tools that some blocks refer to, and so load."""
+    """Return the deferred tools that some blocks refer to, and so load."""
     references = [block for block in jsontext.objects_in(blocks) if block.get("type") == "tool_reference"]
     return tuple(str(block.get("tool_name") or block.get("name")) for block in references)
 
@@ -103,6 +108,24 @@ def arguments_text(arguments: Any) -> str:
     return jsontext.dumps(arguments).decode()
 
 
+def rewritten_arguments(arguments: Any, rewrite: Rewrite) -> str:
+    text = arguments_text(arguments)
+    return rewrite(Part("call", text)) or text
+
+
+def with_thinking(message: Json, rewrite: Rewrite) -> Json:
+    """Leave out the thinking blocks that a rewrite empties. A signed block cannot be changed."""
+    if not isinstance(blocks := message.get("content"), list) or not blocks:
+        return message
+    left = [
+        block
+        for block in blocks
+        if block.get("type") not in _THINKING or rewrite(read_block(block, "")) != ""
+    ]
+    # The APIs refuse a message with no content.
+    return {**message, "content": left or [{"type": "text", "text": "[Cutline left out earlier thinking.]"}]}
+
+
 def opaque(block: Json) -> Part:
     """Read a block of an unknown kind, which counts by the strings that it holds."""
     strings = strings_in(block)
@@ -110,7 +133,7 @@ def opaque(block: Json) -> Part:
     return Part("other", " ".join(words), source="\0".join(strings), media=int(len(words) < len(strings)))
 
 
-def with_attachments(message: Json, rewrite: RewriteOutput, text_part: Callable[[str], Json]) -> Json:
+def with_attachments(message: Json, rewrite: Rewrite, text_part: Callable[[str], Json]) -> Json:
     """Put text in place of a message's attachments. A cache mark on one stays."""
 
     def replaced(block: Json) -> Json:
@@ -126,7 +149,7 @@ def with_attachments(message: Json, rewrite: RewriteOutput, text_part: Callable[
     )
 
 
-def with_result(holder: Json, key: str, call_id: str | None, rewrite: RewriteOutput) -> Json:
+def with_result(holder: Json, key: str, call_id: str | None, rewrite: Rewrite) -> Json:
     """Rewrite a result's text. A cache mark on its content moves to the new text."""
     result = read_result(holder, key, call_id or "")
     text = rewrite(result)

@@ -27,7 +27,7 @@ def _finite(literal: str) -> float | None:
 
 
 class JsonAssembler(Assembler):
-    """An assembler of JSON events. It gives no reply that lacks a piece."""
+    """An assembler of JSON events. It returns no reply that lacks a piece."""
 
     _has_hole = False
 

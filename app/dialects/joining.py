@@ -54,7 +54,7 @@ class Joiner:
             self._role = last_role
 
     def bodies(self, last_reply: Callable[[], list[Encoded]]) -> list[Encoded]:
-        """Give the messages. Made-up replies take after the real ones, of which none may be sent."""
+        """Return the messages. Made-up replies take after the real ones, of which none may be sent."""
         real = [*last_reply(), *self._bodies[-_EXAMPLES:]] if self._replies else []
         for at, text in self._replies.items():
             self._bodies[at] = jsontext.dumps(self._dialect.say_among(text, real))

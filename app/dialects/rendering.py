@@ -1,33 +1,37 @@
 """Turning a plan into the messages that go upstream.
 
 Before the boundary come the kept turns and standing context, the digest, the summary, and then, if the
-boundary lies inside a turn, that turn's lead and a note for its hidden steps.
+boundary lies inside a turn, that turn's lead, its work log and a note for its hidden steps. Working state and
+the previous reply change at most cuts, so they follow the digest, whose start then stays cached.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from app import jsontext, workload
+from app import jsontext
 from app.core import shortening
 from app.core.history.chain import MessageMeta
 from app.core.history.message import Role
 from app.core.history.steps import lead_end
-from app.core.planning.digest import Digest
-from app.core.planning.landmarks import name_for
-from app.core.planning.plan import Plan, Span
+from app.core.planning.digest import Section
+from app.core.planning.forms import Form, Span
+from app.core.planning.given import PlanInput
+from app.core.planning.plan import Plan
+from app.core.planning.standing import WORDS, name_for
 from app.core.refs import ref_to
 from app.core.tokens import MESSAGE_TOKENS
 from app.dialects.base import Dialect
-from app.dialects.forms import in_form
 from app.dialects.joining import Joiner
 from app.dialects.messages.marks import MarkPlace
 from app.dialects.messages.thinking import ThinkingFilter
-from app.jsontext import Encoded
+from app.jsontext import Encoded, Json
 
 _SUMMARY_HEADING = "Summary of the earlier part of this conversation, which is no longer shown:"
 _ACKNOWLEDGEMENT = "Understood. I will continue from that summary."
 _NO_REPLY = "[no reply]"
 _PAGE_CHARACTERS = 2000
+_CHANGING = frozenset({"working_state", "previous_reply"})
 
 
 class Rendered(NamedTuple):
@@ -41,7 +45,7 @@ class Rendered(NamedTuple):
 def render_messages(
     dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None, paged: bool = False
 ) -> Rendered:
-    """Give the messages that are sent. A quotation opens the current turn. `paged` splits the digest."""
+    """Return the messages that are sent. A quotation opens the current turn. `paged` splits the digest."""
     return _Renderer(dialect, plan, quotation, thinking).render(paged)
 
 
@@ -54,7 +58,7 @@ class _Renderer:
         # No method of this object: that cycle would hold the request's body until a full collection.
         self.changed: Callable[[object], None] = thinking.changed if thinking else lambda _: None
         self.joiner = Joiner(dialect, self.changed)
-        self.inserts = list(plan.inserts)
+        self.inserts, self.spans = deque(plan.inserts), deque(plan.spans)
         self.shortened = 0
         self.next_position = 0
         self.loose = False
@@ -70,23 +74,23 @@ class _Renderer:
     def render(self, paged: bool) -> Rendered:
         plan, turn = self.plan, self.plan.first_sent_turn
         turn_start, summary = self.history.turn_start(turn), plan.summary
-        stable = []
-        self._spans(0, turn_start)
-        self._inserts_through(turn_start - 1)
-        stable += self._here()
-        if plan.digest:
-            stable += self._digest(plan.digest, paged)
+        stable = self._stable_spans(turn_start)
+        if plan.digest.turns:
+            stable += self._digest(plan.digest.turns, "", paged)
         summary_text = f"{_SUMMARY_HEADING}\n\n{summary.text}" if summary else ""
         if summary and (summary.anchor.turn < turn or not plan.hidden_steps):
             self._own(summary_text, reply=_ACKNOWLEDGEMENT)
-        self._spans(turn_start, plan.boundary)
+        self._spans(turn_start)
         if plan.hidden_steps:
-            self._inserts_through(plan.boundary - 1)
-            stable += self._here()
+            stable += self._stable_spans(plan.boundary)
             last, count = self.history[plan.boundary - 1], plan.boundary - lead_end(self.history, turn)
-            note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count))
-            self._own(f"{summary_text}\n\n{note}" if summary and summary.anchor.turn == turn else note)
-        self._spans(plan.boundary, len(self.history))
+            note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count), bool(plan.digest.steps))
+            note = f"{summary_text}\n\n{note}" if summary and summary.anchor.turn == turn else note
+            if plan.digest.steps:
+                stable += self._digest(plan.digest.steps, f"\n\n{note}", paged)
+            else:
+                self._own(note)
+        self._spans(len(self.history))
         self._inserts_through(len(self.history))
         if self.loose and plan.input.current > self.history.last.turn:
             self.joiner.bridge_to("user")
@@ -108,25 +112,34 @@ class _Renderer:
         self.changed(name)
         self.loose, self.next_position = True, -1
 
-    def _digest(self, digest: Digest, paged: bool) -> list[MarkPlace]:
-        if (key := (self.dialect.api, paged)) not in digest.rendered:
-            digest.rendered[key] = _digest_message(self.dialect, digest, paged)
-        body, name, pages = digest.rendered[key]
+    def _digest(self, section: Section, ending: str, paged: bool) -> list[MarkPlace]:
+        key = self.dialect.api, paged
+        if not (known := section.derived.get(key)) or known[0] != ending:
+            known = section.derived[key] = ending, *_digest_message(self.dialect, section, ending, paged)
+        _, body, name, pages = known
         self._add_own(body, name)
         return [MarkPlace(len(self.joiner) - 1, pages - 2)] if pages > 1 else []
 
     def _inserts_through(self, position: int) -> None:
         while self.inserts and self.inserts[0].before <= position:
-            insert = self.inserts.pop(0)
+            insert = self.inserts.popleft()
             if insert.before != self.next_position:
                 self.joiner.bridge_to(insert.roles[0])
             self.joiner.add(list(insert.bodies), insert.roles[-1])
             self.loose, self.next_position = True, insert.before
 
-    def _spans(self, start: int, stop: int) -> None:
-        for span in self.plan.spans:
-            if start <= span.start < stop:
-                self._span(span)
+    def _stable_spans(self, stop: int) -> list[MarkPlace]:
+        """Add the spans before a position, up to the first that the next cut is likely to change."""
+        kinds = self.plan.kept_as
+        changing = (span.start for span in self.spans if _CHANGING.intersection(kinds.get(span.start, ())))
+        stop = min(stop, next(changing, stop))
+        self._spans(stop)
+        self._inserts_through(stop - 1)
+        return self._here()
+
+    def _spans(self, stop: int) -> None:
+        while self.spans and self.spans[0].start < stop:
+            self._span(self.spans.popleft())
 
     def _span(self, span: Span) -> None:
         metas, bodies = self.history.read(span.start, span.stop)
@@ -149,7 +162,8 @@ class _Renderer:
         trim, before, last = self.plan.state.trim, self.history[span.start - 1], self.history[span.stop - 1]
         bulk = last.total_output_tokens + last.total_argument_tokens
         has_bulk = bulk > before.total_output_tokens + before.total_argument_tokens
-        return span.start < trim.shortened_before and bool(has_bulk or trim.omitted or trim.stripped)
+        others = trim.omitted or trim.stripped or trim.truncated_texts or span.start < trim.reasoning
+        return span.start < trim.shortened_before and bool(has_bulk or others)
 
     def _seam(self, meta: MessageMeta, role: Role, span: Span) -> None:
         """Bridge a gap. Whole turns meet as they are, since that is how the client had turns meet."""
@@ -166,8 +180,7 @@ class _Renderer:
         self._inserts_through(meta.position)
         form, altered = self.plan.form_of(meta, span) if body else None, False
         if form:
-            workload.spend(len(body) * workload.PARSE_BYTE)
-            message = in_form(dialect, self.plan.input, meta, jsontext.loads(body), form)
+            message = in_form(dialect, self.plan.input, jsontext.loads(body), form)
             body, altered = jsontext.dumps(message) if message else b"", True
             if not span.piece:
                 self.shortened += 1
@@ -192,15 +205,19 @@ class _Renderer:
         self.next_position = meta.position + 1
 
 
-def _digest_message(dialect: Dialect, digest: Digest, paged: bool) -> tuple[bytes, str, int]:
-    """Give a digest's message, name and pages. A cached prefix ends only with a block, so a page is one."""
-    pages = [""]
-    for block in digest.blocks if paged else ():
+def _digest_message(dialect: Dialect, section: Section, ending: str, paged: bool) -> tuple[bytes, str, int]:
+    """Return a section's message, its name and its number of pages.
+
+    A cached prefix can end only where a block does, so each page is a block.
+    """
+    pages, text = [""], section.text + ending
+    for block in section.blocks if paged else ():
         if len(pages[-1]) >= _PAGE_CHARACTERS:
             pages.append("")
         pages[-1] += block
-    message = dialect.say_blocks(pages) if len(pages) > 1 else dialect.say("user", digest.text)
-    return jsontext.dumps(message), name_for(digest.text), len(pages)
+    pages[-1] += ending
+    message = dialect.say_blocks(pages) if len(pages) > 1 else dialect.say("user", text)
+    return jsontext.dumps(message), name_for(text), len(pages)
 
 
 def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:
@@ -210,3 +227,28 @@ def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:
         and meta.tokens == MESSAGE_TOKENS
         and not dialect.parse_encoded(body).has("reasoning")
     )
+
+
+def in_form(dialect: Dialect, given: PlanInput, message: Json, form: Form) -> Json | None:
+    """Return a message as it is sent, or None if nothing is left of it."""
+    meta = form.sent.meta
+    if form.omitted:
+        run = form.omitted
+        note = shortening.omitted_note(len(run), ref_to(given.history[run[-1]].id, len(run)))
+        return dialect.say(meta.role if len(run) == 1 else "user", note) if meta.position == run[0] else None
+    parsed = dialect.parse(message)
+    if form.blocks:
+        blocks = given.client.standing_blocks(parsed, meta.turn)
+        texts = [text for names, text in blocks if names[0] in form.blocks]
+        if WORDS in form.blocks and (words := given.client.words(parsed)):
+            texts.append(words)
+        return dialect.say_blocks(texts) if texts else None
+    writers = {
+        "outputs": dialect.with_outputs,
+        "reasoning": dialect.with_reasoning,
+        "arguments": dialect.with_arguments,
+        "text": dialect.with_text,
+    }
+    for each in form.shortenings:
+        message = writers[each.target](message, each.rewriter(form.sent, parsed))
+    return message

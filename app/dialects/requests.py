@@ -10,7 +10,7 @@ import xxhash
 from cachetools import LRUCache, cached
 from msgspec import Struct
 
-from app import jsontext, workload
+from app import jsontext
 from app.core.history.message import ParsedMessage
 from app.core.tokens import MESSAGE_TOKENS, estimate
 from app.dialects.base import Dialect, Fields, Malformed, member
@@ -21,7 +21,7 @@ from app.jsontext import DEEPEST_NESTING, Encoded, reading_json
 T = TypeVar("T")
 
 SEED = secrets.randbits(64)
-"""For the digests that a process remembers things by, so that no caller can make two of them collide."""
+"""Seeds the digests that serve as cache keys, so that no caller can make two of them collide."""
 _LONGEST_MODEL = 500
 # Below this, splitting a body in two passes is the quicker way.
 _FEW_BYTES = 10_000
@@ -50,7 +50,7 @@ class Instructions(Struct, frozen=True):
         return None if self.field is None else jsontext.loads(self.field)
 
     def texts(self) -> list[str]:
-        """Give the text of each block."""
+        """Return the text of each block."""
         contents = [self.field_value, *(jsontext.loads(message).get("content") for message in self.messages)]
         blocks = [block for each in contents for block in (each if isinstance(each, list) else [each])]
         return [
@@ -88,7 +88,6 @@ class RequestBody:
 
 def read_fields(body: bytes) -> Fields:
     """Split a body into its top-level fields, without decoding them."""
-    workload.spend(len(body) * workload.SCAN_BYTE)
     with reading_json():
         fields = jsontext.split_object(body)
     if fields is None:
@@ -105,7 +104,6 @@ def read_model(fields: Fields) -> str:
 
 def read_request(dialect: Dialect, body: bytes, most_messages: int) -> RequestBody:
     with reading_json():
-        workload.spend(len(body) * workload.SCAN_BYTE)
         split = len(body) > _FEW_BYTES and jsontext.split_with_items(body, dialect.messages_field)
         fields, messages = split or (read_fields(body), None)
         stream = member(fields, "stream")
@@ -167,7 +165,6 @@ def parse_messages(
     dialect: Dialect, bodies: Sequence[Encoded], first_index: int, field: str | None = None
 ) -> list[ParsedMessage]:
     """Check and parse a client's messages. An error counts them from `first_index`."""
-    workload.spend(sum(map(len, bodies)) * workload.PARSE_BYTE)
     parsed: list[ParsedMessage] = []
     try:
         with reading_json():
@@ -189,23 +186,23 @@ def digest_of(value: Encoded, *, by_meaning: bool) -> str:
     return _digest_of_meaning(value) if by_meaning else xxhash.xxh3_64_hexdigest(value)
 
 
-def _remembered(work: Callable[[Encoded], T]) -> Callable[[Encoded], T]:
-    """Remember a result by a digest of its input, since instructions and tools come with every request."""
+def _cached_by_digest(work: Callable[[Encoded], T]) -> Callable[[Encoded], T]:
+    """Cache a result by a digest of its input, since instructions and tools come with every request."""
     return cached(LRUCache(1024), lambda value: xxhash.xxh3_128_digest(value, SEED), threading.Lock())(work)
 
 
-@_remembered
+@_cached_by_digest
 def _digest_of_meaning(value: Encoded) -> str:
     with reading_json():
         return xxhash.xxh3_64_hexdigest(jsontext.dumps(strings_in(jsontext.loads(value))))
 
 
-@_remembered
+@_cached_by_digest
 def _instruction_tokens(piece: Encoded) -> int:
     return MESSAGE_TOKENS + estimate(" ".join(strings_in(_without_deferred(piece))))
 
 
-@_remembered
+@_cached_by_digest
 def _schema_tokens(schema: Encoded) -> int:
     """Estimate a schema. Keys and braces count, though providers write them more tersely than JSON does."""
     value = jsontext.loads(schema)

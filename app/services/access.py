@@ -3,9 +3,11 @@
 import hashlib
 import hmac
 from dataclasses import dataclass
+from functools import partial
 
 from cachetools import TTLCache
 
+from app import lanes
 from app.errors import DatabaseUnavailable, Forbidden, NotFound, Unauthorized
 from app.services.transactions import UnitOfWork
 from app.store import conversations, copies, keys
@@ -13,7 +15,7 @@ from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 # A revoked key works for this long on the replicas that have just seen it.
-_REMEMBERED_SECONDS = 2
+_CACHED_SECONDS = 2
 _RECENT_SECONDS = 3600
 
 
@@ -65,7 +67,7 @@ class Authenticator:
         """With `through_outages`, a key that was recently verified gets in while the database is out."""
         self._transactions = transactions
         self._admin_key = admin_key.encode() if admin_key else None
-        self._callers: TTLCache[str, Caller] = TTLCache(10_000, _REMEMBERED_SECONDS)
+        self._callers: TTLCache[str, Caller] = TTLCache(10_000, _CACHED_SECONDS)
         self._through_outages = through_outages
         self._verified: TTLCache[str, Caller] = TTLCache(10_000, _RECENT_SECONDS)
 
@@ -97,7 +99,7 @@ class Authenticator:
     async def _holder(self, digest: str) -> Caller | None:
         caller = self._callers.get(digest)
         if not caller:
-            record = await self._transactions.read(lambda connection: keys.by_digest(connection, digest))
+            record = await self._transactions.read(partial(keys.by_digest, digest=digest), lanes.LOOP)
             if record:
                 caller = self._callers[digest] = Caller(record.workspace, record.agent, record.id)
             if caller and self._through_outages:

@@ -1,6 +1,6 @@
 """Erasing conversations in many short writes, so that other requests do not wait behind one long one.
 
-The first write turns a conversation into a draft, which nothing can find and which a restart also removes.
+The first write marks a conversation as deleted. Nothing can find it then, and a restart erases what is left.
 """
 
 import asyncio
@@ -8,15 +8,17 @@ import contextlib
 import time
 from functools import partial
 
+from app import lanes
 from app.errors import DatabaseUnavailable
 from app.logs import log
 from app.services.access import ConversationRef
 from app.services.background import Background
-from app.services.transactions import UnitOfWork
+from app.services.caches import Caches
+from app.services.transactions import UnitOfWork, after_commit
 from app.store import conversations, erasures, search
-from app.store.db.database import Connection
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection, Work
 
-_ABANDONED_SECONDS = 3600
 _RETENTION_BATCH = 500
 # Other processes poll for SQLite's lock, and would never find it free between two slices.
 _PAUSE_SECONDS = 0.01
@@ -26,29 +28,20 @@ _QUICK_PURGE_SECONDS, _RESTS_PER_PURGE = 0.25, 10
 _DELETE_SECONDS, _CLOSE_SECONDS = 2, 5
 
 
-async def remove_draft(transactions: UnitOfWork, pk: int) -> None:
-    """Remove a draft, if it still is one."""
-    while not await transactions.write(partial(erasures.remove_slice, pk=pk)):  # noqa: ASYNC110
-        await asyncio.sleep(_PAUSE_SECONDS)
-
-
 class Eraser:
-    def __init__(self, transactions: UnitOfWork, background: Background) -> None:
+    def __init__(self, transactions: UnitOfWork, background: Background, caches: Caches) -> None:
         self._transactions = transactions
         self._background = background
+        self._caches = caches
         self._purging = asyncio.Lock()
         self._purge_seconds = 0.0
         self._rest_until = 0.0
 
     async def delete(self, ref: ConversationRef) -> None:
         """Erase a conversation. Its words leave the search index before this returns, unless that is slow."""
-
-        def begin(connection: Connection) -> int | None:
-            pk = ref.lock(connection).pk
-            return None if erasures.begin(connection, pk) else pk
-
-        if unfinished := await self._transactions.write(begin):
-            await asyncio.wait([self._background.start(remove_draft(self._transactions, unfinished))])
+        pk = await self._transactions.write(lambda connection: self._begin(connection, ref.lock(connection)))
+        if pk:
+            await asyncio.wait([self._background.start(self._finish(pk))])
         purge = self._background.start(self._purge())
         if self._purge_seconds < _DELETE_SECONDS and self._rest_until <= time.monotonic():
             await asyncio.wait([purge], timeout=_DELETE_SECONDS)
@@ -56,19 +49,27 @@ class Eraser:
     async def expire(self, idle_seconds: float) -> None:
         """Erase the conversations that have been idle for this long."""
         since, transactions = time.time() - idle_seconds, self._transactions
-        while idle := await transactions.read(partial(erasures.idle, since=since, limit=_RETENTION_BATCH)):
+
+        def begin_if_idle(pk: int, connection: Connection) -> bool:
+            conversation = conversations.lock(connection, pk)
+            if not conversation or conversation.updated_at >= since:
+                return False
+            self._begin(connection, conversation)
+            return True
+
+        find = partial(erasures.idle, since=since, limit=_RETENTION_BATCH)
+        while idle := await transactions.read(find, lanes.UPKEEP):
             count = 0
             for pk in idle:
-                count += await transactions.write(partial(erasures.begin_if_idle, pk=pk, since=since))
-                await remove_draft(transactions, pk)
+                count += await transactions.write(partial(begin_if_idle, pk), lanes.UPKEEP)
+                await self._finish(pk)
             log.info("idle conversations deleted", extra={"fields": {"count": count}})
             self._background.start(self._purge())
 
     async def resume(self) -> None:
-        """Finish what a crash or an outage cut short: erasures, and the drafts of histories never stored."""
-        since = time.time() - _ABANDONED_SECONDS
-        for pk in await self._transactions.read(lambda connection: conversations.drafts(connection, since)):
-            await remove_draft(self._transactions, pk)
+        """Finish the erasures that a crash or an outage interrupted."""
+        for pk in await self._transactions.read(erasures.unfinished, lanes.UPKEEP):
+            await self._finish(pk)
         await self._purge()
 
     async def close(self) -> None:
@@ -78,18 +79,31 @@ class Eraser:
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._purge()
 
+    def _begin(self, connection: Connection, conversation: ConversationRecord) -> int | None:
+        """Mark a locked conversation as deleted. Returns its key if some of it is left to erase."""
+        after_commit(connection, partial(self._caches.forget, conversation.workspace, conversation.id))
+        return None if erasures.begin(connection, conversation.pk) else conversation.pk
+
+    async def _finish(self, pk: int) -> None:
+        await self._repeat(partial(erasures.remove_slice, pk=pk))
+
+    async def _repeat(self, step: Work[bool]) -> None:
+        """Run a short write again and again, until it returns True."""
+        while not await self._transactions.write(step, lanes.UPKEEP):  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
+
     async def _purge(self) -> None:
-        """Clear SQLite's search index of deleted words, which it keeps until their segments are merged."""
+        """On SQLite, merge the search index, which holds deleted words until then, and shrink the file."""
         async with self._purging:
             await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
-            if not (last := await self._transactions.read(erasures.last_purge_due)):
+            if not (last := await self._transactions.read(erasures.last_purge_due, lanes.LOOP)):
                 return
             started = time.monotonic()
-            merged = await self._transactions.write(partial(search.merge_segments, afresh=True))
-            while not merged:
-                await asyncio.sleep(_PAUSE_SECONDS)
-                merged = await self._transactions.write(search.merge_segments)
-            await self._transactions.write(partial(erasures.purged_through, last=last))
+            if not await self._transactions.write(partial(search.merge_segments, afresh=True), lanes.UPKEEP):
+                await self._repeat(search.merge_segments)
+            await self._repeat(erasures.release_pages)
+            self._transactions.checkpoint_soon()
+            await self._transactions.write(partial(erasures.purged_through, last=last), lanes.LOOP)
             self._purge_seconds = time.monotonic() - started
             if self._purge_seconds > _QUICK_PURGE_SECONDS:
                 self._rest_until = time.monotonic() + _RESTS_PER_PURGE * self._purge_seconds

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import time
 
-from app import metrics
-from app.errors import DatabaseUnavailable
+from app import lanes, metrics
+from app.errors import ConnectionsBusy, DatabaseUnavailable, WriterStuck
 from app.logs import log
 from app.store import probes
 from app.store.db.database import Database
@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 0.5
 _PATIENCE_SECONDS = 0.5
 
 
-class Health:
+class DatabaseHealth:
     """An outage begins with any failed transaction, and ends only when a probe is read and written."""
 
     def __init__(self, database: Database) -> None:
@@ -31,6 +31,8 @@ class Health:
 
     def failed(self, error: DatabaseUnavailable, *, reading: bool = False) -> None:
         """Note a failed transaction, and probe until the database is back."""
+        if isinstance(error, ConnectionsBusy):
+            return
         self._readable &= not reading
         if not self.cause:
             log.error("database unavailable", extra={"fields": {"cause": error.cause}})
@@ -40,24 +42,29 @@ class Health:
             self._watching = asyncio.create_task(self._watch())
 
     async def require_writable(self) -> None:
-        """Raise DatabaseUnavailable during an outage. It looks again first, so the end shows at once."""
+        """Raise DatabaseUnavailable during an outage. It probes first, so that the end shows at once."""
         if self.cause:
-            await self._look_again()
+            await self._wait_for_probe()
         if self.cause:
             raise DatabaseUnavailable(self.cause)
 
     async def require_readable(self) -> None:
         """Spare a caller the wait for a database that is known not to answer."""
         if not self._readable:
-            await self._look_again()
+            await self._wait_for_probe()
         if not self._readable and self.cause:
             raise DatabaseUnavailable(self.cause)
+
+    def require_live_writer(self) -> None:
+        """Raise WriterStuck if only a restart of this process would let it write again."""
+        if self._database.is_stuck():
+            raise WriterStuck("A write has not ended for minutes, and holds up all others. Restart Cutline.")
 
     def close(self) -> None:
         for task in filter(None, [self._watching, self._probing]):
             task.cancel()
 
-    async def _look_again(self) -> None:
+    async def _wait_for_probe(self) -> None:
         probe = self._probe_under_way()
         await asyncio.wait([probe], timeout=self._probed_at + _PATIENCE_SECONDS - time.monotonic())
 
@@ -73,13 +80,13 @@ class Health:
 
     async def _probe(self) -> None:
         try:
-            await self._database.read(probes.read)
+            await self._database.read(probes.read, lanes.LOOP)
         except DatabaseUnavailable:
             self._readable = False
             return
         self._readable = True
         with contextlib.suppress(DatabaseUnavailable):
-            await self._database.write(probes.write)
+            await self._database.write(probes.write, lanes.LOOP)
             seconds = round(time.monotonic() - self._since, 1)
             log.warning("database back", extra={"fields": {"seconds": seconds}})
             self.cause, self._readable = None, True

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from app import jsontext, workload
+from app import jsontext, lanes
 from app.dialects.requests import RequestBody
 from app.errors import Conflict, Invalid
 from app.names import digest
@@ -40,7 +40,6 @@ def request_key(
     given: bytes, owner: dict[str, str], conversation_id: str | None, body: RequestBody
 ) -> RequestKey:
     """Digest a request by its meaning. A conversation with no id is known by its owner and its start."""
-    workload.spend(sum(map(len, body.fields.values())) * workload.PARSE_BYTE)
     with jsontext.reading_json():
         fields = {name: jsontext.loads(value) for name, value in body.fields.items()}
         start = body.dialect.previous_response(body.fields) or [*map(jsontext.loads, body.bodies[:1])]
@@ -68,7 +67,9 @@ class KeptResponses:
             self._under_way.pop(key.key).set()
 
     async def find(self, key: RequestKey) -> KeptResponse | None:
-        kept = await self._transactions.read(lambda connection: kept_responses.by_key(connection, key.key))
+        kept = await self._transactions.read(
+            lambda connection: kept_responses.by_key(connection, key.key), lanes.CHAT
+        )
         if kept and kept.request_digest != key.request_digest:
             raise Invalid("Idempotency-Key", "was used in this conversation with a different body")
         return kept
@@ -83,6 +84,6 @@ class KeptResponses:
     async def remove_expired(self) -> None:
         moment = time.time() - _KEPT_SECONDS
         while await self._transactions.write(
-            lambda connection: kept_responses.remove_older(connection, moment)
+            lambda connection: kept_responses.remove_older(connection, moment), lanes.UPKEEP
         ):
             pass

@@ -1,77 +1,67 @@
-"""Indexing a long history after its reply, so that the client does not wait for that.
+"""Indexing messages for search, shortly after they are stored.
 
-What is left to do is stored, so it survives a crash, and any replica finishes it before a search.
+The database lists what is left to do, so a crash loses nothing, and any process can finish it for a search.
 """
 
 import asyncio
 from functools import partial
 
+from app import lanes
+from app.core.search_scope import SearchScope
 from app.dialects import DIALECTS
-from app.services import storing
 from app.services.background import Background
-from app.services.memory import HeldBytes
 from app.services.transactions import UnitOfWork
-from app.store import backlog, conversations
-from app.store.backlog import Waiting
-from app.store.db.database import Connection
+from app.store import search, unindexed
 
-_SLICE_MESSAGES = 200
-# Long histories tend to come together, as after a restart of their client, and their replies go first.
-_PAUSE_SECONDS, _MOST_PAUSES, _BUSY_BYTES = 0.01, 3000, 1_000_000
+# Indexing many replies in one write costs far less than a write for each.
+_GATHER_SECONDS = 1
+_LOCKED_PAUSE_SECONDS = 0.02
 
 
 class Indexer:
-    def __init__(self, transactions: UnitOfWork, background: Background, held: HeldBytes) -> None:
-        self._held = held
+    def __init__(self, transactions: UnitOfWork, background: Background) -> None:
         self._transactions = transactions
         self._background = background
         self._one_slice = asyncio.Lock()
         self._due = False
+        self._task: asyncio.Task[None] | None = None
 
     def start_soon(self) -> None:
-        if not self._due:
-            self._due = True
-            self._background.start(self._in_quiet_moments())
+        self._due = True
+        if not self._task or self._task.done():
+            self._task = self._background.start(self._index_while_due())
 
-    async def catch_up(self, workspace: str | None = None) -> None:
-        """Index all that waits, in one workspace or in any."""
-        while await self._index_slice(workspace):
-            pass
+    async def catch_up(self, within: SearchScope | int | None = None) -> None:
+        """Index all that waits: in a scope, in the conversation with this key, or anywhere."""
+        # The first look takes no lock, so a search with nothing to index waits for nobody.
+        more = bool((await self._transactions.read(partial(unindexed.some, within=within), lanes.SCAN))[0])
+        while more:
+            more = await self._index_slice(within)
 
-    async def _in_quiet_moments(self) -> None:
-        """Index all that waits, and give way to large requests for a limited time in all."""
-        pauses = 0
-        await asyncio.sleep(_PAUSE_SECONDS)
-        while True:
-            if self._held.total >= _BUSY_BYTES and pauses < _MOST_PAUSES:
-                pauses += 1
-                await asyncio.sleep(_PAUSE_SECONDS)
-                continue
+    async def _index_while_due(self) -> None:
+        while self._due:
+            await asyncio.sleep(_GATHER_SECONDS)
             self._due = False
-            if not await self._index_slice(None):
-                return
+            while await self._index_slice(None):
+                pass
 
-    async def _index_slice(self, workspace: str | None) -> bool:
-        """Index the next slice. False if none waits."""
-        find = partial(backlog.next_run, workspace=workspace)
-        if not await self._transactions.read(find):
-            return False
+    async def _index_slice(self, within: SearchScope | int | None) -> bool:
+        """Index the next slice, and tell whether more may wait."""
+        # One slice at a time, so that a search and the background work do not both compute the same one.
         async with self._one_slice:
-            if waiting := await self._transactions.read(find):
-                await self._index_start_of(waiting)
-        return True
+            rows, more = await self._transactions.read(partial(unindexed.some, within=within), lanes.INDEX)
+            if not rows:
+                return False
+            documents = await lanes.INDEX.run(partial(_documents_of, rows))
+            add = partial(unindexed.add_documents, documents=documents)
+            all_added = await self._transactions.write(add, lanes.INDEX)
+        if not all_added:
+            await asyncio.sleep(_LOCKED_PAUSE_SECONDS)
+        return more or not all_added
 
-    async def _index_start_of(self, waiting: Waiting) -> None:
-        pk, api, start, stop = waiting
-        through = min(start + _SLICE_MESSAGES, stop)
-        bodies = await self._transactions.read(
-            lambda connection: backlog.bodies(connection, pk, start, through)
-        )
-        keys = await storing.index(DIALECTS[api], list(bodies.values()))
-        terms = {row: each.terms for row, each in zip(bodies, keys, strict=True)}
 
-        def write(connection: Connection) -> None:
-            if conversations.lock(connection, pk):
-                backlog.settle(connection, waiting, through, terms)
-
-        await self._transactions.write(write)
+def _documents_of(rows: list[unindexed.Unindexed]) -> dict[int, str]:
+    return {
+        pk: search.document(conversation, search.terms_of(DIALECTS[api].parse_encoded(body).transcript))
+        for pk, conversation, api, body in rows
+    }

@@ -28,7 +28,7 @@ class LastKnown:
         self.copy: Copy | None = None
         """None while it may lack a change that this process has acknowledged."""
         self.unstored: LRUCache[tuple[str, ...], ExchangeStats] = LRUCache(_RECENT_CONVERSATIONS)
-        """What the outage's requests hand on, by their owner and last message, so that their cuts hold."""
+        """The stats of requests that were not stored, by owner and last message, so that their cuts hold."""
 
     def note(self, conversation: int) -> None:
         """Include a conversation in the copies to come."""
@@ -44,7 +44,7 @@ class LastKnown:
                 seconds.append(time.monotonic() - started)
             except Exception as error:
                 report(error)
-            # One slow copy is the database's delay, and two are its size.
+            # The shorter of the last two times counts, since one slow copy may only have met a busy database.
             await asyncio.sleep(max(_RESTS_PER_REFRESH * min(seconds), REFRESH_SECONDS))
 
     async def catch_up(self) -> None:

@@ -44,7 +44,7 @@ class Policies:
         return self._resolved(client.coding_agent, *scopes.cascade(connection, workspace, agent), own)
 
     def show(self, connection: Connection, target: Target) -> Json:
-        """Give each field's value at a level, and where it comes from."""
+        """Return each field's value at a level, and where it comes from."""
         encoded: tuple[bytes, ...]
         client = ANY_CLIENT
         if isinstance(target, ConversationRef):

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from cachetools import TTLCache
-
+from app import lanes
 from app.services.access import Authenticator
 from app.services.background import Background, report
+from app.services.caches import Caches
 from app.services.erasing import Eraser
 from app.services.idempotency import KeptResponses
 from app.services.indexing import Indexer
@@ -22,9 +22,9 @@ from app.settings import Settings
 from app.store import probes
 from app.store.db.opening import connect
 from app.upstream.client import Upstreams
+from app.upstream.tariffs import load_table
 
 _SWEEP_SECONDS = 600
-_QUIRK_SECONDS = 3600
 
 
 class Runtime:
@@ -33,24 +33,25 @@ class Runtime:
         self.transactions = transactions = UnitOfWork(connect(settings), settings.store_wait)
         self.upstreams = Upstreams(settings)
         self._background = background = Background()
+        self.caches = caches = Caches()
         relays = settings.on_outage == "relay"
         self.keys = Authenticator(transactions, settings.admin_key, through_outages=relays)
         self.last_known = LastKnown(transactions, self.keys) if relays else None
         self.windows = Windows(transactions, self.upstreams, background)
         self.policies = Policies(settings.policy.layer())
-        self.snapshots = Snapshots(self.windows, self.policies)
+        self.snapshots = Snapshots(self.windows, self.policies, caches)
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
-        self.eraser = Eraser(transactions, background)
+        self.eraser = Eraser(transactions, background, caches)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
-        self.indexer = Indexer(transactions, background, self.held_bytes)
+        self.indexer = Indexer(transactions, background)
         self.in_flight: dict[int, str] = {}
-        # The models that have refused a change of Cutline's own, which it then stops making.
-        self.refusing_usage: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
-        self.demanding_thinking: TTLCache[str, bool] = TTLCache(1024, _QUIRK_SECONDS)
 
     def start(self) -> None:
+        if not self.settings.prices:
+            # The first chat would otherwise load the table on the event loop.
+            self._background.start(lanes.UPKEEP.run(load_table))
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
         for sweep in (
             self.eraser.resume,
@@ -71,7 +72,7 @@ class Runtime:
     async def check_database(self) -> None:
         """Raise DatabaseUnavailable unless it answers, and takes writes as far as is known."""
         await self.transactions.health.require_writable()
-        await self.transactions.read(probes.read)
+        await self.transactions.read(probes.read, lanes.LOOP)
         if self.last_known and not self.last_known.copy:
             await self.last_known.catch_up()
 

@@ -12,11 +12,12 @@ from app.core.history.branch import History
 from app.core.history.chain import Turn
 from app.core.history.message import Api
 from app.core.history.rewording import Reanchored
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.window import Window
 from app.dialects import DIALECTS
+from app.services.caches import Caches
 from app.services.policies import Policies
 from app.services.windows import Windows
 from app.store import cuts, exchanges, jobs, messages, pins, wordings
@@ -44,10 +45,11 @@ class ConversationSnapshot:
         return ((exchange.anchor.id, exchange.stats) for exchange in reversed(found))
 
 
-class Basis(NamedTuple):
+class PlanContext(NamedTuple):
     """Whose request is planned for, and what it brings besides its history."""
 
     workspace: str
+    conversation_id: str
     agent: str
     api: Api
     client: Client
@@ -56,72 +58,76 @@ class Basis(NamedTuple):
     """Its model, overhead and cap, and the state that it starts from."""
 
 
-def load_snapshot(
-    connection: Connection,
-    windows: Windows,
-    basis: Basis,
-    history: History,
-    current: Turn,
-    source: ConversationRecord | None,
-    reanchored: Reanchored | None = None,
-) -> ConversationSnapshot:
-    """Build the planner's input."""
-    workspace, agent, api, client, policy, stats = basis
-    held_cuts: list[ManualCut] = []
-    held_pins: list[Pin] = []
-    job = None
-    if source and source.marked:
-        job = jobs.of(connection, source.pk)
-        for cut in cuts.of(connection, source.pk, in_force=True):
-            if history.holds(anchor := (reanchored or {}).get(cut.anchor.id, cut.anchor)):
-                held_cuts.append(dataclasses.replace(cut, anchor=anchor))
-        held_pins = [pin for pin in pins.of(connection, source.pk) if history.holds(pin.anchor)]
-    window = windows.of(connection, stats.model, policy.context_window, workspace, agent)
-    given = PlanInput(
-        history=history,
-        current=current,
-        parse=DIALECTS[api].parse_encoded,
-        policy=policy,
-        window=window.tokens,
-        overhead=stats.overhead,
-        reply_cap=stats.reply_cap,
-        state=stats.state,
-        cuts=held_cuts,
-        pinned={pin.anchor.turn for pin in held_pins if pin.scope == "turn"},
-        pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
-        client=client,
-        storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
-        summarizing=job.position if job and job.running else None,
-    )
-    return ConversationSnapshot(connection, source, given, window, held_pins, job)
-
-
 def main_history(connection: Connection, conversation: ConversationRecord) -> History:
     return messages.history_through(connection, conversation.pk, conversation.head_id)
 
 
 def present_history(connection: Connection, conversation: ConversationRecord) -> History:
-    """Give the main branch as its client last worded it."""
+    """Return the main branch as its client last worded it."""
     main = main_history(connection, conversation)
     return main.reworded(wordings.of(connection, conversation.pk)) if conversation.reworded else main
 
 
 class Snapshots:
-    """Loads conversations outside any request."""
+    """Builds the planner's input."""
 
-    def __init__(self, windows: Windows, policies: Policies) -> None:
+    def __init__(self, windows: Windows, policies: Policies, caches: Caches) -> None:
         self._windows = windows
         self._policies = policies
+        self._caches = caches
 
     def between_requests(
-        self, connection: Connection, conversation: ConversationRecord, main: History | None = None
+        self, connection: Connection, conversation: ConversationRecord
     ) -> ConversationSnapshot:
-        """Load a conversation as its next request will find it. Passing `main` saves reading that branch."""
-        history = main if main and not conversation.reworded else present_history(connection, conversation)
-        client = clients.named(conversation.client)
-        policy = self._policies.in_force(
-            connection, conversation.workspace, conversation.agent, conversation.policy, client
+        """Load a conversation as its next request will find it."""
+        workspace, agent, client = (
+            conversation.workspace,
+            conversation.agent,
+            clients.named(conversation.client),
         )
-        latest = exchanges.decode(conversation.latest)
-        basis = Basis(conversation.workspace, conversation.agent, conversation.api, client, policy, latest)
-        return load_snapshot(connection, self._windows, basis, history, history.next_turn, conversation)
+        history, latest = present_history(connection, conversation), exchanges.decode(conversation.latest)
+        policy = self._policies.in_force(connection, workspace, agent, conversation.policy, client)
+        context = PlanContext(workspace, conversation.id, agent, conversation.api, client, policy, latest)
+        return self.load(connection, context, history, history.next_turn, conversation)
+
+    def load(
+        self,
+        connection: Connection,
+        context: PlanContext,
+        history: History,
+        current: Turn,
+        source: ConversationRecord | None,
+        reanchored: Reanchored | None = None,
+    ) -> ConversationSnapshot:
+        """Load a history with those of the source's cuts and pins whose anchors it holds."""
+        workspace, conversation_id, agent, api, client, policy, stats = context
+        held_cuts: list[ManualCut] = []
+        held_pins: list[Pin] = []
+        job = None
+        if source and source.marked:
+            job = jobs.of(connection, source.pk)
+            for cut in cuts.of(connection, source.pk, in_force=True):
+                if history.holds(anchor := (reanchored or {}).get(cut.anchor.id, cut.anchor)):
+                    held_cuts.append(dataclasses.replace(cut, anchor=anchor))
+            held_pins = [pin for pin in pins.of(connection, source.pk) if history.holds(pin.anchor)]
+        window = self._windows.of(connection, stats.model, policy.context_window, workspace, agent)
+        given = PlanInput(
+            history=history,
+            current=current,
+            parse=DIALECTS[api].parse_encoded,
+            policy=policy,
+            window=window.tokens,
+            overhead=stats.overhead,
+            reply_cap=stats.reply_cap,
+            state=stats.state,
+            cuts=held_cuts,
+            pinned={pin.anchor.turn for pin in held_pins if pin.scope == "turn"},
+            pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
+            client=client,
+            signs_thinking=DIALECTS[api].signs_thinking,
+            storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
+            summarizing=job.position if job and job.running else None,
+            digests=self._caches.digests,
+            conversation=(workspace, conversation_id),
+        )
+        return ConversationSnapshot(connection, source, given, window, held_pins, job)

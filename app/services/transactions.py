@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic
 
-from app import workload
+from app import lanes
 from app.errors import DatabaseUnavailable
-from app.services.health import Health
+from app.lanes import Lane
+from app.services.health import DatabaseHealth
 from app.store import receipts
-from app.store.db.database import LONG_SECONDS, NO_ANSWER, Connection, Database, T, Work
+from app.store.db.database import NO_ANSWER, SLOW_SECONDS, Connection, Database, T, Work
 from app.store.receipts import Receipt
 
 _FOLLOW_UPS = "after_commit"
@@ -34,13 +35,12 @@ class _Abandoned(Exception):
 class _Write(Generic[T]):
     """A write, through all its attempts."""
 
-    def __init__(self, work: Work[T], receipt: Receipt | None = None) -> None:
+    def __init__(self, work: Work[T], lane: Lane, receipt: Receipt | None = None) -> None:
+        self.lane = lane
         self._work: Work[T] | None = work
         self._receipt = receipt
         self._numbers = itertools.count()
         self._results: dict[int, tuple[T, _FollowUps]] = {}
-        self.long = False
-        """It has proved too long for the event loop, so it may take minutes on a healthy database."""
         self.in_doubt = False
         """An attempt has reached its commit, and is not known to have failed."""
 
@@ -59,12 +59,13 @@ class _Write(Generic[T]):
         if self._receipt and (holder := receipts.claim(connection, self._receipt, attempt)) != attempt:
             return self._results[holder]
         self.in_doubt = False
-        connection.info[_FOLLOW_UPS] = follow_ups = _FollowUps()
+        # A lost connection no longer offers its `info`.
+        info = connection.info
+        info[_FOLLOW_UPS] = follow_ups = _FollowUps()
         try:
             result = work(connection), follow_ups
-        except workload.TooLong:
-            self.long = True
-            raise
+        finally:
+            info.pop(_FOLLOW_UPS, None)
         if self.abandoned:
             raise _Abandoned
         self._results[attempt] = result
@@ -78,30 +79,30 @@ class UnitOfWork:
     def __init__(self, database: Database, store_wait: float) -> None:
         self._database = database
         self._store_wait = store_wait
-        self.health = Health(database)
+        self.health = DatabaseHealth(database)
         self.writes = 0
         """How many calls of `write` have succeeded."""
 
-    async def read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], lane: Lane = lanes.REST) -> T:
         await self.health.require_readable()
         try:
-            return await self._database.read(work)
+            return await self._database.read(work, lane)
         except DatabaseUnavailable as error:
             self.health.failed(error, reading=True)
             raise
 
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], lane: Lane = lanes.REST) -> T:
         """Try a write once. A caller that leaves does not interrupt it."""
         await self.health.require_readable()
-        write = _Write(work)
-        result = await self._awaited(write, self._attempt(write), LONG_SECONDS)
+        write = _Write(work, lane)
+        result = await self._awaited(write, self._attempt(write), SLOW_SECONDS)
         self.writes += 1
         return result
 
-    async def persist(self, work: Work[T]) -> T:
-        """Try a write again through an outage, until it lands exactly once. A caller that leaves ends it."""
+    async def persist(self, work: Work[T], lane: Lane) -> T:
+        """Retry a write through an outage, and store it exactly once. A caller that leaves ends it."""
         receipt = Receipt(time.time(), random.getrandbits(63)) if self._database.loses_commits else None
-        write = _Write(work, receipt)
+        write = _Write(work, lane, receipt)
         try:
             return await self._awaited(write, self._attempts(write), self._store_wait + _LAST_ATTEMPT_SECONDS)
         finally:
@@ -109,8 +110,11 @@ class UnitOfWork:
 
     async def remove_old_receipts(self) -> None:
         if self._database.loses_commits:
-            moment = time.time() - self._store_wait - 5 * LONG_SECONDS
-            await self.write(lambda connection: receipts.remove_older(connection, moment))
+            moment = time.time() - self._store_wait - 5 * SLOW_SECONDS
+            await self.write(lambda connection: receipts.remove_older(connection, moment), lanes.UPKEEP)
+
+    def checkpoint_soon(self) -> None:
+        self._database.checkpoint_soon()
 
     async def close(self) -> None:
         self.health.close()
@@ -119,9 +123,8 @@ class UnitOfWork:
     async def _awaited(self, write: _Write[T], attempts: Coroutine[Any, Any, T], seconds: float) -> T:
         """Wait a bounded time for a write, which goes on in a task of its own."""
         task = asyncio.create_task(attempts)
-        task.add_done_callback(_heard)
-        if not (await asyncio.wait([task], timeout=seconds))[0] and write.long:
-            await asyncio.wait([task], timeout=5 * LONG_SECONDS)
+        task.add_done_callback(lanes.ignore_failure)
+        await asyncio.wait([task], timeout=seconds + 5 * SLOW_SECONDS * write.lane.slow)
         if task.done():
             return task.result()
         write.abandon()
@@ -131,7 +134,7 @@ class UnitOfWork:
 
     async def _attempt(self, write: _Write[T]) -> T:
         try:
-            result, follow_ups = await self._database.write(write)
+            result, follow_ups = await self._database.write(write, write.lane)
         except DatabaseUnavailable as error:
             self.health.failed(error)
             raise
@@ -150,9 +153,3 @@ class UnitOfWork:
                     raise DatabaseUnavailable(error.cause, in_doubt=write.in_doubt) from error
             await asyncio.sleep(min(pause * random.uniform(0.5, 1), left))
             pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-def _heard(task: asyncio.Task[Any]) -> None:
-    """Keep asyncio from reporting the failure of a write whose caller has left."""
-    if not task.cancelled():
-        task.exception()

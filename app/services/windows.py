@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from app import lanes
 from app.core.history.message import Api
 from app.core.window import StatedWindow, Window, choose_window
 from app.services.access import Caller
@@ -43,7 +44,7 @@ class Windows:
         workspace: str = "",
         agent: str = "",
     ) -> Window:
-        """Give a model's window as it is known now, in a scope."""
+        """Return a model's window as it is known now, in a scope."""
         if not model:
             return choose_window(by_policy, StatedWindow, lambda: None)
         return choose_window(
@@ -53,19 +54,19 @@ class Windows:
         )
 
     def discover(self, model: str, api: Api, credential: Headers) -> asyncio.Task[None] | None:
-        """Ask the upstream if it is time to. Gives the enquiry that is under way, if any."""
+        """Ask the upstream if it is time to. Returns the task that is under way, if any."""
         probe = self._probes.get(model) or self._probes.setdefault(model, _Probe())
         if not probe.task and probe.due_at <= time.monotonic():
             probe.task = self._background.start(self._ask(probe, model, api, credential))
         return probe.task
 
     async def discovered(self, model: str, api: Api, credential: Headers, afresh: bool = False) -> Window:
-        """Give a model's window, after waiting for the upstream's answer. `afresh` asks even if not due."""
+        """Return a model's window, after waiting for the upstream's answer. `afresh` asks even if not due."""
         if afresh and (probe := self._probes.get(model)):
             probe.due_at = 0
         if enquiry := self.discover(model, api, credential):
             await asyncio.wait([enquiry])
-        return await self._transactions.read(lambda connection: self.of(connection, model))
+        return await self._transactions.read(lambda connection: self.of(connection, model), lanes.LOOP)
 
     def learn(self, connection: Connection, model: str, tokens: int, caller: Caller) -> None:
         """Store a window for the scope of the caller's key, so that no caller can shrink another's."""
@@ -77,7 +78,7 @@ class Windows:
         try:
             if tokens := await listed_window(upstream, model, upstream.api or api, credential):
                 await self._transactions.write(
-                    lambda connection: windows.set_listed(connection, upstream.url, model, tokens)
+                    lambda connection: windows.set_listed(connection, upstream.url, model, tokens), lanes.LOOP
                 )
                 probe.due_at, probe.misses = time.monotonic() + _RECHECK_SECONDS, 0
             else:

@@ -1,4 +1,4 @@
-"""What cuts, summaries and pins have in common: each hangs on a message."""
+"""What cuts, summaries and pins have in common: each is tied to a message."""
 
 from typing import Any
 

@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from app import workload
 from app.core.savings import Footprint, Reason
 from app.store.db.statements import fetch, run
 from app.store.tables.money import GROUPS, TOKENS, charges
@@ -101,19 +100,17 @@ def latest(connection: Connection, conversation: int) -> Latest:
 
 
 def total(rows: Iterable[Sequence[Any]]) -> Sums:
-    """Add up rows of sums. PostgreSQL gives those of tokens as decimals, and a sum of nothing as null."""
+    """Add up rows of sums. PostgreSQL returns those of tokens as decimals, and a sum of nothing as null."""
     sums = [sum(filter(None, column)) for column in zip(Sums(), *rows, strict=True)]
     return Sums._make([*map(int, sums[:-2]), *map(float, sums[-2:])])
 
 
 def by_kind(connection: Connection, conversation: int) -> dict[Kind, Sums]:
-    workload.spend()
     chosen = select(_c.kind, *_SUMS).where(_c.conversation == conversation).group_by(_c.kind)
     return {kind: total([sums]) for kind, *sums in connection.execute(chosen)}
 
 
 def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
-    workload.spend()
     chosen = select(_c.break_reason, _c.turn, _c.lost_tokens, _c.lost_usd, _c.created_at)
     chosen = chosen.where(_c.conversation == conversation, _c.break_reason.is_not(None)).order_by(_c.pk)
     return [BreakRecord(*row) for row in connection.execute(chosen)]
@@ -122,8 +119,7 @@ def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
 def grouped(
     connection: Connection, workspace: str, column: str, period: Period, **equal: str | None
 ) -> dict[Any, Sums]:
-    """Sum a workspace's charges for each value of a column. `equal` narrows them, but for a None."""
-    workload.spend()
+    """Sum a workspace's charges for each value of a column. `equal` filters them, where not None."""
     chosen = select(_c[column], *_SUMS).where(_c.workspace == workspace)
     chosen = chosen.where(*(_c[name] == value for name, value in equal.items() if value))
     if period.since is not None:

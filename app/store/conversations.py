@@ -1,8 +1,9 @@
 """The conversation row: its scope, the head of its main branch, and what the next request starts from."""
 
+import time
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ from sqlalchemy import (
     Text,
     and_,
     bindparam,
-    delete,
     false,
     func,
     or_,
@@ -22,17 +22,24 @@ from sqlalchemy import (
     update,
 )
 
-from app import workload
+from app.core.history.branch import History
 from app.core.history.chain import Anchor, Position, Turn
 from app.core.history.message import Api
 from app.names import is_name
 from app.store import search
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
-from app.store.tables.history import IN_TRANSCRIPT, conversations, instructions, messages
+from app.store.tables.history import (
+    IN_TRANSCRIPT,
+    NOT_DELETED,
+    conversations,
+    exchanges,
+    instructions,
+    messages,
+)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ConversationRecord:
     pk: int
     workspace: str
@@ -69,16 +76,14 @@ class ConversationRecord:
 
 
 _c = conversations.c
-_NO_WORKSPACE = ""
 _SELECT = select(*[_c[field.name] for field in fields(ConversationRecord)])
-_STORED = _SELECT.where(_c.workspace != _NO_WORKSPACE)
+_STORED = _SELECT.where(NOT_DELETED)
 _BY_ID = _SELECT.filter_by(workspace=bindparam("workspace"), id=bindparam("id"))
 _BY_PK = _STORED.filter_by(pk=bindparam("pk"))
 _LOCK = _BY_PK.with_for_update()
-_LOCK_DRAFT = select(_c.pk).filter_by(pk=bindparam("pk")).with_for_update()
 _UPDATE = update(conversations).where(_c.pk == bindparam("conversation"))
 _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "api", "user_digest")}).where(
-    # The concatenation keeps the planner off the workspace's indexes, which select far more rows.
+    # The concatenation keeps the database off the workspace's indexes, which select far more rows.
     _c.workspace + "" == bindparam("workspace")
 )
 _NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
@@ -94,6 +99,7 @@ _HOLDERS = _HOLDERS.order_by(messages.c.conversation.desc()).limit(200)
 _HELD = _HOLDERS.limit(1)
 _SHARING = _SAME_USER.where(_c.pk.in_(_HOLDERS)).order_by(_c.marked.desc(), _c.updated_at.desc()).limit(1)
 _SHALLOWER_TRIES = 4
+_ORIGINS_READ = 5000
 _MOST_TITLE_TERMS, _SHORTEST_ID_PART = 32, 4
 
 
@@ -127,6 +133,17 @@ def resumed_by(connection: Connection, key: str, *, whole: bool) -> list[Convers
     return _records(fetch(connection, _RESUMED_BY if whole else _NEARLY_RESUMED_BY, key=key))
 
 
+def known_resume_keys(connection: Connection, keys: Sequence[str], prefix_length: int) -> set[str]:
+    """Return the keys that a conversation once had, or whose start a conversation's key has now."""
+    if not keys:
+        return set()
+    starts = [key[:prefix_length] for key in keys]
+    alike = select(_c.resume_key).where(or_(*[_c.resume_key.between(start, start + "g") for start in starts]))
+    present = {key[:prefix_length] for key in connection.scalars(alike.distinct())}
+    former = select(exchanges.c.resume_key).where(exchanges.c.resume_key.in_(keys)).distinct()
+    return {*connection.scalars(former), *(key for key in keys if key[:prefix_length] in present)}
+
+
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
     """Find the owner's conversation that holds the deepest of one history's messages, given deepest first."""
     deepest = bisect_left(ids, True, key=lambda each: bool(fetch(connection, _HELD, message_id=each)))
@@ -143,50 +160,31 @@ def _insert(dialect: str) -> Executable:
     return statement
 
 
-def _columns(record: ConversationRecord) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
+def create(connection: Connection, history: History, **columns: Any) -> ConversationRecord | None:
+    """Insert the row of a conversation whose main branch is the history. None if the id is taken."""
+    now = time.time()
+    record = ConversationRecord(
+        0, marked=False, created_at=now, updated_at=now, **ends_of(history), **columns
+    )
+    values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
+    rows = fetch(connection, _insert(connection.dialect.name), **values)
+    return replace(record, pk=rows[0][0]) if rows else None
 
 
-def create(connection: Connection, record: ConversationRecord) -> bool:
-    """Insert a conversation, and set the record's `pk`. False if the id is taken."""
-    rows = fetch(connection, _insert(connection.dialect.name), **_columns(record))
-    record.pk = rows[0][0] if rows else 0
-    return bool(record.pk)
+def ends_of(history: History, root_id: str | None = None) -> dict[str, Any]:
+    """Return the columns that say how the main branch starts and ends. A known `root_id` saves a query."""
+    head = history.last
+    root, turns = (root_id or history[0].id, head.turn) if history else ("", 0)
+    return {"root_id": root, "head_id": head.id, "head_position": head.position, "turns": turns}
 
 
-def create_draft(connection: Connection, draft_id: str, now: float) -> int:
-    blank = {
-        column.name: column.type.python_type()
-        for column in _c
-        if column.name not in ("pk", "title") and not column.nullable
-    }
-    own = {"workspace": _NO_WORKSPACE, "id": draft_id, "title": "", "created_at": now, "updated_at": now}
-    [(pk,)] = fetch(connection, _insert(connection.dialect.name), **blank | own)
-    return int(pk)
-
-
-def adopt_draft(connection: Connection, record: ConversationRecord, draft: int) -> bool:
-    """Put a draft in the place of a row just created, which has won the id. False if the draft is gone."""
-    if not fetch(connection, _LOCK_DRAFT, pk=draft):
-        return False
-    remove(connection, record.pk)
-    change(connection, draft, **_columns(record))
-    record.pk = draft
-    return True
-
-
-def drafts(connection: Connection, before: float) -> list[int]:
-    chosen = select(_c.pk).filter_by(workspace=_NO_WORKSPACE).where(_c.updated_at < before)
-    return list(connection.execute(chosen).scalars())
+def titled(title: str) -> dict[str, Any]:
+    """Return the columns for a title."""
+    return {"title": title, "title_terms": search.terms_of(title)}
 
 
 def change(connection: Connection, pk: int, **values: Any) -> None:
     run(connection, _UPDATE, {"conversation": pk, **values})
-
-
-def remove(connection: Connection, pk: int) -> None:
-    workload.spend()
-    connection.execute(delete(conversations).filter_by(pk=pk))
 
 
 class Narrowing(NamedTuple):
@@ -203,7 +201,6 @@ def newest(
     connection: Connection, workspace: str, by: Narrowing, before: tuple[float, int] | None, limit: int
 ) -> list[ConversationRecord]:
     """List conversations, but not those that have had only side requests."""
-    workload.spend()
     columns = {name: value for name, value in by._asdict().items() if value and name != "query"}
     chosen = _SELECT.filter_by(workspace=workspace, **columns).where(_c.head_position >= 0)
     if before:
@@ -216,6 +213,15 @@ def newest(
         if found := _records(connection.execute(chosen.where(_c.pk.in_(holders) | _named_by(by.query)))):
             return found
     return []
+
+
+def origins(connection: Connection, workspace: str, agent: str | None) -> list[tuple[str | None, str | None]]:
+    """List the pairs of client and project that occur. Only the newest rows are read, as this is polled."""
+    chosen = select(_c.client, _c.project).filter_by(
+        workspace=workspace, **({"agent": agent} if agent else {})
+    )
+    recent = chosen.order_by(_c.updated_at.desc()).limit(_ORIGINS_READ).subquery()
+    return [(client, project) for client, project in connection.execute(select(recent).distinct())]
 
 
 def _named_by(query: str) -> ColumnElement[bool]:

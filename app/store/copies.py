@@ -4,19 +4,20 @@ import threading
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Select, StaticPool, Table, create_engine, func, insert, select
+from sqlalchemy import Connection, Select, StaticPool, Table, create_engine, func, insert, literal, select
 
-from app import workload
-from app.core.history.chain import Anchor
+from app.core.history.branch import History
 from app.store import anchors
+from app.store.conversations import ConversationRecord, by_pk
 from app.store.db.database import T, Work
 from app.store.tables import metadata
-from app.store.tables.history import compactions, conversations, pins, summaries
+from app.store.tables.history import compactions, conversations, exchanges, pins, summaries
 from app.store.tables.scopes import keys, scopes
 from app.store.tables.upstream import learned_windows, windows
 
 _c = conversations.c
 _IN_FORCE = compactions.c.status.in_(["summarizing", "done"])
+_FORMER_KEYS = 5000
 
 
 class Copy:
@@ -27,16 +28,22 @@ class Copy:
 
     def __init__(self, connection: Connection, recent: Collection[int]) -> None:
         """Copy every conversation that has a manual cut, and the `recent` ones."""
-        workload.spend()
         cut = select(compactions.c.conversation).where(_IN_FORCE)
         wanted = cut.union(select(_c.pk).where(_c.pk.in_(recent)))
         newest = select(func.max(summaries.c.pk)).where(summaries.c.conversation.in_(wanted))
+        # Only their resume keys are read, by which an edit of a rewritten history finds its cuts.
+        former_keys = select(*[column for column in exchanges.c if column.name != "outcome"])
+        former_keys = former_keys.add_columns(literal(b"{}").label("outcome"))
+        former_keys = former_keys.where(
+            exchanges.c.conversation.in_(cut), exchanges.c.resume_key.is_not(None)
+        )
         queries: dict[Table, Select[Any]] = {
             scopes: select(scopes).where(scopes.c.policy != b"{}"),
             windows: select(windows),
             learned_windows: select(learned_windows),
             conversations: select(conversations).where(_c.pk.in_(wanted)),
             compactions: select(compactions).where(_IN_FORCE),
+            exchanges: former_keys.order_by(exchanges.c.pk.desc()).limit(_FORMER_KEYS),
             pins: select(pins).where(pins.c.conversation.in_(wanted)),
             summaries: select(summaries).where(summaries.c.pk.in_(newest.group_by(summaries.c.conversation))),
         }
@@ -62,12 +69,14 @@ class Copy:
 
 def valid_digests(connection: Connection, digests: Collection[str]) -> set[str]:
     """Find which of some keys have not been revoked."""
-    workload.spend(len(digests) * workload.READ_ROW)
     chosen = select(keys.c.digest).where(keys.c.digest.in_(digests), keys.c.revoked_at.is_(None))
     return set(connection.execute(chosen).scalars())
 
 
-def cut_anchors(connection: Connection, owner: dict[str, str]) -> list[tuple[int, Anchor]]:
-    """List the anchors of an owner's cuts, the deepest first, each with its conversation."""
+def holder_of_cut(
+    connection: Connection, owner: dict[str, str], history: History
+) -> ConversationRecord | None:
+    """Find the owner's conversation with the deepest cut whose anchor the history holds."""
     cuts = select(compactions).join(conversations).filter_by(**owner).order_by(compactions.c.position.desc())
-    return [(row.conversation, anchors.of(row)) for row in connection.execute(cuts)]
+    held = (row.conversation for row in connection.execute(cuts).all() if history.holds(anchors.of(row)))
+    return by_pk(connection, next(held, 0))

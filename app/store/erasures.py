@@ -1,46 +1,31 @@
-"""Deleting a conversation a slice at a time, and then its words from SQLite's search index."""
+"""Erasing a conversation a slice at a time, and then what SQLite still holds of it."""
 
 import uuid
-from itertools import accumulate, takewhile
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, text, update
 
-from app import workload
-from app.store.tables.history import conversations, messages
+from app.store.messages import slice_of
+from app.store.tables.history import NOT_DELETED, conversations, messages
 from app.store.tables.outages import index_purges, kept_responses
 
 _c, _m = conversations.c, messages.c
-_SLICE_ROWS, _SLICE_BYTES = 250, 500_000
+_PAGES_AT_ONCE = 500
 
 
 def begin(connection: Connection, pk: int) -> bool:
-    """Put a locked conversation out of everyone's reach, as an abandoned draft. True if all of it is gone."""
-    workload.spend()
+    """Mark a locked conversation as deleted, so that nothing can find it. True if all of it is gone."""
     hidden = {"workspace": "", "id": uuid.uuid4().hex, "updated_at": 0}
     connection.execute(update(conversations).filter_by(pk=pk).values(hidden))
     connection.execute(delete(kept_responses).filter_by(conversation=pk))
     return remove_slice(connection, pk)
 
 
-def begin_if_idle(connection: Connection, pk: int, since: float) -> bool:
-    """Begin, unless the conversation has gone on since a moment. True if it began."""
-    chosen = select(_c.pk).filter_by(pk=pk).where(_c.updated_at < since, _c.workspace != "")
-    if still_idle := connection.execute(chosen.with_for_update()).first() is not None:
-        begin(connection, pk)
-    return still_idle
-
-
 def remove_slice(connection: Connection, pk: int) -> bool:
-    """Delete some messages of a draft, and with the last of them the draft. True if it is gone."""
-    workload.spend()
+    """Erase some messages of a deleted conversation, and at last its own row. True if it is gone."""
     if not connection.execute(select(_c.pk).filter_by(pk=pk, workspace="").with_for_update()).first():
         return True
-    sized = select(_m.pk, func.length(_m.body)).filter_by(conversation=pk).limit(_SLICE_ROWS)
-    rows = connection.execute(sized).all()
-    within = takewhile(lambda total: total < _SLICE_BYTES, accumulate(size for _, size in rows))
-    count = len(list(within)) + 1
-    if count < len(rows) or len(rows) == _SLICE_ROWS:
-        connection.execute(delete(messages).where(_m.pk.in_([row[0] for row in rows[:count]])))
+    connection.execute(delete(messages).where(_m.pk.in_(slice_of(_m.conversation == pk))))
+    if connection.execute(select(_m.pk).filter_by(conversation=pk).limit(1)).first():
         return False
     connection.execute(delete(conversations).filter_by(pk=pk))
     if connection.dialect.name == "sqlite":
@@ -48,9 +33,13 @@ def remove_slice(connection: Connection, pk: int) -> bool:
     return True
 
 
+def unfinished(connection: Connection) -> list[int]:
+    """List the deleted conversations that still have rows."""
+    return list(connection.execute(select(_c.pk).filter_by(workspace="")).scalars())
+
+
 def idle(connection: Connection, since: float, limit: int) -> list[int]:
-    workload.spend()
-    chosen = select(_c.pk).where(_c.updated_at < since, _c.workspace != "").limit(limit)
+    chosen = select(_c.pk).where(_c.updated_at < since, NOT_DELETED).limit(limit)
     return list(connection.execute(chosen).scalars())
 
 
@@ -60,3 +49,12 @@ def last_purge_due(connection: Connection) -> int | None:
 
 def purged_through(connection: Connection, last: int) -> None:
     connection.execute(delete(index_purges).where(index_purges.c.pk <= last))
+
+
+def release_pages(connection: Connection) -> bool:
+    """Return some of SQLite's free pages to the file system. True once there are no more to return."""
+    before = connection.execute(text("PRAGMA page_count")).scalar_one()
+    # The pragma frees one page for each step, and the driver makes only the first step.
+    for _ in range(min(connection.execute(text("PRAGMA freelist_count")).scalar_one(), _PAGES_AT_ONCE)):
+        connection.connection.cursor().execute("PRAGMA incremental_vacuum(1)")
+    return bool(before - connection.execute(text("PRAGMA page_count")).scalar_one() < _PAGES_AT_ONCE)

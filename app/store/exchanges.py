@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, bindparam, func, insert, literal, select
 
-from app import workload
 from app.core.client import SideKind
 from app.core.history.branch import History
 from app.core.history.chain import Anchor
@@ -41,7 +40,6 @@ def decode(encoded: bytes) -> ExchangeStats:
 
 
 def _records(rows: Sequence[Any]) -> list[ExchangeRecord]:
-    workload.spend(len(rows) * workload.READ_ROW)
     return [ExchangeRecord(pk, Anchor(*anchor), stats, created_at) for pk, *anchor, stats, created_at in rows]
 
 
@@ -113,8 +111,7 @@ def by_response(
 
 
 def copy(connection: Connection, source: int, target: int) -> None:
-    """Give the target the source's exchanges for the messages that it also has."""
-    workload.spend()
+    """Copy the source's exchanges for the messages that the target also has."""
     columns = [_e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at]
     held = select(messages.c.pk).where(messages.c.id == _e.message_id, messages.c.conversation == target)
     chosen = select(literal(target), *columns).where(_e.conversation == source, held.exists()).order_by(_e.pk)
@@ -125,16 +122,15 @@ def page(
     connection: Connection, conversation: int, start: int | None, newest_first: bool, limit: int
 ) -> list[ExchangeRecord]:
     """Read the newest exchange for each reply on the main branch."""
-    workload.spend()
     on_main = select(messages.c.pk).where(
         messages.c.id == _e.message_id, messages.c.conversation == conversation, messages.c.on_main
     )
-    twin = exchanges.alias().c
-    newer = select(twin.pk).where(
-        twin.conversation == conversation,
-        twin.position == _e.position,
-        twin.message_id == _e.message_id,
-        twin.pk > _e.pk,
+    other = exchanges.alias().c
+    newer = select(other.pk).where(
+        other.conversation == conversation,
+        other.position == _e.position,
+        other.message_id == _e.message_id,
+        other.pk > _e.pk,
     )
     chosen = _SELECT.filter_by(conversation=conversation).where(on_main.exists(), ~newer.exists())
     if start is not None:
@@ -147,7 +143,6 @@ def side_requests(
     connection: Connection, conversation: int, before: int | None, limit: int
 ) -> list[tuple[SideKind, ExchangeRecord]]:
     """Read the side requests, newest first, but not one that was continued and so joined the transcript."""
-    workload.spend()
     joined = select(messages.c.pk).where(
         messages.c.id == _e.message_id, messages.c.conversation == conversation, IN_TRANSCRIPT
     )

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, select
 
-from app import workload
 from app.store.db.database import upsert
 from app.store.tables.history import conversations
 from app.store.tables.outages import kept_responses
@@ -30,7 +29,6 @@ def by_key(connection: Connection, key: str) -> KeptResponse | None:
 
 def add(connection: Connection, key: str, conversation: int, response: KeptResponse) -> bool:
     """Keep a response. False if the key has one."""
-    workload.spend(len(response.body) * workload.PARSE_BYTE)
     values = {name: value for name, value in response._asdict().items() if name in _k}
     insert = upsert(connection.dialect.name, kept_responses).on_conflict_do_nothing().returning(_k.key)
     row = {**values, "key": key, "conversation": conversation, "created_at": time.time()}
@@ -39,6 +37,5 @@ def add(connection: Connection, key: str, conversation: int, response: KeptRespo
 
 def remove_older(connection: Connection, moment: float) -> int:
     """Remove some of those that were kept before a moment, and count them."""
-    workload.spend()
     chosen = select(_k.key).where(_k.created_at < moment).limit(_BATCH)
     return connection.execute(delete(kept_responses).where(_k.key.in_(chosen))).rowcount

@@ -1,7 +1,8 @@
 """The tree of messages. A row's message never changes; its branch, chapter and terms may."""
 
+import time
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,25 +11,27 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Select,
     bindparam,
     case,
     func,
+    insert,
+    literal,
+    literal_column,
     select,
     true,
-    tuple_,
     update,
 )
 
-from app import workload
 from app.core.cuts import Summary
 from app.core.history.branch import History
 from app.core.history.chain import START, Anchor, MessageMeta, Position
-from app.core.storage import Postings
+from app.core.storage import Cache, Postings
 from app.jsontext import Encoded
 from app.store import search, summaries
 from app.store.db.database import upsert
-from app.store.db.statements import fetch, run
-from app.store.tables.history import IN_TRANSCRIPT, conversations, messages
+from app.store.db.statements import fetch, insert_all
+from app.store.tables.history import conversations, messages
 
 _m = messages.c
 META = [_m[name] for name in MessageMeta.__struct_fields__]
@@ -41,10 +44,14 @@ _RANGE = (
     .where(_m.position >= bindparam("start"), _m.position < bindparam("stop"))
     .order_by(_m.position)
 )
+_IDS = select(_m.id).where(_OWN, _m.on_main, _m.position >= bindparam("start")).order_by(_m.position)
 _AMONG = _MAIN.add_columns(_m.body).where(_m.position.in_(bindparam("positions", expanding=True)))
-_NODE = select(*META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
-_JOIN_MAIN = update(messages).where(_m.conversation == bindparam("owner"), _m.id == bindparam("message"))
-_BY_ID = _NODE.where(_OWN, _m.id == bindparam("id"))
+WHOLE_ROW = select(*META, _m.body, _m.parent_id, _m.on_main, _m.created_at, _m.chapter)
+_BY_ID = WHOLE_ROW.where(_OWN, _m.id == bindparam("id"))
+_BETWEEN = WHOLE_ROW.where(_OWN, _m.position >= bindparam("start"), _m.position < bindparam("stop"))
+_FIRST_PAGE, _LARGEST_PAGE = 4, 1024
+_FEW_MESSAGES = 50
+SLICE_ROWS, SLICE_BYTES = 250, 500_000
 
 
 class MessageRow(NamedTuple):
@@ -57,13 +64,6 @@ class MessageRow(NamedTuple):
     created_at: float
     chapter: int
     """The closed chapter that it belongs to, or 0."""
-
-
-class SearchKeys(NamedTuple):
-    """What a message can be found by."""
-
-    terms: str
-    item_id: str | None
 
 
 class StoredConversation:
@@ -88,14 +88,14 @@ class StoredConversation:
         return self._starts[turn]
 
     def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
-        workload.spend((stop - start) * workload.READ_ROW)
         rows = self._rows(_RANGE, start=start, stop=stop)
         return [MessageMeta(*row[:-1]) for row in rows], [row[-1] for row in rows]
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
-        workload.spend(len(positions) * workload.READ_ROW)
-        values = {"conversation": self._conversation, "positions": list(positions)[:10_000]}
-        rows = self._connection.execute(_AMONG, values).all()
+        wanted, rows = list(positions), list[Any]()
+        for start in range(0, len(wanted), _LARGEST_PAGE):
+            values = {"conversation": self._conversation, "positions": wanted[start : start + _LARGEST_PAGE]}
+            rows += self._connection.execute(_AMONG, values).all()
         return [(MessageMeta(*row[:-1]), row[-1]) for row in rows]
 
     def summaries(self, through: Anchor) -> Iterator[Summary]:
@@ -108,24 +108,44 @@ class StoredConversation:
         return fetch(self._connection, query, conversation=self._conversation, **values)
 
 
-def _row(row: Any) -> MessageRow:
+def message_row(row: Any) -> MessageRow:
     return MessageRow(MessageMeta(*row[: len(META)]), *row[len(META) :])
 
 
 def by_id(connection: Connection, conversation: int, message_id: str) -> MessageRow | None:
     rows = fetch(connection, _BY_ID, conversation=conversation, id=message_id)
-    return _row(rows[0]) if rows else None
+    return message_row(rows[0]) if rows else None
 
 
 def history_through(connection: Connection, conversation: int, message_id: str) -> History:
-    """Give the branch that ends at a stored message. Only its part off the main branch is read now."""
-    aside: list[MessageRow] = []
-    row = by_id(connection, conversation, message_id)
+    """Return the branch that ends at a stored message. Only its part off the main branch is read now."""
+    row, aside, page = by_id(connection, conversation, message_id), list[MessageRow](), _FIRST_PAGE
+    nearby: dict[str, MessageRow] = {}
     while row and not row.on_main:
-        aside.insert(0, row)
-        row = by_id(connection, conversation, row.parent_id)
-    metas, bodies = [row.meta for row in aside], [row.body for row in aside]
+        aside.append(row)
+        if row.parent_id not in nearby:
+            # Other branches lie at the same positions, so the pages start small and grow.
+            span = {"start": row.meta.position - page, "stop": row.meta.position}
+            rows = map(message_row, fetch(connection, _BETWEEN, conversation=conversation, **span))
+            nearby, page = {each.meta.id: each for each in rows}, min(4 * page, _LARGEST_PAGE)
+        row = nearby.get(row.parent_id)
+    metas, bodies = [row.meta for row in reversed(aside)], [row.body for row in reversed(aside)]
     return History(metas, bodies, row.meta if row else START, StoredConversation(connection, conversation))
+
+
+def main_ids(
+    connection: Connection, conversation: int, start: int, recent: Cache[tuple[int, int], list[str]]
+) -> list[str]:
+    """Return the main branch's ids from `start` on. A client that rewrites needs them for every request."""
+
+    def read(first: int) -> list[str]:
+        return [row[0] for row in fetch(connection, _IDS, conversation=conversation, start=first)]
+
+    known = recent.get((conversation, start)) or []
+    newer = read(start + len(known) - 1) if known else []
+    # An id is a hash of all messages before it, so if the last cached id still stands, they all do.
+    ids = recent[conversation, start] = known + newer[1:] if newer and newer[0] == known[-1] else read(start)
+    return ids
 
 
 def shared_length(connection: Connection, conversation: int, head: Anchor, history: History) -> int:
@@ -139,10 +159,10 @@ def shared_length(connection: Connection, conversation: int, head: Anchor, histo
 
 @cache
 def _insert(dialect: str, on_main: bool) -> Executable:
-    insert, key = upsert(dialect, messages), ["id", "conversation"]
+    statement, key = upsert(dialect, messages), ["id", "conversation"]
     if on_main:
-        return insert.on_conflict_do_update(index_elements=key, set_={"on_main": True})  # type: ignore[no-any-return]
-    return insert.on_conflict_do_nothing(index_elements=key)  # type: ignore[no-any-return]
+        return statement.on_conflict_do_update(index_elements=key, set_={"on_main": true()})  # type: ignore[no-any-return]
+    return statement.on_conflict_do_nothing(index_elements=key)  # type: ignore[no-any-return]
 
 
 def add(
@@ -150,46 +170,66 @@ def add(
     conversation: int,
     history: History,
     start: int,
-    indexed: Sequence[SearchKeys],
-    on_main: bool,
-    now: float,
+    item_id_of: Callable[[Encoded], str | None],
+    *,
+    on_main: bool = True,
 ) -> None:
-    """Store a message from `start` on for each of `indexed`. Those already stored stay as they are."""
-    metas, bodies = history.read(start, start + len(indexed))
-    workload.spend(len(bodies) * workload.STORE_ROW + sum(map(len, bodies)) * workload.STORE_BYTE)
-    parents = [history[start - 1], *metas]
-    rows = [
+    """Store a history from `start` on, unindexed. A message that is stored already keeps its row."""
+    if len(history) - start > _FEW_MESSAGES:
+        # A client that returns to an old branch brings many messages that need not be written again.
+        places = range(start, len(history))
+        start += bisect_left(places, True, key=lambda at: not by_id(connection, conversation, history[at].id))
+        if on_main:
+            _update(connection, conversation, history.read(places.start, start)[0], on_main=True)
+    (metas, bodies), now = history.read(start, len(history)), time.time()
+    rows = (
         {
             **asdict(meta),
             "conversation": conversation,
             "parent_id": parent.id,
             "on_main": on_main,
-            "item_id": item_id,
+            "item_id": item_id_of(body),
             "created_at": now,
             "body": bytes(body),
-            "terms": search.document(conversation, terms),
+            "terms": "",
         }
-        for parent, meta, body, (terms, item_id) in zip(parents, metas, bodies, indexed, strict=False)
-    ]
-    if rows:
-        with search.indexing(connection):
-            run(connection, _insert(connection.dialect.name, on_main), *rows)
+        for parent, meta, body in zip([history[start - 1], *metas], metas, bodies, strict=False)
+    )
+    insert_all(connection, _insert(connection.dialect.name, on_main), rows)
 
 
-def join_main(connection: Connection, conversation: int, ids: Sequence[str]) -> None:
-    workload.spend()
-    run(connection, _JOIN_MAIN, *[{"owner": conversation, "message": each, "on_main": True} for each in ids])
+def copy_shared(connection: Connection, source: int, head: Anchor, target: int, history: History) -> int:
+    """Copy the start that a history shares with a main branch, if that is long. Returns its length."""
+    if (
+        len(history) <= _FEW_MESSAGES
+        or (shared := shared_length(connection, source, head, history)) <= _FEW_MESSAGES
+    ):
+        return 0
+    kept = [*META, _m.parent_id, _m.on_main, _m.item_id, _m.body]
+    chosen = select(*kept, literal(target), literal(time.time()), literal_column("''"))
+    chosen = chosen.where(_m.conversation == source, _m.on_main, _m.position < shared).order_by(_m.position)
+    connection.execute(
+        insert(messages).from_select([*kept, _m.conversation, _m.created_at, _m.terms], chosen)
+    )
+    return shared
+
+
+def slice_of(*conditions: ColumnElement[bool]) -> Select[Any]:
+    """Select the keys of as many matching rows as one short write can take."""
+    rows = select(_m.pk, func.length(_m.body).label("size")).where(*conditions).limit(SLICE_ROWS).subquery()
+    summed = select(
+        rows.c.pk, (func.sum(rows.c.size).over(order_by=rows.c.pk) - rows.c.size).label("before")
+    ).subquery()
+    return select(summed.c.pk).where(summed.c.before < SLICE_BYTES)
 
 
 def leave_main(connection: Connection, conversation: int, start: int) -> None:
-    workload.spend()
     chosen = update(messages).filter_by(conversation=conversation).where(_m.on_main, _m.position >= start)
     connection.execute(chosen.values(on_main=False))
 
 
 def close_chapter(connection: Connection, conversation: int, number: int) -> None:
     """Make the main branch an earlier chapter. What it repeats of a still earlier one stays that one's."""
-    workload.spend()
     connection.execute(
         update(messages)
         .filter_by(conversation=conversation, chapter=0)
@@ -198,55 +238,30 @@ def close_chapter(connection: Connection, conversation: int, number: int) -> Non
     )
 
 
-def put_in_chapter(connection: Connection, conversation: int, ids: Sequence[str], number: int) -> None:
-    chosen = update(messages).filter_by(conversation=conversation, chapter=0).values(chapter=number)
-    for start in range(0, len(ids), 1000):
-        connection.execute(chosen.where(_m.id.in_(ids[start : start + 1000])))
+def put_in_chapter(
+    connection: Connection, conversation: int, metas: Sequence[MessageMeta], number: int
+) -> None:
+    _update(connection, conversation, metas, chapter=case((_m.chapter == 0, number), else_=_m.chapter))
 
 
-class Listing(NamedTuple):
-    """Which of a conversation's messages are listed."""
-
-    current: int
-    """The number of the chapter that the main branch is."""
-    chapter: int | None
-    """None: all of them."""
-    query: str | None
-    start: tuple[int, int] | None
-    """The chapter and position of the first."""
-    newest_first: bool
-
-
-def page(connection: Connection, conversation: int, listing: Listing, limit: int) -> list[MessageRow]:
-    workload.spend()
-    current, chapter, query, start, newest_first = listing
-    chosen, order = _NODE.filter_by(conversation=conversation), list[ColumnElement[Any]]([_m.position])
-    if chapter is None:
-        order.insert(0, case((_m.chapter > 0, _m.chapter), else_=current))
-        chosen = chosen.where(IN_TRANSCRIPT)
-    else:
-        chosen = chosen.where(_m.on_main if chapter == current else _m.chapter == chapter)
-    if start:
-        place, first = (tuple_(*order), start) if chapter is None else (order[0], start[1])
-        chosen = chosen.where(place <= first if newest_first else place >= first)
-    chosen = chosen.order_by(*[column.desc() if newest_first else column for column in order]).limit(limit)
-    for condition in search.conditions(connection, query, conversation) if query else [true()]:
-        if rows := connection.execute(chosen.where(condition)).all():
-            return [_row(row) for row in rows]
-    return []
-
-
-def everything(connection: Connection, conversation: int) -> list[MessageRow]:
-    workload.spend()
-    chosen = _NODE.filter_by(conversation=conversation).order_by(_m.position, _m.pk)
-    return [_row(row) for row in connection.execute(chosen)]
+def _update(connection: Connection, conversation: int, metas: Sequence[MessageMeta], **values: Any) -> None:
+    """Change the rows of consecutive messages."""
+    for start in range(0, len(metas), _LARGEST_PAGE):
+        page = metas[start : start + _LARGEST_PAGE]
+        # The concatenation makes the database scan the positions once, and not look up each id.
+        chosen = (
+            _m.position.between(page[0].position, page[-1].position),
+            (_m.id + "").in_([it.id for it in page]),
+        )
+        connection.execute(
+            update(messages).filter_by(conversation=conversation).where(*chosen).values(values)
+        )
 
 
 def items(
     connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]
 ) -> dict[str, bytes]:
     """Read the bodies of the Responses items with these ids."""
-    workload.spend()
     chosen = (
         select(_m.item_id, _m.body)
         .join(conversations, conversations.c.pk == _m.conversation)

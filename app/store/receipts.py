@@ -1,11 +1,10 @@
-"""Receipts, which make a write land once however often it is tried."""
+"""Receipts, which ensure that a write is stored once, however often it is tried."""
 
 from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Executable, delete
 
-from app import workload
 from app.store.db.database import upsert
 from app.store.db.statements import fetch
 from app.store.tables.outages import receipts
@@ -27,7 +26,7 @@ def _claim(dialect: str) -> Executable:
 
 
 def claim(connection: Connection, receipt: Receipt, attempt: int) -> int:
-    """Give the attempt that holds a receipt: this one, unless an earlier one has landed.
+    """Return the attempt that holds a receipt: this one, unless an earlier one was committed.
 
     While the server is still deciding an earlier attempt, this waits for it.
     """
@@ -36,5 +35,4 @@ def claim(connection: Connection, receipt: Receipt, attempt: int) -> int:
 
 
 def remove_older(connection: Connection, moment: float) -> None:
-    workload.spend()
     connection.execute(delete(receipts).where(receipts.c.started_at < moment))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from app import workload
-from app.store.tables.history import conversations, exchanges, messages
+from app.store.tables.history import NOT_DELETED, conversations, exchanges, messages
 
 _c, _m = conversations.c, messages.c
 _IDS_AT_ONCE = 1000
@@ -20,14 +19,14 @@ class Holder(NamedTuple):
 def response_holders(connection: Connection, response_id: str) -> list[Holder]:
     """Find the scopes to which an upstream gave a response id."""
     chosen = select(_c.workspace, _c.agent).join_from(exchanges, conversations).distinct()
-    chosen = chosen.where(exchanges.c.response_id == response_id, _c.workspace + "" != "")
+    chosen = chosen.where(exchanges.c.response_id == response_id, NOT_DELETED)
     return [Holder(*row) for row in connection.execute(chosen)]
 
 
 def first_item_holders(connection: Connection, item_ids: Collection[str]) -> dict[str, Holder]:
     """Find the scope that stored each item first. Anyone can store a later item under the same id."""
     chosen = select(_m.item_id, _c.workspace, _c.agent).join_from(messages, conversations)
-    chosen = chosen.where(_m.item_id.is_not(None), _c.workspace + "" != "").order_by(_m.pk.desc())
+    chosen = chosen.where(_m.item_id.is_not(None), NOT_DELETED).order_by(_m.pk.desc())
     return {
         item_id: Holder(*scope)
         for batch in _batches(item_ids)
@@ -59,5 +58,4 @@ def item_sizes(
 def _batches(ids: Collection[str]) -> Iterator[list[str]]:
     distinct = list(set(ids))
     for start in range(0, len(distinct), _IDS_AT_ONCE):
-        workload.spend()
         yield distinct[start : start + _IDS_AT_ONCE]

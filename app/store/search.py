@@ -1,7 +1,6 @@
 """Full-text search: FTS5 on SQLite, a GIN index on PostgreSQL, both over the core's terms."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,18 +14,16 @@ from sqlalchemy import (
     cast,
     column,
     func,
-    insert,
-    literal,
     select,
     table,
     text,
 )
 from sqlalchemy.dialects.postgresql import TSQUERY
 
-from app import jsontext, workload
+from app import jsontext
 from app.core.recall.terms import SYMBOL_MARK, index_terms
 from app.core.storage import Postings
-from app.store.db.statements import fetch, run
+from app.store.db.statements import fetch
 from app.store.tables.history import messages
 
 # A tsvector holds at most 1 MB, at up to four bytes a character and with some overhead for each term.
@@ -37,14 +34,10 @@ _fts = table("message_search", column("rowid"), column("terms"), column("message
 _MERGED_PAGES = 100
 _COMMAND = text("INSERT INTO message_search (message_search, rank) VALUES (:name, :value)")
 _CHANGES = text("SELECT total_changes()")
-_NEWEST = select(func.max(messages.c.pk))
-_INDEX = insert(_fts).from_select(
-    ["rowid", "terms"], select(messages.c.pk, messages.c.terms).where(messages.c.pk > bindparam("newest"))
-)
 
 
 def document(conversation: int, terms: str) -> str:
-    """Give a message's indexed text. Its conversation is a term, so the index itself narrows a search."""
+    """Return a message's indexed text. Its conversation is a term, so the index itself narrows a search."""
     return f"{_scope(conversation)} {terms}"
 
 
@@ -55,28 +48,8 @@ def terms_of(transcript: str) -> str:
     return terms
 
 
-@contextmanager
-def indexing(connection: Connection) -> Iterator[None]:
-    """Index the messages that are added inside, when the outermost of these blocks ends.
-
-    Nothing inside may delete or search messages. PostgreSQL indexes by itself.
-    """
-    if connection.dialect.name != "sqlite" or connection.info.get("indexing"):
-        yield
-        return
-    [(newest,)] = fetch(connection, _NEWEST)
-    connection.info["indexing"] = True
-    try:
-        yield
-    finally:
-        del connection.info["indexing"]
-    # One statement for them all: from a trigger, FTS5 would write a segment for each row, at thrice the cost.
-    run(connection, _INDEX, {"newest": newest or 0})
-
-
 def merge_segments(connection: Connection, afresh: bool = False) -> bool:
     """Go on merging FTS5's segments into one, which drops deleted words. True once that is done."""
-    workload.spend()
 
     def command(name: str, value: int) -> bool:
         """Run one of FTS5's commands, and tell whether it did any work."""
@@ -93,25 +66,10 @@ def merge_segments(connection: Connection, afresh: bool = False) -> bool:
     )
 
 
-@contextmanager
-def reindexing(connection: Connection, rows: Sequence[int]) -> Iterator[None]:
-    """Index messages again whose terms are changed inside. PostgreSQL does so by itself."""
-    if connection.dialect.name != "sqlite":
-        yield
-        return
-    chosen = select(messages.c.pk, messages.c.terms).where(messages.c.pk.in_(rows))
-    # FTS5 keeps no copy of a row, so it must be told the old terms in order to forget them.
-    connection.execute(
-        insert(_fts).from_select(["rowid", "terms", "message_search"], chosen.add_columns(literal("delete")))
-    )
-    yield
-    connection.execute(insert(_fts).from_select(["rowid", "terms"], chosen))
-
-
 def conditions(
     connection: Connection, query: str, conversation: int | None = None
 ) -> list[ColumnElement[bool]]:
-    """Give the conditions to try in turn: a message holds the query's words and symbols, or just its words.
+    """Return the conditions to try in turn: a message holds the query's words and symbols, or just its words.
 
     Nothing in a query is syntax.
     """
@@ -149,7 +107,6 @@ def postings(
     connection: Connection, conversation: int, terms: Sequence[str], stop: int, cleared: range
 ) -> dict[str, Postings]:
     """Find, for each term, the main branch's messages that hold it, before `stop` and in no cleared turn."""
-    workload.spend()
     dialect = connection.dialect.name
     _avoid_table_scans(connection)
     limit = max(_MOST_POSTINGS // len(terms), 150)

@@ -3,7 +3,7 @@
 import xxhash
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from app import jsontext, workload
+from app import jsontext
 from app.core.history.chain import Position
 from app.core.history.rewording import Insert, Rewording, Sizes, Wording
 from app.store.db.statements import fetch, run
@@ -30,7 +30,6 @@ _ADD = insert(wordings).inline()
 
 def of(connection: Connection, conversation: int) -> Rewording:
     rows = fetch(connection, _ALL, conversation=conversation)
-    workload.spend(len(rows) * workload.READ_ROW)
     found = [
         Wording(id, at, key, Sizes(*sizes), body, bool(differ)) for id, at, key, *sizes, body, differ in rows
     ]
@@ -44,7 +43,6 @@ def put(connection: Connection, conversation: int, rewording: Rewording) -> None
     wanted = {each[:3]: each for each in (*rewording.wordings, *inserts)}
     stored = {tuple(row) for row in fetch(connection, _KEYS, conversation=conversation)}
     gone, new = stored - wanted.keys(), [wanted[key] for key in wanted.keys() - stored]
-    workload.spend((len(gone) + len(new)) * workload.READ_ROW)
     if gone:
         run(connection, _REMOVE, *[{"conversation": conversation, "message_id": key[0]} for key in gone])
     if new:

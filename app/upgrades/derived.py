@@ -16,7 +16,7 @@ from app.store import search
 
 
 def terms_if_escaped(api: str, conversation: int, body: bytes) -> str | None:
-    """Give a stored message's indexed text, if the arguments of one of its calls hold an escape."""
+    """Return a stored message's indexed text, if the arguments of one of its calls hold an escape."""
     message = DIALECTS[cast(Api, api)].parse_encoded(body)
     if not any(part.kind == "call" and "\\" in part.text for part in message.parts):
         return None

@@ -106,7 +106,7 @@ class UpstreamResponse:
         await self._response.aclose()
 
     def _body(self) -> AsyncIterable[bytes]:
-        """Give the body's chunks. With nothing to decode, httpx's layers would only add cost."""
+        """Return the body's chunks. With nothing to decode, httpx's layers would only add cost."""
         stream = self._response.stream
         assert isinstance(stream, httpx.AsyncByteStream)
         return self._response.aiter_bytes() if self._encoded else stream
@@ -150,7 +150,7 @@ class Upstream:
         return self.url.removesuffix("/v1")
 
     def path_for(self, path: str, deployment: str) -> str:
-        """Give the path that serves a model. Azure's dated API, under `/openai`, names it there."""
+        """Return the path that serves a model. Azure's dated API, under `/openai`, names it there."""
         if path in BY_DEPLOYMENT and deployment and urlsplit(self.url).path == "/openai":
             return f"deployments/{quote(deployment, safe='')}/{path}"
         return path

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from app import jsontext, workload
+from app import jsontext
 from app.core.window import Overflow
 
 _NEVER_OVERFLOWS = (401, 402, 403, 404, 408, 429, 503, 504)
@@ -67,7 +67,6 @@ def overflow_in(status: int, body: bytes, request: bytes = b"") -> Overflow | No
     text = error_text(body)[:4000]
     if status in _NEVER_OVERFLOWS or not _is_overflow(status, _plain_words(text)):
         return None
-    workload.spend(len(request) * workload.PARSE_BYTE)
     # Encoded anew, so that no choice of escapes hides a word. A conversation may well quote a real overflow
     # error, so its messages can only discredit a figure.
     fields = jsontext.loads_object(request)

@@ -37,6 +37,6 @@ class EventSplitter:
 
 
 def data_of(event: bytes) -> bytes:
-    """Give an event's data, which is empty for a comment. A stream may open with a byte order mark."""
+    """Return an event's data, which is empty for a comment. A stream may open with a byte order mark."""
     lines = event.removeprefix(codecs.BOM_UTF8).splitlines()
     return b"\n".join([line[5:].strip() for line in lines if line.startswith(b"data:")])

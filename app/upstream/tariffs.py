@@ -28,11 +28,16 @@ _KEY_OF = {
 def tariff_of(
     prices: Mapping[str, Price], model: str, moment: float, upstream_url: str = "", service: Service = ()
 ) -> Tariff | None:
-    """Give what a model charged at a moment. None if that is not known."""
+    """Return what a model charged at a moment. None if that is not known."""
     for glob, price in prices.items():
         if fnmatchcase(model, glob):
             return Tariff([(0, price.rates())])
     return _tabled(model, int(moment // 60), upstream_url, service)
+
+
+def load_table() -> None:
+    """Load the price table now, which takes a third of a second."""
+    _entry("", "")
 
 
 # The table's own arithmetic takes a third of a millisecond for each call, so only its rates are used.

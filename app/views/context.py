@@ -30,7 +30,16 @@ class Boundary:
     hidden_turns: int
     hidden_steps: Annotated[int, Field(description="The steps of `first_sent_turn` that are not sent.")]
     standing_messages: Annotated[int, Field(description="Hidden messages sent as standing context.")]
-    digest: Annotated[str | None, Field(description="The digest, exactly as it is sent.")]
+    previous_reply_kept: Annotated[
+        bool, Field(description="Whether the previous reply is among those, from above the divider.")
+    ]
+    digest: Annotated[
+        str | None,
+        Field(description="The digest, exactly as it is sent. If it is sent in two messages, the first."),
+    ]
+    work_log: Annotated[
+        str | None, Field(description="The digest's message for `hidden_steps`, exactly as it is sent.")
+    ]
     shortened_messages: int
     strategy: Strategy
     reason: Literal["turns", "tokens", "manual"]
@@ -92,6 +101,9 @@ class Usage:
     used_tokens: int | None
     context_window: int | None
     context_window_source: WindowSource | None
+    compact_at_tokens: Annotated[
+        int | None, Field(description="The size at which the next cut comes. Null: no size causes one.")
+    ]
     percent: float | None
     level: Literal["ok", "warning", "critical"] | None
     prompt_tokens: int | None

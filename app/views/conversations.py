@@ -70,7 +70,17 @@ class StoredMessage:
     standing: Annotated[
         bool, Field(description="Whether it is sent from above the divider as standing context.")
     ]
+    kept_as: Annotated[
+        list[str],
+        Field(
+            description="Why it is sent from above the divider: "
+            "context, working_state, user_words, task, previous_reply or pin."
+        ),
+    ]
     in_digest: Annotated[bool, Field(description="Whether the digest holds its words in full.")]
+    in_work_log: Annotated[
+        bool, Field(description="Whether the work log holds its words, or a line for its call.")
+    ]
     shortened: Annotated[bool, Field(description="Whether the model gets a shortened form.")]
     role: Role
     message: Message

@@ -35,8 +35,9 @@ class PrefixCache:
     """Remembers every prompt for ever, and matches whole blocks, or whole pieces of so many characters."""
 
     count: Callable[[str], int]
-    cost: float = 0
     piece: int | None = None
+    cached: int = 0
+    written: int = 0
     _prefixes: set[int] = field(default_factory=set)
 
     def read(self, blocks: list[str]) -> int:
@@ -47,8 +48,20 @@ class PrefixCache:
         sizes = [self.count(block) for block in blocks]
         cached = sum(size for size, prefix in zip(sizes, prefixes, strict=True) if prefix in self._prefixes)
         self._prefixes.update(prefixes)
-        self.cost += cached * CACHED_PRICE + (sum(sizes) - cached) * UNCACHED_PRICE
+        self.cached += cached
+        self.written += sum(sizes) - cached
         return cached
+
+    def clear(self) -> None:
+        """Forget the prompts, and keep what they have cost."""
+        self._prefixes.clear()
+
+    @property
+    def cost(self) -> float:
+        return self.cost_at(CACHED_PRICE, UNCACHED_PRICE)
+
+    def cost_at(self, cached_price: float, written_price: float) -> float:
+        return self.cached * cached_price + self.written * written_price
 
 
 @dataclass

@@ -46,6 +46,8 @@ class Console:
     def open(self, chat, options=""):
         self.visit(chat.server, f"/w/{chat.workspace}/c/{chat.id}{options}")
         expect(self.page.locator(".heading p")).to_contain_text(chat.id)
+        # The heading is filled in before the messages have loaded, and until then the box sends nothing.
+        expect(self.page.locator(".view.unready")).to_have_count(0)
         expect(self.box).to_be_visible()
 
     def button(self, name, within=None):

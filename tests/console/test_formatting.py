@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from app import lanes
 from app.services.reading.excerpts import excerpt, spellings_in
 from app.services.reading.markdown import formatted
 from tests.support.recordings import recordings
@@ -39,6 +40,13 @@ def shown(text):
 )
 def test_marks_that_may_be_meant_literally_stay(text):
     assert shown(text) == f"p({text})"
+
+
+@pytest.mark.parametrize("text", ["[a", "```\ncode\n```"])
+def test_a_parse_stops_once_its_client_has_left(monkeypatch, text):
+    monkeypatch.setattr(lanes, "is_cancelled", lambda: True)
+    with pytest.raises(RuntimeError, match="has left"):
+        formatted(text)
 
 
 @pytest.mark.parametrize(

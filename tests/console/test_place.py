@@ -36,8 +36,11 @@ def test_back_and_reload_keep_the_place_and_the_filters(console, page, converse)
 
     console.rows.first.click()
     expect(console.messages).to_have_count(2)
+    # The view that is left saves its place once more, after the address has changed and before it closes.
+    page.evaluate("addEventListener('popstate', () => document.body.click())")
     for come_back in (page.go_back, page.reload):
         come_back()
+        expect(page.locator(".heading p")).to_contain_text(chat.id)
         expect(console.box).to_be_visible()
         assert abs(top_of(console.at(66)) - place) <= 2
         expect(page.get_by_label("Search conversations")).to_have_value("question")

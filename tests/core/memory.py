@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from app import clients
 from app.core.history.branch import History
 from app.core.planning import manual_cuts, planner
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 from app.core.planning.state import CarriedState
 from app.core.planning.summaries import summary_task
 from app.core.policy import Policy
@@ -73,6 +73,7 @@ class MemoryChat:
         self.client, self.pinned_messages = clients.named(client), set()
         self.turn = 0
         self.plan = None
+        self.digests = {}
 
     @property
     def history(self):
@@ -98,7 +99,7 @@ class MemoryChat:
         self.add(*(each for _ in range(turns) for each in (self.question(text), *self.reply(Say(answer)))))
 
     def say(self, text="Question", answer="Answer"):
-        return self.exchange([self.question(text)], Say(answer))
+        return self.exchange([self.question(text)], answer)
 
     def exchange(self, messages, say):
         """Send new messages, store them with the reply, and give what the upstream received."""
@@ -109,17 +110,25 @@ class MemoryChat:
         request = self.render(self.plan, recalled.quotation)
         self.model.check(request)
         self.state = replace(self.plan.state, recall=recalled.chosen)
-        self.add(*self.reply(say))
+        self.add(*self.reply(Say(say) if isinstance(say, str) else say))
         return request
 
-    def work(self, steps, output="Done", text="Task", **reply):
+    def work(self, steps, output="Done", text="Task", answer="Answer", **reply):
         """Take a turn of so many steps before the answer. Gives each request, with its plan."""
         new = [self.question(text)] if isinstance(text, str) else text
         for _ in range(steps):
             call = Call(id=f"call{len(self.history)}")
             yield self.exchange(new, Say(calls=[call], **reply)), self.plan
             new = self.wire.results([(call.id, f"[{call.id}] {output}")])
-        yield self.exchange(new, Say("Answer")), self.plan
+        yield self.exchange(new, Say(answer)), self.plan
+
+    def run(self, steps, messages=None, answer="Answer"):
+        """Take a turn of these steps, each a call, its output and the model's words. Returns the requests."""
+        sent, new = [], messages or [self.question()]
+        for call, output, words in steps:
+            sent.append(self.exchange(new, Say(words, [call])))
+            new = self.wire.results([(call.id, output)])
+        return [*sent, self.exchange(new, Say(answer))]
 
     def input(self, current):
         return PlanInput(
@@ -134,7 +143,9 @@ class MemoryChat:
             pinned=set(self.pinned),
             pinned_messages=set(self.pinned_messages),
             client=self.client,
+            signs_thinking=self.dialect.signs_thinking,
             storage=self.storage,
+            digests=self.digests,
         )
 
     def next_plan(self, *, ahead=False):

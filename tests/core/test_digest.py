@@ -2,7 +2,6 @@
 
 import pytest
 
-from app.core.planning import digest
 from app.core.policy import resolve
 from app.core.quoting import quoted
 from app.core.tokens import estimate
@@ -35,7 +34,7 @@ def test_a_process_that_has_seen_nothing_arrives_at_the_same_bytes():
     for turn in range(120):
         chat.say(filler(turn * 37 % 90 + 1), filler(150))
     built_up = chat.context().digest
-    digest._remembered.clear()
+    chat.digests.clear()
     assert chat.context().digest == built_up
     assert 700 < estimate(built_up) <= 1125
 
@@ -70,7 +69,9 @@ def test_an_agents_turn_adds_its_ending_and_the_files_that_it_changed(api):
     chat.exchange(chat.wire.results([(call.id, "Output") for call in calls]), Say("It is fixed."))
     text = chat.say().digest
     assert all(each in text for each in ("Fix it", "It is fixed.", "src/Größe.py"))
-    assert not any(each in text for each in ("Rules", "seen.py", "Output"))
+    assert not any(each in text for each in ("Rules", "Output"))
+    assert "[Edit] src/Größe.py\n[Read] seen.py" in text
+    assert "[turn 1, files changed]\nsrc/Größe.py\n" in text
 
 
 def test_a_request_between_cuts_reads_no_hidden_message():

@@ -7,7 +7,7 @@ import pytest
 
 from app.core.planning import cut_points, planner
 from app.core.planning.carrying import OVERFLOW_RETRIES
-from app.core.planning.plan import RefusedAttempt
+from app.core.planning.given import RefusedAttempt
 from app.errors import Conflict
 from tests.core.memory import MemoryChat
 from tests.support.replies import Call, Say
@@ -68,7 +68,7 @@ def test_a_pin_outlives_a_cut_and_gives_way_only_while_it_cannot_fit():
     chat.say(filler(1000))
     chat.pinned.add(1)
     assert [chat.say(filler(500)) for _ in range(6)][-1].turns[0] == 1
-    assert chat.say(filler(2200)).turns == [8]
+    assert chat.say(filler(2200)).turns == [7, 8]
     assert chat.say().turns[0] == 1
 
 

@@ -62,6 +62,13 @@ def act(chat, source):
         chat.summarize()
 
 
+def turns_after_the_cut(chat, context):
+    """List the turns that are sent. The previous question may also be sent from before the boundary."""
+    plan = chat.next_plan()
+    kept = {chat.history[at].turn for at, kinds in plan.kept_as.items() if "previous_reply" in kinds}
+    return [turn for turn in context.turns if turn not in kept]
+
+
 def each_seed(test):
     def run():
         for seed in range(HISTORIES):
@@ -109,9 +116,7 @@ def test_a_request_extends_the_last_unless_that_would_pass_the_high_share(seed):
     requests = [each for _ in range(6) for each in take_turn(chat, source)]
     for (before, last), (after, plan) in pairwise(requests):
         added = plan.input.history.last.total_tokens - last.input.history.last.total_tokens
-        if last.tokens + added <= last.budget.high and not (
-            last.state.trim.released or last.state.trim.yielded
-        ):
+        if last.tokens + added <= last.budget.high and not last.state.trim.has_evictions:
             assert after.extends(before)
 
 
@@ -144,7 +149,7 @@ def test_a_summary_leaves_no_gap_and_no_repeat(seed):
                 chat.compact(source.randrange(3))
         chat.summarize()
         context = chat.context()
-        assert context.summarized + context.turns == list(range(1, chat.turn + 1))
+        assert context.summarized + turns_after_the_cut(chat, context) == list(range(1, chat.turn + 1))
 
 
 @each_seed
@@ -162,7 +167,9 @@ def test_a_summary_covers_each_hidden_step_once(seed):
         context = chat.context()
         summarized = re.findall(r"\[(call\d+)\]", "".join(context.texts("user")))
         assert summarized + [part.call_id for part in context.parts("call")] == calls
-        assert sorted(context.summarized + context.turns) == list(range(1, chat.turn + 1))
+        assert sorted(context.summarized + turns_after_the_cut(chat, context)) == list(
+            range(1, chat.turn + 1)
+        )
 
 
 @each_seed
@@ -175,7 +182,7 @@ def test_standing_context_is_in_every_request(seed):
     chat.exchange(chat.wire.results([(skill.id, TEXTS[40])]), Say("Answer"))
     for _ in range(4):
         for request, plan in take_turn(chat, source):
-            if not plan.state.trim.yielded:
+            if not plan.state.trim.evicted_items:
                 assert request.text.count(rules) == 1
                 assert (skill.id, TEXTS[40]) in [
                     (part.call_id, part.text) for part in request.parts("result")

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from app.core.planning import cut_points
-from app.core.planning.state import Allowance
+from app.core.planning.state import AttachmentLimits
 from app.core.tokens import Calibration
 from app.errors import Conflict, Invalid
 from tests.core.memory import MemoryChat
@@ -138,7 +138,7 @@ def test_a_large_pin_leaves_the_newest_turns_the_rest():
 
 def test_old_attachments_go_in_batches_to_meet_an_allowance(api):
     chat = MemoryChat(api)
-    chat.state = replace(chat.state, allowance=Allowance(attachments=4), fingerprint="another")
+    chat.state = replace(chat.state, allowance=AttachmentLimits(attachments=4), fingerprint="another")
     sent = [chat.exchange([chat.wire.user(f"[q{n}]", IMAGE)], Say("Seen")) for n in range(1, 11)]
     assert [len(request.parts("image")) for request in sent] == [1, 2, 3, 4, 2, 3, 4, 2, 3, 4]
     assert sent[-1].turns == list(range(1, 11))

@@ -42,5 +42,5 @@ def test_another_thread_can_plan_during_each_read():
         )
         plan = plan_last_turn(waiting)
 
-    assert plan.boundary == 4
-    assert set(boundaries) == {4}
+    assert plan.boundary == 15
+    assert set(boundaries) == {15}

@@ -8,7 +8,7 @@ from app import jsontext
 from app.core.history.chain import START, chain, facts_of
 from app.core.tokens import estimate
 from app.dialects import DIALECTS
-from app.dialects.chaining import Chainer
+from app.dialects.chaining import chain_history
 
 FIRST, LAST = {"role": "user", "content": "a [b]"}, {"role": "assistant", "content": 'c "]}'}
 
@@ -37,15 +37,13 @@ def test_one_pass_declines_where_it_could_lose_a_member(body):
 
 
 def test_a_history_that_grows_or_changes_has_the_ids_of_one_read_afresh():
-    dialect, bodies = DIALECTS["chat"], []
+    dialect, bodies, cache = DIALECTS["chat"], [], {}
     for number in range(80):
         bodies.append(jsontext.dumps({"role": ("user", "assistant")[number % 2], "content": str(number)}))
         if number % 9 == 8:
             bodies[number // 2] = jsontext.dumps({"role": "user", "content": f"edit {number}"})
-        chainer = Chainer(dialect, bodies, 0)
-        for span in chainer.runs_left():
-            chainer.add(span)
-        assert chainer.metas == chain(START, [facts_of(dialect.parse_encoded(body)) for body in bodies])
+        chained = chain_history(dialect, bodies, 0, cache)
+        assert chained.metas == chain(START, [facts_of(dialect.parse_encoded(body)) for body in bodies])
 
 
 @pytest.mark.parametrize(

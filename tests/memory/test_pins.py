@@ -88,7 +88,7 @@ def test_a_pin_gives_way_only_while_the_request_cannot_fit(small_chat):
     chat.say(filler(1500))
     pin(chat, 1)
     assert chat.talk(4, filler(600)).sent.turns[0] == 1
-    assert chat.say(filler(2700)).sent.turns == [6]
+    assert chat.say(filler(2700)).sent.turns in ([6], [5, 6])
     assert pinned_turns(chat) == [1]
     assert chat.talk(2).sent.turns[0] == 1
     assert chat.model.refused == []

@@ -4,6 +4,7 @@ import asyncio
 
 from sqlalchemy import update
 
+from app import lanes
 from app.settings import Settings
 from app.store.db.opening import connect
 from app.store.tables.history import conversations
@@ -11,11 +12,11 @@ from app.store.tables.history import conversations
 DAY = 24 * 3600
 
 
-def execute(server, work):
+def execute(server, work, *, read_only=False):
     async def in_transaction():
         database = connect(Settings.model_construct(database_url=server.settings["database_url"]))
         try:
-            return await database.write(work)
+            return await (database.read if read_only else database.write)(work, lanes.REST)
         finally:
             await database.close()
 

@@ -120,3 +120,16 @@ def test_a_later_backup_holds_none_of_the_words(converse, server, tmp_path):
     # The index leaves out the start that a term shares with the one before it.
     assert [word for word in words[deleted] if word[6:14].encode() in backup] == []
     assert [len(kept.messages(q=word)) for word in words[kept]] == [1] * 5
+
+
+def test_the_file_shrinks_after_a_delete(start_server, converse, tmp_path):
+    chat = converse(server=start_server())
+    said = [{"role": ("user", "assistant")[n % 2], "content": secrets.token_hex(50_000)} for n in range(80)]
+    ok(chat.rest("PUT", body={"messages": said}))
+
+    def megabytes():
+        return sum(path.stat().st_size for path in tmp_path.glob("*.db*")) / 1e6
+
+    assert megabytes() > 8
+    ok(chat.rest("DELETE"))
+    eventually(lambda: megabytes() < 5, "the file to shrink")

@@ -139,6 +139,15 @@ def test_huge_headers_are_refused_before_they_end(secured, size):
     ok(secured.http.get("/healthz", headers={"x-long": "a" * (MOST_HEADER_BYTES // 2)}))
 
 
+@pytest.mark.parametrize(("length", "status"), [(70_000, 200), (MOST_HEADER_BYTES, 431)])
+def test_a_long_address_is_served_up_to_the_limit(sqlite_server, length, status):
+    connection = http.client.HTTPConnection(LOOPBACK, sqlite_server.port)
+    connection.request("GET", f"/api/v1/workspaces?unused={'a' * length}&limit=1")
+    response = connection.getresponse()
+    assert (response.status, "error" in json.load(response)) == (status, status != 200)
+    connection.close()
+
+
 def test_references_count_at_their_full_size(strict, converse):
     chat = converse("responses", server=strict, id=None)
     chat.send([{"type": "message", "role": "user", "id": "long", "content": "word " * (MAX_BYTES // 12)}])

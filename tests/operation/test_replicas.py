@@ -1,11 +1,16 @@
 """Processes that share one database behave as one service."""
 
-import pytest
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from sqlalchemy import text
+
+from tests.operation.rows import execute
 from tests.support.checks import failure, ok
 from tests.support.environment import eventually
 from tests.support.marks import full_or_append, on_both_databases
 from tests.support.replies import Gate
+from tests.window.histories import QUESTION, WINDOW, preload
 
 
 @on_both_databases
@@ -122,3 +127,26 @@ def test_a_cut_an_undo_and_a_deletion_reach_the_other_replica_at_once(replicas, 
     ok(operator.rest("DELETE"), 204)
     assert chat.say().sent.turns == ([5] if history == "append" else [1, 2, 3, 4, 5])
     assert operator.read(operator.stored()).turns == chat.model.last.turns
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_an_edit_that_lands_while_a_request_asks_for_a_summary_fails_neither(converse, server, summarizer):
+    edit, append = converse(), converse(history="append")
+    preload(edit, [QUESTION] * 30)
+    ok(edit.rest("PUT", body={"messages": edit.transcript}))
+    edit.summarize_with(summarizer, context_window=WINDOW)
+    del edit.transcript[2:]
+    waiting = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+
+    def start_both_behind_a_lock(connection):
+        connection.execute(text("SELECT 1 FROM messages WHERE position = 59 FOR UPDATE"))
+        calls = [pool.submit(edit.post)]
+        eventually(lambda: connection.scalar(waiting) == 1, "the edit's write")
+        calls.append(pool.submit(append.post))
+        eventually(lambda: connection.scalar(waiting) == 2, "the append's write")
+        return calls
+
+    with ThreadPoolExecutor() as pool:
+        calls = execute(server, start_both_behind_a_lock)
+
+    assert [call.result().status_code for call in calls] == [200, 200]

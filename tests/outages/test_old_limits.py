@@ -7,6 +7,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
+from app import lanes
 from app.settings import Settings
 from app.store import exchanges, windows
 from app.store.db.opening import connect, migrate
@@ -66,7 +67,7 @@ async def test_wrong_limits_go_from_models_and_conversations_and_a_right_one_sta
             for model, state in states.items()
         }
 
-    assert await store.read(read) == {
+    assert await store.read(read, lanes.REST) == {
         "right": (4096, 4096, "released"),
         "an excess": (None, None, ""),
         "a size": (None, None, ""),

@@ -1,6 +1,7 @@
 """With `CUTLINE_ON_OUTAGE=relay`, whole histories are answered while the database is out."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import text
@@ -10,6 +11,7 @@ from tests.operation.keys import ADMIN_KEY, bearer, issue_key
 from tests.operation.rows import execute
 from tests.support.checks import failure, ok
 from tests.support.marks import streamed_or_not
+from tests.support.replies import Error, Gate
 from tests.window.histories import QUESTION, WINDOW, cuts, preload
 
 
@@ -64,6 +66,11 @@ def test_a_clear_holds_for_a_history_that_the_client_has_rewritten(converse, ser
     chat.transcript[0] = chat.wire.user("<context>Tuesday</context> [q1] Question")
 
     assert unstored(chat.talk(2)).turns == [3, 4, 5]
+
+    before = chat.id
+    server.link.mend()
+    server.wait_ready()
+    assert (chat.say().sent.turns, chat.id) == ([3, 4, 5, 6], before)
 
 
 def test_summaries_pins_and_undone_cuts_hold(converse, server, summarizer):
@@ -148,3 +155,48 @@ def test_an_agents_key_still_stays_out_of_another_agents_conversation(converse, 
     intruder.id = owner.id
 
     failure(intruder.post(), 403)
+
+
+def rewriting_chat(converse):
+    """A chat with no id, whose first two turns are cleared, and whose client rewrites the first."""
+    chat = converse(id=None)
+    chat.talk(3)
+    chat.compact(keep_turns=1)
+    chat.transcript[0] = chat.wire.user("<context>Tuesday</context> [q1] Question")
+    return chat
+
+
+def test_a_clear_holds_for_an_edit_of_a_rewritten_history(converse, server):
+    chat = rewriting_chat(converse)
+    chat.talk(2)
+    chat.policy(keep_turns=100)  # A change renews the copy at once.
+    server.link.cut()
+    chat.rewind(4)
+
+    assert unstored(chat.say("Edited")).turns == [3, 4, 5]
+
+    server.link.mend()
+    server.wait_ready()
+    assert chat.say().sent.turns == [3, 4, 5, 6]
+
+
+def test_a_clear_holds_for_two_requests_at_once(converse, server):
+    chat = rewriting_chat(converse)
+    server.link.cut()
+    chat.model.script(gate := Gate())
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(chat.post)
+        gate.wait()
+        sent = chat.say("Another question").sent
+        gate.release()
+
+    assert sent.turns == [3, 4]
+
+
+def test_a_clear_holds_when_a_rewritten_request_is_retried(converse):
+    chat = rewriting_chat(converse)
+    before, chat.stream = chat.id, True
+    chat.model.script(Error(400, "Unknown parameter: stream_options"))
+
+    assert (chat.say().sent.turns, chat.id) == ([3, 4], before)

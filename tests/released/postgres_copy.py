@@ -9,15 +9,13 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support.environment import ROOT
 
-REVISION = "0001"
 
-
-def copy_to_postgres(path, url):
+def copy_to_postgres(path, url, revision="0001"):
     async def copy():
         engine = create_async_engine(url.replace("postgresql://", "postgresql+asyncpg://"))
         try:
             async with engine.begin() as target:
-                await target.run_sync(_create_schema)
+                await target.run_sync(_create_schema, revision)
                 await target.run_sync(_copy_rows, path)
         finally:
             await engine.dispose()
@@ -25,10 +23,10 @@ def copy_to_postgres(path, url):
     asyncio.run(copy())
 
 
-def _create_schema(target):
+def _create_schema(target, revision):
     config = Config(attributes={"connection": target})
     config.set_main_option("script_location", str(ROOT / "migrations"))
-    command.upgrade(config, REVISION)
+    command.upgrade(config, revision)
 
 
 def _copy_rows(target, path):

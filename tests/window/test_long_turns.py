@@ -99,8 +99,8 @@ def test_the_opening_gives_way_only_when_the_request_would_not_fit(chat):
     assert chat.talk(8, QUESTION).sent.turns[0] == 1
     assert 1 not in chat.say(filler(2400)).sent.turns
     assert chat.model.refused == []
-    assert chat.say().sent.turns[0] in (1, 10)
-    assert chat.context().turns == chat.model.last.turns
+    assert chat.say().sent.turns == [1, 10, 11]
+    assert chat.context().turns == [1, 11]
 
 
 def test_bulky_arguments_of_old_calls_are_shortened_and_stay_json(chat):

@@ -3,10 +3,10 @@
 from dataclasses import fields
 from typing import Annotated, Literal
 
-from fastapi import Query, Request
+from fastapi import Query, Request, Response
 from pydantic import ValidationError
 
-from app import workload
+from app import lanes
 from app.api.bodies import ConversationImport, Name, PinRequest, Renaming
 from app.api.errors import invalid
 from app.api.parameters import (
@@ -20,11 +20,11 @@ from app.api.parameters import (
     Who,
     Workspace,
 )
-from app.api.routing import CONVERSATION, WORKSPACE, rest_router
+from app.api.routing import CONVERSATION, WORKSPACE, LargeResponse, rest_router
 from app.dialects.base import Fields, member
 from app.dialects.requests import read_fields
 from app.names import DEFAULT, LONGEST_NAME
-from app.services.conversations import directory, side_requests, transcripts, transfers
+from app.services.conversations import directory, exports, imports, side_requests, transcripts
 from app.views import conversations as views
 
 router = rest_router("conversations")
@@ -60,12 +60,12 @@ async def import_conversation(
     runtime: Service, ref: Conversation, credential: Credential, request: Request
 ) -> views.Conversation:
     """Store a history as a new conversation. 409 `conversation_exists` if the id is taken."""
-    given = await workload.run(lambda: read_fields(request.state.body))
+    given = await lanes.IMPORT.run(lambda: read_fields(request.state.body))
     body = _import_options(given)
     agent = body.agent or ref.caller.agent or DEFAULT
     ref.caller.require_agent(agent)
-    about = transfers.About(agent, body.api, body.title, body.client, body.project, body.parent_id)
-    return await transfers.import_conversation(runtime, ref, about, given, credential)
+    about = imports.About(agent, body.api, body.title, body.client, body.project, body.parent_id)
+    return await imports.import_conversation(runtime, ref, about, given, credential)
 
 
 def _import_options(given: Fields) -> ConversationImport:
@@ -96,9 +96,10 @@ async def delete_conversation(runtime: Service, ref: Conversation) -> None:
     await directory.delete(runtime, ref)
 
 
-@router.get(f"{CONVERSATION}/export")
-async def export_conversation(runtime: Service, ref: Conversation) -> views.Export:
-    return await transfers.export(runtime, ref)
+@router.get(f"{CONVERSATION}/export", response_model=views.Export)
+async def export_conversation(runtime: Service, ref: Conversation) -> Response:
+    exporter = await exports.export(runtime, ref)
+    return LargeResponse(exporter.pieces(), exporter.held_bytes)
 
 
 @router.get(f"{CONVERSATION}/messages")

@@ -1,4 +1,4 @@
-"""The MCP routes. They settle the caller's reach, and hand the request to the SDK."""
+"""The MCP routes. They settle the scope of the search, and hand the request to the SDK."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from app.core.reach import Reach
+from app.core.search_scope import SearchScope
 from app.errors import Invalid, WrongMethod
 from app.names import DEFAULT, checked_name
 from app.services.access import Caller
@@ -16,14 +16,14 @@ _Serve = Callable[[Scope, Receive, Send], Awaitable[None]]
 _LONGEST_PROJECT = 1000
 
 
-class _Endpoint:
+class _McpEndpoint:
     def __init__(self) -> None:
         self._serve: _Serve | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope["state"]
         state["route"] = "/mcp"
-        state["reach"] = _reach_of(Request(scope))
+        state["search_scope"] = _search_scope(Request(scope))
         if scope["method"] != "POST":
             state["reply_headers"][b"allow"] = b"POST"
             raise WrongMethod("This route takes POST. It keeps no session, and has no stream to open.")
@@ -43,7 +43,7 @@ def _load() -> _Serve:
     return serve
 
 
-def _reach_of(request: Request) -> Reach:
+def _search_scope(request: Request) -> SearchScope:
     """Read the scope as the proxy does, except that naming no agent means all that the key allows."""
     caller: Caller = request.state.caller
 
@@ -60,8 +60,8 @@ def _reach_of(request: Request) -> Reach:
     project = request.query_params.get("project")
     if project is not None and not (0 < len(project) <= _LONGEST_PROJECT and project.isprintable()):
         raise Invalid("project", f"must be 1 to {_LONGEST_PROJECT} printable characters")
-    return Reach(workspace, agent, project)
+    return SearchScope(workspace, agent, project)
 
 
-_ENDPOINT = _Endpoint()
+_ENDPOINT = _McpEndpoint()
 routes = [Route(path, _ENDPOINT) for path in ("/mcp", "/w/{workspace}/a/{agent}/mcp")]

@@ -12,8 +12,9 @@ router = rest_router("operation")
 
 
 @router.get("/healthz", openapi_extra={"security": []})
-async def check_health() -> views.Health:
-    """The process is running."""
+async def check_health(runtime: Service) -> views.Health:
+    """The process is running, and no restart is needed. A database outage does not fail it."""
+    runtime.transactions.health.require_live_writer()
     return views.Health("ok")
 
 

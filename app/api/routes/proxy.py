@@ -1,6 +1,5 @@
 """The proxy's routes. They are plain ASGI, since their bodies are passed on and never become models."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import quote
@@ -16,8 +15,6 @@ from app.errors import NotFound, NoWebSocket, WrongMethod
 from app.names import DEFAULT
 from app.services.proxy import references, relay
 from app.services.proxy.client import ClientRequest
-from app.services.proxy.counting import count_tokens
-from app.services.proxy.deployments import in_deployment
 from app.services.proxy.exchange import exchange
 from app.services.runtime import Runtime
 from app.upstream.client import BY_DEPLOYMENT, Headers
@@ -27,13 +24,11 @@ class _AsgiResponder:
     def __init__(self, send: Send, headers: dict[bytes, bytes]) -> None:
         self._send = send
         self.headers = headers
-        self.answered = False
 
     async def start(self, status: int, headers: Headers) -> None:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
-        self.answered = last
         await self._send({"type": "http.response.body", "body": data, "more_body": not last})
 
     async def respond(self, status: int, headers: Headers, body: bytes) -> None:
@@ -47,8 +42,6 @@ Handler = Callable[[Runtime, ClientRequest, _AsgiResponder, Scope], Awaitable[No
 
 
 class _Endpoint:
-    """Runs a handler for as long as the client stays, so that a client who leaves ends the upstream call."""
-
     def __init__(self, path: str, methods: list[str], handler: Handler) -> None:
         self._methods = methods
         self._route = "/v1/" + path.replace(":path", "")
@@ -63,24 +56,8 @@ class _Endpoint:
             raise WrongMethod(f"This route takes {' or '.join(self._methods)}.")
         client, responder = request_in(scope), _AsgiResponder(send, scope["state"]["reply_headers"])
         if deployment := scope["path_params"].get("deployment"):
-            client = await in_deployment(client, deployment)
-        stay = asyncio.timeout(None)
-
-        async def watch() -> None:
-            await receive()
-            if not responder.answered:
-                stay.reschedule(0)
-
-        try:
-            async with stay:
-                watcher = asyncio.create_task(watch())
-                try:
-                    await self._handler(scope["state"]["runtime"], client, responder, scope)
-                finally:
-                    watcher.cancel()
-        except TimeoutError:
-            if not stay.expired():
-                raise
+            client = await relay.in_deployment(client, deployment)
+        await self._handler(scope["state"]["runtime"], client, responder, scope)
 
 
 async def _managed(
@@ -98,7 +75,7 @@ async def _counted(
     scope: Scope,
 ) -> None:
     await references.require_own(runtime, client, path)
-    await count_tokens(runtime, dialect, path, client, responder)
+    await relay.count_tokens(runtime, dialect, path, client, responder)
 
 
 async def _models(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
@@ -111,7 +88,7 @@ async def _relayed(
     rest = scope["path_params"].get("rest", "")
     if "{" in path and not all(step.strip(".") for step in rest.split("/")):
         raise NotFound("The path holds an empty or relative step.")
-    model = rest if path.startswith("models/") else relay.model_in(client.body)
+    model = rest if path.startswith("models/") else await relay.model_in(client)
     api = "messages" if path.startswith("messages/") else _api_of(client)
     upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
     # The admin reaches every scope, unless the request names one.

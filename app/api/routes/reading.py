@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field
 from app.api.bodies import Body, Name
 from app.api.parameters import Conversation, Paging, Search, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.services.reading import matches, origins, runs, texts
+from app.services.conversations import directory
+from app.services.reading import matches, texts
 from app.views import reading as views
 
 router = rest_router("reading")
@@ -39,7 +40,7 @@ async def format_texts(body: FormatRequest) -> views.FormattedTexts:
 @router.get(f"{WORKSPACE}/origins")
 async def list_origins(runtime: Service, caller: Who, workspace: Workspace) -> views.Origins:
     """The clients and projects of the 5,000 most recently updated conversations."""
-    return await origins.origins_in(runtime, workspace, caller.agent)
+    return await directory.origins_in(runtime, workspace, caller.agent)
 
 
 @router.get(f"{WORKSPACE}/matches")
@@ -70,7 +71,7 @@ async def list_matches(
 @router.get(f"{CONVERSATION}/runs")
 async def list_runs(runtime: Service, ref: Conversation) -> views.Runs:
     """The turns of 12 steps or more, and where each step starts."""
-    return await runs.runs_of(runtime, ref)
+    return await texts.runs_of(runtime, ref)
 
 
 @router.get(f"{CONVERSATION}/instructions")

@@ -62,7 +62,7 @@ class Aider(Agent):
         return Launch(self.after_flags(["--model-settings-file", "--set-env"], added), variables)
 
     def _model_settings(self, route: Route) -> list[Any]:
-        """Give the settings of the user's own file, with the headers added to those for every model."""
+        """Return the settings of the user's own file, with the headers added to those for every model."""
         given = self._option("model-settings-file")
         files = _searched(".aider.model.settings.yml", given)
         models = [model for file in files for model in _listed(parsed(file, yaml.safe_load))]

@@ -55,18 +55,18 @@ class Agent(ABC):
 
     @abstractmethod
     def own_upstream(self) -> str | None:
-        """Give the base URL that the user has set it to call, if any."""
+        """Return the base URL that the user has set it to call, if any."""
 
     @abstractmethod
     def usual_upstream(self) -> str:
-        """Give the base URL that it calls otherwise."""
+        """Return the base URL that it calls otherwise."""
 
     @abstractmethod
     def launch(self, route: Route, folder: Path) -> Launch:
         """Send it along a route. The folder is for files that last as long as the run."""
 
     def flags(self, *names: str) -> Iterator[tuple[str, int]]:
-        """Give each value that the arguments hold for a flag, with the position after it."""
+        """Return each value that the arguments hold for a flag, with the position after it."""
         for at, argument in enumerate(self.arguments[: self.end_of_flags]):
             name, equals, value = argument.partition("=")
             if name in names and equals:

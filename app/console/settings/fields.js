@@ -36,7 +36,7 @@ export const FOLDED_GROUPS = {
     },
     digest: {
       label: "Digest",
-      help: "Sends the user’s own words from hidden turns. Automatic: on for coding agents, unless a strategy or a number of turns is set.",
+      help: "Sends the user’s own words from hidden turns, with an agent’s closing replies and work log. Automatic: on for coding agents, unless a strategy or a number of turns is set.",
       control: "maybe",
     },
     digest_tokens: { label: "Digest size", help: "Its largest size, in tokens.", ...whole(1, "Automatic") },
@@ -68,6 +68,11 @@ export const FOLDED_GROUPS = {
       help: "The percentage of the window that a cut leaves.",
       ...share,
     },
+    compact_at_tokens: {
+      label: "Compact at this size",
+      help: "In tokens. A context that passes it is cut, however large the window. Coding agents get 100,000 unless a window or a percentage is set.",
+      ...whole(1, "No size"),
+    },
     keep_tool_results: {
       label: "Tool results to keep",
       help: "Older ones may be cleared to make room. With all kept, only when nothing else fits.",
@@ -76,6 +81,11 @@ export const FOLDED_GROUPS = {
     keep_tools: {
       label: "Tools whose results stay",
       help: "Their results outlive every cut, as a loaded skill should. One name a line; * matches anything.",
+      control: "lines",
+    },
+    keep_latest_tools: {
+      label: "Tools whose newest call stays",
+      help: "The newest successful call of each outlives every cut, as a to-do list should. One name a line; * matches anything.",
       control: "lines",
     },
   },

@@ -18,9 +18,9 @@ function panel(kind, title) {
 
 const exactText = (text) => h("pre.plain", { tabindex: "0" }, text);
 
-function digestPanel() {
-  const { body, element } = panel("digest", "Digest sent to the model");
-  const about = h("p.hint", null, "The user’s own words from the hidden turns. No model wrote it.");
+function digestPanel(kind, title, hint) {
+  const { body, element } = panel(kind, title);
+  const about = h("p.hint", null, hint);
   let digest;
 
   function update(next) {
@@ -87,7 +87,16 @@ export function divider(routes, { undo, correctSummary, showSettings }) {
   const label = h("span");
   const detail = h("p.divider-detail");
   const status = h("div.divider-status");
-  const digest = digestPanel();
+  const digest = digestPanel(
+    "digest",
+    "Digest sent to the model",
+    "Quoted from the hidden turns. No summarizer wrote it.",
+  );
+  const workLog = digestPanel(
+    "work-log",
+    "Work log sent to the model",
+    "The model’s words and calls from the hidden steps.",
+  );
   const summary = summaryPanel(`summary ${routes.path}`, correctSummary);
   const undoButton = button("Undo this compaction", () => undo(compactionId), {
     kind: "link",
@@ -101,6 +110,7 @@ export function divider(routes, { undo, correctSummary, showSettings }) {
     undoButton,
     status,
     digest.element,
+    workLog.element,
     summary.element,
   );
   let compactionId = null;
@@ -129,7 +139,8 @@ export function divider(routes, { undo, correctSummary, showSettings }) {
     );
     undoButton.hidden = !compactionId;
     reconcile(status, key in statuses ? [{ key, build: statuses[key] }] : []);
-    digest.update(boundary.digest);
+    digest.update(boundary.digest === boundary.work_log ? null : boundary.digest);
+    workLog.update(boundary.work_log);
     summary.update(boundary.summary);
   }
 

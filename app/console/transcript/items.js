@@ -8,7 +8,7 @@ function messageItems(range, boundary, handlers) {
   const toolNames = new Map();
   const turns = Map.groupBy(range.messages, ({ turn }) => turn);
   return range.messages.flatMap((message) => {
-    const { id, position, turn, pin_scope, in_context, standing, sent_parts } = message;
+    const { id, position, turn, pin_scope, in_context, standing, kept_as, sent_parts } = message;
     for (const { kind, call_id, name } of message.parts) if (kind === "call") toolNames.set(call_id, name);
     // A run may use one id for many calls.
     const ownNames = new Map(message.parts.map(({ call_id }) => [call_id, toolNames.get(call_id)]));
@@ -24,7 +24,7 @@ function messageItems(range, boundary, handlers) {
       kind: "message",
       name: id,
       position,
-      state: [in_context, standing, pin_scope, sent_parts],
+      state: [in_context, standing, kept_as, pin_scope, sent_parts],
       build: () => messageView(message, { ...handlers, trees: range.trees, toolNames: ownNames }),
       update: (node) => updateMessage(node, message),
     };

@@ -9,6 +9,13 @@ import { codeBlock, typedText } from "../ui/text.js";
 import { argumentsView } from "./arguments.js";
 import { partViews, textOf } from "./parts.js";
 
+const KEPT_AS = {
+  previous_reply: "previous exchange",
+  working_state: "working state",
+  user_words: "the user’s words",
+  task: "the task",
+};
+
 const updaters = new WeakMap();
 
 function sentForm({ sent_parts, standing }) {
@@ -34,8 +41,9 @@ function recalledList(recalled, goTo) {
 }
 
 /** Why a message stands apart from its turn, if it does. */
-function standingBadge({ standing, pin_scope, in_context }) {
-  if (pin_scope !== "message") return standing && badge("Still sent: standing context", "accent");
+function standingBadge({ standing, kept_as, pin_scope, in_context }) {
+  const reason = kept_as.map((kind) => KEPT_AS[kind]).find(Boolean) ?? "standing context";
+  if (pin_scope !== "message") return standing && badge(`Still sent: ${reason}`, "accent");
   return in_context ? badge("Pinned message", "accent") : badge("Pinned, but not sent: no room", "warning");
 }
 

@@ -1,4 +1,4 @@
-import { conversationLink, messageLink } from "../routes.js";
+import { conversationLink, currentRoute, messageLink } from "../routes.js";
 import { button, reported } from "../ui/controls.js";
 import { h, reconcile } from "../ui/dom.js";
 import { patternOf } from "../ui/marks.js";
@@ -81,7 +81,10 @@ export function transcript(routes, options, actions) {
     clearTimeout(saving);
     saving = null;
     const state = { id, place: viewport.place, opened: [...range.folds.opened] };
-    if (range.messages.length && !signal.aborted) history.replaceState(state, "");
+    // After Back, the address changes a moment before this view closes, and its entry is another view's.
+    const now = currentRoute();
+    const isOwnEntry = now.id === id && ["chapter", "message"].every((at) => now.options[at] === options[at]);
+    if (range.messages.length && isOwnEntry && !signal.aborted) history.replaceState(state, "");
   }
 
   function onMove() {

@@ -5,13 +5,9 @@ words and the model's answers stay the same. At the first other difference the w
 before a reply that both hold counts as rewritten: the rest is an edit, or is new.
 """
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cachetools import LRUCache
-
-from app import workload
 from app.core.client import Client
 from app.core.history import gist
 from app.core.history.branch import History
@@ -20,15 +16,16 @@ from app.core.history.identity import id_after, identify
 from app.core.history.message import ParsedMessage
 from app.core.history.rewording import REMOVED, Insert, Rewording, Sizes, Wording
 from app.core.history.steps import Parse
+from app.core.storage import Cache
 from app.jsontext import Encoded
 
 # A note that moves with the conversation stays near its end.
 _NEAR_THE_END = 24
 _PLACEHOLDER_TOKENS = 60
 _MADE_UP = "made up: "
-# Clients that rename every call would otherwise have their whole history parsed on each request.
-_same_in_all_but_ids: LRUCache[tuple[str, bytes], bool] = LRUCache(100_000)
-_lock = threading.Lock()
+
+RenamedCache = Cache[tuple[str, bytes], bool]
+"""Holds a stored message's id with the digest of a resent one, if the two differ only in their calls' ids."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +36,8 @@ class Resent:
     bodies: Sequence[Encoded]
     client: Client
     parse: Parse
+    renamed: RenamedCache = field(default_factory=dict)
+    """Without it, a client that renames every call would have its whole history parsed on each request."""
 
 
 @dataclass(slots=True)
@@ -85,7 +84,6 @@ class _Walk:
 
     def run(self) -> Alignment | None:
         facts, end = self.resent.facts, self.start + len(self.ids) - 1
-        workload.spend((end - self.start) * workload.READ_ROW)
         firm = None
         while (position := len(self.bodies)) < end and self.next < len(facts):
             if self._is_equal(position, self.next):
@@ -106,7 +104,7 @@ class _Walk:
         return self._with_the_rest()
 
     def _with_the_rest(self) -> Alignment:
-        """Take the remaining messages as new, but for the notes that have only moved there."""
+        """Take the remaining messages as new, except the notes that have only moved there."""
         facts, bodies, new = self.resent.facts, self.resent.bodies, list[int]()
         removed = {each.key for each in self.wordings if each.body == REMOVED}
         while self.next < len(facts):
@@ -154,9 +152,7 @@ class _Walk:
         if last_seen and last_seen.body and last_seen.key == facts.identity.digest.hex():
             self._pair(last_seen)
             return True
-        with _lock:
-            renamed = _same_in_all_but_ids.get((message_id, facts.identity.digest))
-        if renamed:
+        if resent.renamed.get((message_id, facts.identity.digest)):
             self._pair(last_seen if last_seen and last_seen.body and facts.calls else None)
             return True
         if last_seen and not last_seen.body and not self._is_back(last_seen):
@@ -234,7 +230,7 @@ class _Walk:
         return bool(placed and gist.is_note(message, client)) or self._key(message) in self.moved
 
     def _key(self, message: ParsedMessage) -> str:
-        """Give what a note is known by wherever it stands: a made-up turn by its name, others by digest."""
+        """Return what a note is known by wherever it stands: a made-up turn by its name, others by digest."""
         name = self.resent.client.made_up(message)
         return _MADE_UP + name if name else identify(message).digest.hex()
 
@@ -271,8 +267,7 @@ class _Walk:
         # The result of a call that is still open will be stored under the call's new id.
         open_call = last.unfinished and facts.calls and meta.total_results == last.total_results
         if text == first.transcript and not open_call:
-            with _lock:
-                _same_in_all_but_ids[meta.id, facts.identity.digest] = True
+            self.resent.renamed[meta.id, facts.identity.digest] = True
             last_seen = self.known.get(meta.id)
             return last_seen if last_seen and last_seen.body and facts.calls else None
         self.differences += len(set(text.split()) - set(before.transcript.split()))

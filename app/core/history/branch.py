@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
-from app import workload
 from app.core.history.chain import START, Anchor, Facts, MessageMeta, Position, Turn, chain, facts_of
 from app.core.history.message import ParsedMessage
 from app.core.history.rewording import AS_STORED, RewordedStorage, Rewording
@@ -50,7 +49,7 @@ class History:
         return History(metas, [*self.bodies, *bodies], self.base, self._stored, self.rewording)
 
     def reworded(self, rewording: Rewording, bodies: Sequence[Encoded] | None = None) -> "History":
-        """Give a wholly stored history as the client now words it. `bodies` are its copies, by position."""
+        """Return a wholly stored history as the client now words it. `bodies` are its copies, by position."""
         assert self._stored
         assert not self.metas
         stored = RewordedStorage(self._stored, rewording, bodies)
@@ -60,7 +59,7 @@ class History:
         return anchor.position < len(self) and self[anchor.position].id == anchor.id
 
     def turn_start(self, turn: int) -> Position:
-        """Give the position of a turn's first message, or the end for a turn that has not begun."""
+        """Return the position of a turn's first message, or the end for a turn that has not begun."""
         if turn <= 1:
             return Position(0)
         if self._stored and turn <= self.base.turn:
@@ -78,9 +77,9 @@ class History:
         held = slice(max(start - self._offset, 0), max(stop - self._offset, 0))
         return [*metas, *self.metas[held]], [*bodies, *self.bodies[held]]
 
-    def spend_on(self, start: int, stop: int) -> None:
-        """Declare that a range is about to be parsed, so that a long one leaves the event loop at once."""
-        workload.spend((self[stop - 1].total_tokens - self[start - 1].total_tokens) * workload.PARSE_BYTE)
+    def first_wordings(self, start: int, stop: int) -> dict[int, Encoded]:
+        """Return, by position, the replies and results that the client has since reworded, as they were."""
+        return self._stored.first_wordings(start, stop) if isinstance(self._stored, RewordedStorage) else {}
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
         """Read the messages at scattered positions, in no particular order."""

@@ -16,7 +16,7 @@ NO_TURN = Turn(0)
 
 
 class Anchor(NamedTuple):
-    """A message that a cut, a summary or a pin hangs on. It applies to the histories that hold it."""
+    """A message to which a cut, a summary or a pin is tied. It applies to the histories that hold it."""
 
     id: str
     position: Position
@@ -68,14 +68,13 @@ class Facts(Struct, frozen=True, gc=False):
     results: int
     calls: bool
     lasting: bool
-    item_id: str | None
 
 
 def facts_of(message: ParsedMessage) -> Facts:
     role, kinds = message.role, [part.kind for part in message.parts]
     outputs = message.output_tokens if role in ("tool", "user") else 0
     arguments = message.argument_tokens if role == "assistant" else 0
-    counts = kinds.count("result"), "call" in kinds, message.lasting, message.item_id
+    counts = kinds.count("result"), "call" in kinds, message.lasting
     return Facts(identify(message), role, message.tokens, outputs, arguments, *counts)
 
 

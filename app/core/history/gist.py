@@ -22,7 +22,7 @@ _LONGEST_PLACEHOLDER = 200
 
 
 def typed(message: ParsedMessage, client: Client) -> str:
-    """Give the user's words, less the context blocks and notes that any client may add. Spacing is evened."""
+    """Return the user's words, evenly spaced, without the context blocks and notes that clients add."""
     if message.role not in ("user", "tool"):
         return ""
     texts = [part for part in message.parts if part.kind == "text"]
@@ -41,7 +41,7 @@ def is_note(message: ParsedMessage, client: Client) -> bool:
 
 
 def answered(message: ParsedMessage) -> tuple[str, ...]:
-    """Give what a reply says and calls, without call ids, reasoning or a hosted tool's details."""
+    """Return what a reply says and calls, without call ids, reasoning or a hosted tool's details."""
     calls = [f"{part.name} {canonical(part.text)}" for part in message.parts if part.kind == "call"]
     return tuple(filter(None, [" ".join(message.text.split()), *calls]))
 

@@ -74,7 +74,7 @@ def identify(message: ParsedMessage) -> Identity:
 
 
 def id_after(parent_id: str, identity: Identity) -> str:
-    """Give the id of a message that follows another. It covers everything before it."""
+    """Return the id of a message that follows another. It covers everything before it."""
     return hashlib.sha256(parent_id.encode() + identity.digest).hexdigest()[:32]
 
 

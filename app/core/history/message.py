@@ -35,11 +35,22 @@ class Part(Struct, frozen=True):
     """The deferred tools that a result loads."""
     running: bool = False
     """A result that only says that its call goes on. The real one comes later."""
+    failed: bool = False
+    """A result that the client has marked as an error."""
+    sealed: bool = False
+    """Reasoning that the provider reads from an encrypted or stored copy, so that its text saves nothing."""
 
     @property
     def tokens(self) -> int:
         framing = MESSAGE_TOKENS + estimate(self.name) if self.name else 0
         return estimate(self.text) + self.media * MEDIA_TOKENS + framing
+
+    @property
+    def argument_tokens(self) -> int:
+        """What shortening its arguments would save, if it is a call."""
+        if self.kind != "call" or len(self.text) <= BULKY_CHARACTERS:
+            return 0
+        return max(estimate(self.text) - estimate(shortened_arguments(self.text, _ANY_REF)), 0)
 
 
 class ParsedMessage(Struct, frozen=True):
@@ -51,7 +62,6 @@ class ParsedMessage(Struct, frozen=True):
     parts: list[Part]
     lasting: bool = False
     """It holds a provider's own compaction, which stands for history that we do not have."""
-    item_id: str | None = None
     directives: tuple[str, ...] = ()
     """Names the tools and settings that it changes from this point on."""
 
@@ -67,10 +77,10 @@ class ParsedMessage(Struct, frozen=True):
     @property
     def transcript(self) -> str:
         """All that was said and done, as people would read it: for a summarizer, a search or a quotation."""
-        return self.written_out(_readable)
+        return self.written_out(unescaped)
 
     def written_out(self, show_arguments: Callable[[str], str]) -> str:
-        """Give the text, calls, results and attachments, a line for each."""
+        """Return the text, calls, results and attachments, a line for each."""
         lines = [self.text]
         for part in self.parts:
             if part.kind == "call":
@@ -94,13 +104,10 @@ class ParsedMessage(Struct, frozen=True):
     @property
     def argument_tokens(self) -> int:
         """What shortening its calls' arguments would save."""
-        bulky = [
-            part.text for part in self.parts if part.kind == "call" and len(part.text) > BULKY_CHARACTERS
-        ]
-        return sum([max(estimate(text) - estimate(shortened_arguments(text, _ANY_REF)), 0) for text in bulky])
+        return sum([part.argument_tokens for part in self.parts])
 
 
-def _readable(arguments: str) -> str:
+def unescaped(arguments: str) -> str:
     """Undo the escapes in a call's arguments. Those that are not JSON are plain text already."""
     if "\\" not in arguments:
         return arguments
@@ -117,5 +124,5 @@ def _spelled(value: Any) -> str:
         return "[" + ", ".join(map(_spelled, value)) + "]"
     if isinstance(value, str):
         # Some tools take JSON inside a string, which is then escaped twice.
-        return '"' + (_readable(value) if value.startswith(("{", "[")) else value) + '"'
+        return '"' + (unescaped(value) if value.startswith(("{", "[")) else value) + '"'
     return jsontext.dumps(value).decode()

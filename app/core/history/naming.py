@@ -17,7 +17,7 @@ _OPENING_MESSAGES, _LEAD_MESSAGES, _TURNS_BACK = 64, 8, 8
 
 
 def title_of(history: History, parse: steps.Parse, client: Client) -> str:
-    """Give the start of the first words that the user typed, or else of what they attached."""
+    """Return the start of the first words that the user typed, or else of what they attached."""
     for position in range(min(len(history), _OPENING_MESSAGES)):
         if history[position].role == "user":
             [(_, message)] = steps.read(history, parse, position, position + 1)

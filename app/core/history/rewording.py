@@ -1,10 +1,10 @@
 """A stored history as its client now words it.
 
-The transcript keeps the first wording, with its ids and positions, so all that hangs on them holds. What the
+The transcript keeps the first wording, with its ids and positions, so cuts and pins stay valid. What the
 client has since changed, removed or inserted is laid over it.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -84,7 +84,7 @@ class RewordedStorage:
         )
 
     def adjusted(self, meta: MessageMeta) -> MessageMeta:
-        """Give a stored meta with the sizes that the rewording leaves."""
+        """Return a stored meta with the sizes that the rewording leaves."""
         count = bisect_right(self._positions, meta.position)
         if not count:
             return meta
@@ -112,6 +112,13 @@ class RewordedStorage:
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
         return [(self.adjusted(meta), self._body(meta, body)) for meta, body in self._stored.pick(positions)]
+
+    def first_wordings(self, start: int, stop: int) -> dict[int, Encoded]:
+        """Return, by position, the stored bodies of the replies and results that are reworded in a range."""
+        positions = self._positions[bisect_left(self._positions, start) : bisect_left(self._positions, stop)]
+        changed = [at for at in positions if self._wordings[at].body and not self._wordings[at].words_differ]
+        stored = self._stored.pick(changed) if changed else []
+        return {meta.position: body for meta, body in stored if meta.role in ("assistant", "tool")}
 
     def summaries(self, through: Anchor) -> Iterator[Summary]:
         return self._stored.summaries(through)

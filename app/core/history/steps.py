@@ -24,7 +24,7 @@ def read(history: History, parse: Parse, start: int, stop: int) -> Iterator[Read
 
 
 def lead_end(history: History, turn: int) -> Position:
-    """Give the position of a turn's first reply, or the turn's end if it has none."""
+    """Return the position of a turn's first reply, or the turn's end if it has none."""
     start, stop = history.turn_start(turn), history.turn_start(turn + 1)
 
     def first(holds: Callable[[MessageMeta], bool], start: int) -> Position:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import astuple, replace
 
 from app.core.history.chain import Position
-from app.core.planning.plan import Plan, PlanInput, Span
-from app.core.planning.state import Allowance, TrimState
+from app.core.planning.forms import Span
+from app.core.planning.given import PlanInput
+from app.core.planning.plan import Plan
+from app.core.planning.state import AttachmentLimits, TrimState
 from app.core.shortening import NOTE_TOKENS
 from app.core.tokens import MEDIA_TOKENS
 
@@ -38,7 +40,7 @@ def load_of(plan: Plan) -> Load:
     for span in plan.spans:
         for meta, body in zip(*given.history.read(span.start, span.stop), strict=True):
             form = plan.form_of(meta, span)
-            if form and (form.stripped or form.cleared or form.blocks or form.omitted):
+            if form and form.loses_attachments:
                 size += min(len(body), 4 * meta.tokens)
                 continue
             size += len(body)
@@ -49,7 +51,7 @@ def load_of(plan: Plan) -> Load:
     return Load(attached, size)
 
 
-def lightened(plan: Plan, allowance: Allowance) -> TrimState:
+def drop_attachments(plan: Plan, allowance: AttachmentLimits) -> TrimState:
     """Strip the oldest attachments from a plan that passes the allowance, down to half of it."""
     trim, load = plan.state.trim, load_of(plan)
     count, size = load.attachments, load.bytes
@@ -65,7 +67,7 @@ def lightened(plan: Plan, allowance: Allowance) -> TrimState:
 
 
 def _removable(given: PlanInput, attached: Iterable[Attached], spans: Iterable[Span]) -> Iterator[Attached]:
-    """Give what the model has seen, or what an earlier unanswered message holds. Pinned turns stay whole."""
+    """Return what the model has seen, or an earlier unanswered message holds. Pinned turns stay whole."""
     history = given.history
     verbatim = [range(span.start, span.stop) for span in spans if span.verbatim]
     newest = len(history) - 1

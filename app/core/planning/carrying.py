@@ -1,16 +1,20 @@
 """What a plan takes over from the last exchange, and the budget that follows from it."""
 
 from collections.abc import Sequence
+from math import inf
 
 from msgspec.structs import replace
 
-from app.core.planning.budget import Budget, reply_room, share_out
-from app.core.planning.plan import PlanInput, Span
+from app.core.planning.budget import Budget, cut_early, reply_room, share_out
+from app.core.planning.forms import Span, span_at
+from app.core.planning.given import PlanInput
 from app.core.planning.state import CarriedState, TrimState
 
 # The share of a refused request that its retry may fill, when the error gives no figure that explains it.
 _RETRY_SHARES = (0.75, 0.6, 0.5)
 OVERFLOW_RETRIES = len(_RETRY_SHARES)
+# A client compacts by the last request's size plus the step since, so the cut has to leave room for a step.
+_BEFORE_THE_CLIENT = 0.85
 
 
 def carry_over(given: PlanInput) -> CarriedState:
@@ -37,7 +41,7 @@ def carry_over(given: PlanInput) -> CarriedState:
 
 
 def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
-    """Give the tightest of the budgets that the window and earlier refusals allow."""
+    """Return the tightest of the budgets that the window and earlier refusals allow."""
     size = state.calibration.size
     budgets = []
     if window := min(filter(None, [given.window, state.stated_limit]), default=None):
@@ -45,7 +49,12 @@ def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
         budgets.append(share_out(given.policy, window - reply, reply, size(given.overhead)))
     if state.ceiling:
         budgets.append(share_out(given.policy, size(state.ceiling), 0, size(given.overhead)))
-    return min(budgets, key=lambda budget: budget.limit, default=None)
+    budget = min(budgets, key=lambda budget: budget.limit, default=None)
+    threshold = min(
+        given.policy.compact_at_tokens or given.client.compacts_at * _BEFORE_THE_CLIENT,
+        (window or inf) * given.client.compacts_at_share * _BEFORE_THE_CLIENT,
+    )
+    return cut_early(budget, given.policy, threshold, size(given.overhead)) if threshold < inf else budget
 
 
 def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
@@ -53,7 +62,7 @@ def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
     trim, calibration = state.trim, state.calibration
 
     def is_sent(position: int) -> bool:
-        return any(span.start <= position < span.stop for span in spans)
+        return span_at(spans, position) is not None
 
     surcharges = tuple(each for each in calibration.surcharges if is_sent(each[0]))
     return replace(state, trim=trim.among(is_sent), calibration=replace(calibration, surcharges=surcharges))

@@ -1,39 +1,93 @@
-"""Which messages a given boundary sends, and how large they are."""
+"""Which messages a boundary sends, and how large they are."""
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from app.core.clearing import cleared_by
 from app.core.cuts import ManualCut
 from app.core.history import steps
-from app.core.history.chain import MessageMeta, Position, Turn
+from app.core.history.chain import Position, Turn
 from app.core.history.rewording import Insert
-from app.core.planning import cut_points, landmarks
-from app.core.planning.plan import PlanInput, Span
-from app.core.planning.state import Landmarks, Piece, Standing, TrimState
-from app.core.shortening import NOTE_TOKENS, REF_TOKENS
+from app.core.planning import cut_points, pieces, standing
+from app.core.planning.forms import BRIDGE_TOKENS, Forms, Span, span_at
+from app.core.planning.given import PlanInput
+from app.core.planning.previous_reply import PreviousReply, previous_reply_in
+from app.core.planning.reducers import SHORTENINGS
+from app.core.planning.state import ItemKind, Piece, StandingItem, StandingScan, TrimState
+from app.core.policy import Policy
+from app.core.shortening import NOTE_TOKENS
 from app.lazy import cached_property
 
-# A short message that keeps the roles in turn, where a piece meets its neighbour.
-_BRIDGE_TOKENS = 8
+
+class _Findings:
+    """What is read from the messages themselves. Most requests need none of it, so it is read lazily."""
+
+    def __init__(self, given: PlanInput) -> None:
+        self._given = given
+        self.scan = given.state.standing
+        self.previous: dict[Turn, PreviousReply | None] = {}
+        self.shortenings = [make(given) for make in SHORTENINGS]
+
+    @cached_property
+    def items(self) -> Sequence[StandingItem]:
+        self.scan = standing.scan(self._given)
+        items = self.scan.items
+        tasks = [item for item in items if item.kind == "task"]
+        if not tasks or not self._given.cuts:
+            return items
+        # After *Clear context*, only the task in hand stays.
+        cleared, history = cleared_by(self._given.cuts, self._given.history), self._given.history
+        in_hand = history[tasks[-1].pieces[-1].position].turn
+
+        def stays(piece: Piece) -> bool:
+            meta = history[piece.position]
+            return meta.turn == in_hand or not cleared.covers(meta)
+
+        left = [replace(task, pieces=tuple(filter(stays, task.pieces))) for task in tasks]
+        return [*(item for item in items if item.kind != "task"), *(task for task in left if task.pieces)]
+
+    @cached_property
+    def pins(self) -> list[StandingItem]:
+        return [pieces.pinned(self._given, position) for position in sorted(self._given.pinned_messages)]
 
 
 class Layout:
-    """Measures the contexts that one history can give. It looks for standing context only once asked to."""
+    """Measures the contexts that can be made of one history."""
 
     def __init__(self, given: PlanInput) -> None:
         self.given = given
-        self.horizon = given.state.last_cut.horizon
-        self.landmarks = given.state.landmarks
         self._history = given.history
+        self._findings = _Findings(given)
+        self._horizon = given.state.last_cut.horizon
         self._tokens: dict[object, int] = {}
+        self._standing: dict[object, tuple[list[StandingItem], dict[int, Piece]]] = {}
+        self._arrangements: dict[object, tuple[list[Span], dict[int, list[ItemKind]]]] = {}
+        self.by_turns = self.after_turn(_cut_by_turns(given.policy, given.current))
+        self.floor = max([self.by_turns, *map(self.boundary_of, given.cuts)])
+        """The boundary that `keep_turns` and manual cuts set."""
+
+    def after_cut(self) -> "Layout":
+        """Return the layout for a request that cuts, in which superseded standing items are dropped."""
+        layout = copy.copy(self)
+        layout._horizon = len(self._history)
+        return layout
+
+    @property
+    def scan(self) -> StandingScan | None:
+        return self._findings.scan
 
     def after_turn(self, turn: int) -> Position:
-        """Give the boundary that hides the turns through this one."""
+        """Return the boundary that hides the turns through this one."""
         return self._history.turn_start(turn + 1)
 
     def boundary_in(self, trim: TrimState) -> Position:
         return max(self.after_turn(trim.cut), trim.step)
+
+    def boundary(self, trim: TrimState) -> Position:
+        """Return the deeper of a trim's boundary and the floor."""
+        return max(self.floor, self.boundary_in(trim))
 
     def cut_to(self, trim: TrimState, boundary: Position) -> TrimState:
         step = boundary if self.is_inside_turn(boundary) else Position(0)
@@ -43,7 +97,7 @@ class Layout:
         return boundary > self._history.turn_start(self.given.turn_at(boundary))
 
     def boundary_of(self, cut: ManualCut) -> Position:
-        """Give a manual cut's boundary. It spares a turn that it hid whole, if that has gone on since."""
+        """Return a manual cut's boundary. It spares a turn that it hid whole, if that has gone on since."""
         if cut.hidden_steps:
             return cut_points.at_or_before(self.given, cut.anchor.position + 1)
         return self.after_turn(min(cut.anchor.turn, self.given.current - 1))
@@ -60,7 +114,7 @@ class Layout:
         if not self.manual_cut_at(boundary):
             openings.append(given.policy.opening)
         turns = {*range(1, min(first_sent, *openings) + 1), *given.pinned, self._compaction_turn}
-        return sorted(Turn(turn) for turn in turns.difference(trim.released) if 0 < turn < first_sent)
+        return sorted(Turn(turn) for turn in turns.difference(trim.evicted_turns) if 0 < turn < first_sent)
 
     @cached_property
     def _compaction_turn(self) -> int:
@@ -68,157 +122,136 @@ class Layout:
         turn, end_of = self._history.last.lasting_turn, self._history.turn_end
         return turn if turn and end_of(turn).total_results == end_of(turn - 1).total_results else 0
 
-    @cached_property
-    def _scanned(self) -> Landmarks:
-        self.landmarks = landmarks.scan(self.given)
-        return self.landmarks
+    def previous_reply(self, trim: TrimState) -> PreviousReply | None:
+        """Return the previous reply that a trim keeps. `keep_turns` and manual cuts still hide it."""
+        known, turn = self._findings.previous, trim.previous_turn
+        if turn not in known:
+            known[turn] = previous_reply_in(self.given, turn)
+        found = known[turn]
+        return found if found and found.reply.position >= self.floor else None
 
-    @cached_property
-    def pinned_messages(self) -> list[Standing]:
-        return [landmarks.pinned(self.given, position) for position in sorted(self.given.pinned_messages)]
+    def standing(self, trim: TrimState) -> list[StandingItem]:
+        """List the standing items in force, hidden or not, with pinned messages and the previous reply."""
+        return self._items_and_pieces(trim)[0]
 
-    def standing(self, trim: TrimState) -> list[Standing]:
-        """List the standing context in force, hidden or not, with the pinned messages."""
-        items = [*landmarks.in_force(self._scanned.items, self.horizon), *self.pinned_messages]
-        return [item for item in items if item.key not in trim.yielded] if trim.yielded else items
+    def _items_and_pieces(self, trim: TrimState) -> tuple[list[StandingItem], dict[int, Piece]]:
+        if (key := (self._horizon, trim.evicted_items, trim.previous_turn)) not in self._standing:
+            found = standing.in_force(self._findings.items, self._horizon)
+            items = [*found, *self._findings.pins, *(self.previous_reply(trim) or ())]
+            if evicted := set(trim.evicted_items):
+                items = [item for item in items if item.key not in evicted]
+            needed = (piece for item in items for piece in item.pieces if not piece.blocks)
+            self._standing[key] = items, pieces.merged(needed)
+        return self._standing[key]
 
     def inserts(self, trim: TrimState) -> dict[str, Insert]:
-        """Give, by key, what the client has put among the stored messages."""
+        """Return, by key, what the client has put among the stored messages."""
         keyed = {f"insert {number}": insert for number, insert in enumerate(self._history.rewording.inserts)}
-        return {key: insert for key, insert in keyed.items() if key not in trim.yielded}
+        evicted = set(trim.evicted_items) if keyed else ()
+        return {key: insert for key, insert in keyed.items() if key not in evicted}
 
-    def spared(self, trim: TrimState) -> dict[int, Piece]:
-        """Give, by position, what standing context protects from being shortened."""
-        if not (trim.outputs or trim.arguments):
-            return {}
-        return _merged(piece for item in self.standing(trim) for piece in item.pieces if not piece.blocks)
+    def forms(self, trim: TrimState) -> Forms:
+        spared = self._items_and_pieces(trim)[1] if trim.shortened_before else {}
+        return Forms(self.given, self._findings.shortenings, trim, spared)
 
     def spans(self, boundary: Position, trim: TrimState) -> list[Span]:
         """List what is sent, in order."""
+        return self._arranged(boundary, trim)[0]
+
+    def kept_as(self, boundary: Position, trim: TrimState) -> dict[int, list[ItemKind]]:
+        """Tell, by position, why each hidden message that is still sent is kept."""
+        return self._arranged(boundary, trim)[1]
+
+    def _arranged(self, boundary: Position, trim: TrimState) -> tuple[list[Span], dict[int, list[ItemKind]]]:
+        key = boundary, self._horizon, trim.evicted_turns, trim.evicted_items, trim.previous_turn
+        if key not in self._arrangements:
+            spans, kinds = self._whole_spans(boundary, trim), dict[int, list[ItemKind]]()
+            hidden = self._hidden_pieces(boundary, trim, spans) if boundary else []
+            for kind, piece in hidden:
+                kinds.setdefault(piece.position, []).append(kind)
+            for position, piece in pieces.merged(piece for _, piece in hidden).items():
+                # A message that is sent anyway keeps what any item needs of it, such as the user's answer.
+                spared = None if piece.blocks else self._items_and_pieces(trim)[1].get(position)
+                spans.append(Span(position, position + 1, False, pieces.joined(spared, piece)))
+            self._arrangements[key] = sorted(spans, key=lambda span: span.start), kinds
+        return self._arrangements[key]
+
+    def _whole_spans(self, boundary: Position, trim: TrimState) -> list[Span]:
+        """List the kept turns, the lead of a turn that the boundary lies inside, and all after it."""
         if not boundary and not self.given.pinned:
             return [Span(0, len(self._history))]
         start_of, turn = self._history.turn_start, self.given.turn_at(boundary)
-        pinned = sorted(set(self.given.pinned).difference(trim.released))
+        pinned = set(self.given.pinned).difference(trim.evicted_turns)
         spans = [
             Span(start_of(each), start_of(each + 1), each in pinned) for each in self.kept(boundary, trim)
         ]
         if self.is_inside_turn(boundary):
             lead = steps.lead_end(self._history, turn)
             spans.append(Span(start_of(turn), boundary if turn in pinned else lead, turn in pinned))
-        if boundary:
-            spans += list(self._pieces(boundary, trim, spans))
-            spans.sort(key=lambda span: span.start)
         start: int = boundary
-        for each in pinned:
-            if each >= turn:
-                spans.append(Span(start, max(start, start_of(each))))
-                spans.append(Span(spans[-1].stop, start := start_of(each + 1), True))
+        for each in sorted(each for each in pinned if each >= turn):
+            spans.append(Span(start, max(start, start_of(each))))
+            spans.append(Span(spans[-1].stop, start := start_of(each + 1), True))
         return [span for span in (*spans, Span(start, len(self._history))) if span.start < span.stop]
 
-    def _pieces(self, boundary: Position, trim: TrimState, kept: list[Span]) -> Iterator[Span]:
-        """Give the hidden messages that are sent as standing context."""
-
-        def is_sent(position: int) -> bool:
-            return position >= boundary or any(span.start <= position < span.stop for span in kept)
-
-        def stands(item: Standing) -> bool:
-            if item.names == (landmarks.WORDS,):
-                return item.pieces[0].position >= self._history.turn_start(self.given.turn_at(boundary))
-            return item.answered is None or is_sent(item.answered)
-
-        items = filter(stands, self.standing(trim))
-        hidden = _merged(piece for item in items for piece in item.pieces if not is_sent(piece.position))
-        return (Span(position, position + 1, False, piece) for position, piece in hidden.items())
+    def _hidden_pieces(
+        self, boundary: Position, trim: TrimState, spans: Sequence[Span]
+    ) -> list[tuple[ItemKind, Piece]]:
+        """List what standing items need of the messages outside the spans, each with its item's kind."""
+        turn_start, items = self._history.turn_start(self.given.turn_at(boundary)), self.standing(trim)
+        needed = [
+            (item.kind, piece) for item in items if _outlasts_cut(item, turn_start) for piece in item.pieces
+        ]
+        # A call and its late result are refused apart, so either one brings the other, with its step.
+        waiting = {item: (*item.pieces, *item.late_result) for item in items if item.late_result}
+        while waiting:
+            messages = {piece.position for _, piece in needed if not piece.blocks}
+            found = [
+                item
+                for item, both in waiting.items()
+                if any(piece.position in messages or span_at(spans, piece.position) for piece in both)
+            ]
+            if not found:
+                break
+            needed += [(item.kind, piece) for item in found for piece in waiting.pop(item)]
+        return [(kind, piece) for kind, piece in needed if not span_at(spans, piece.position)]
 
     def tokens(self, boundary: Position, trim: TrimState) -> int:
-        """Estimate the messages that a boundary sends, but for the digest and the summary."""
-        if (key := (boundary, trim, self.horizon)) not in self._tokens:
-            self._tokens[key] = self._measure(boundary, trim)
+        """Estimate the messages that a boundary sends, without the digest and the summary."""
+        if (key := (boundary, trim, self._horizon)) not in self._tokens:
+            tokens = sum(map(self.forms(trim).tokens, self.spans(boundary, trim))) + self._insert_tokens(trim)
+            has_note = boundary and self.is_inside_turn(boundary)
+            self._tokens[key] = tokens + (NOTE_TOKENS + BRIDGE_TOKENS if has_note else 0)
         return self._tokens[key]
 
-    def _measure(self, boundary: Position, trim: TrimState) -> int:
-        spared = self.spared(trim)
-        tokens = sum([self.tokens_in(span, trim, spared) for span in self.spans(boundary, trim)])
-        if self._history.rewording.inserts:
-            tokens += sum([insert.tokens for insert in self.inserts(trim).values()])
-        return tokens + (NOTE_TOKENS + _BRIDGE_TOKENS if boundary and self.is_inside_turn(boundary) else 0)
-
-    def tokens_in(self, span: Span, trim: TrimState, spared: dict[int, Piece]) -> int:
-        start, stop, history = span.start, span.stop, self._history
-        stripped = {at: saved for at, saved in trim.stripped if start <= at < stop and not span.verbatim}
-
-        def is_cleared(position: int) -> bool:
-            outputs = position < trim.outputs and history[position].output_tokens
-            return bool(outputs and not span.verbatim and position not in spared)
-
-        extra = sum(
-            tokens
-            for at, tokens in self.given.state.calibration.surcharges
-            if start <= at < stop and at not in stripped and not is_cleared(at)
-        )
-        if span.piece:
-            return span.piece.tokens + _BRIDGE_TOKENS + (0 if span.piece.blocks else extra)
-        if span.verbatim:
-            return history[stop - 1].total_tokens - history[start - 1].total_tokens + extra
-        for first, end in trim.omitted:
-            if start <= first and end <= stop:
-                parts = [Span(start, first), Span(end, stop)]
-                return NOTE_TOKENS + sum([self.tokens_in(each, trim, spared) for each in parts])
-        extra -= sum([saved for at, saved in stripped.items() if not is_cleared(at)])
-        return self._shortened_tokens(start, stop, trim, spared) + extra if start < stop else 0
-
-    def _shortened_tokens(self, start: int, stop: int, trim: TrimState, spared: dict[int, Piece]) -> int:
-        history = self._history
-        before = history[start - 1]
-        tokens = history[stop - 1].total_tokens - before.total_tokens
-        if trim.outputs > start:
-            last = history[min(trim.outputs, stop) - 1]
-            refs = REF_TOKENS * (last.total_results - before.total_results)
-            tokens -= max(last.total_output_tokens - before.total_output_tokens - refs, 0)
-        if trim.arguments > start:
-            tokens -= (
-                history[min(trim.arguments, stop) - 1].total_argument_tokens - before.total_argument_tokens
-            )
-        for position, piece in spared.items():
-            if start <= position < stop:
-                meta = history[position]
-                tokens += meta.argument_tokens if position < trim.arguments else 0
-                tokens += (
-                    max(piece.tokens - meta.tokens + meta.output_tokens, 0) if position < trim.outputs else 0
-                )
-        for position, stays in trim.middles:
-            if start <= position < stop and (
-                position >= trim.outputs or _is_whole(spared.get(position), history[position])
-            ):
-                tokens -= history[position].output_tokens - stays
-        return tokens
+    def range_tokens(self, trim: TrimState, start: int, stop: int) -> int:
+        """Estimate a range of messages as a trim would send it."""
+        return self.forms(trim).tokens(Span(start, stop))
 
     def lasting_tokens(self, trim: TrimState) -> int:
-        """Estimate what would outlast even the deepest cut between turns: kept turns and standing context."""
-        boundary, spared = self.after_turn(self.given.current - 1), self.spared(trim)
+        """Estimate what would outlast even the deepest cut between turns: kept turns and standing items."""
+        trim = replace(trim, previous_turn=Turn(0))
+        boundary = self.after_turn(self.given.current - 1)
         hidden = [span for span in self.spans(boundary, trim) if span.start < boundary]
-        recent = [each for item in self.standing(trim) for each in item.pieces if each.position >= boundary]
-        tokens = sum([self.tokens_in(span, trim, spared) for span in hidden])
-        tokens += sum([insert.tokens for insert in self.inserts(trim).values()])
-        return tokens + sum([piece.tokens for piece in _merged(recent).values()])
+        items = [item for item in self.standing(trim) if _outlasts_cut(item, boundary)]
+        recent = pieces.merged(each for item in items for each in item.pieces if each.position >= boundary)
+        tokens = sum(map(self.forms(trim).tokens, hidden)) + self._insert_tokens(trim)
+        return tokens + sum([piece.tokens for piece in recent.values()])
+
+    def _insert_tokens(self, trim: TrimState) -> int:
+        return sum([insert.tokens for insert in self.inserts(trim).values()])
 
 
-def _is_whole(piece: Piece | None, meta: MessageMeta) -> bool:
-    return piece is not None and piece.tokens == meta.tokens
+def _outlasts_cut(item: StandingItem, turn_start: Position) -> bool:
+    """Tell whether an item is sent though hidden, given the start of the first turn that is sent."""
+    if item.kind == "user_words":
+        return item.position >= turn_start
+    return item.kind != "report" and not item.late_result
 
 
-def _merged(pieces: Iterable[Piece]) -> dict[int, Piece]:
-    """Join the pieces that several items need of one message. A message that is sent holds all its blocks."""
-    merged: dict[int, Piece] = {}
-    for piece in pieces:
-        other = merged.setdefault(piece.position, piece)
-        if piece.blocks and other.blocks and piece is not other:
-            piece = replace(piece, tokens=other.tokens + piece.tokens, blocks=other.blocks + piece.blocks)
-        elif piece.blocks or (other.results is None and not other.blocks):
-            continue
-        elif piece.results and other.results and piece.results != other.results:
-            piece = replace(piece, tokens=other.tokens + piece.tokens, results=other.results + piece.results)
-        elif other.results and piece.results == ():
-            continue
-        merged[piece.position] = piece
-    return merged
+def _cut_by_turns(policy: Policy, current: Turn) -> int:
+    """Count the turns that `keep_turns` hides."""
+    if not policy.auto_compact or policy.keep_turns is None:
+        return 0
+    moves = (current - 1 - policy.keep_turns - policy.opening) // policy.step_turns
+    return policy.opening + moves * policy.step_turns if moves > 0 else 0

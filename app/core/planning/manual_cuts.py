@@ -7,7 +7,8 @@ from app.core.cuts import ManualCut
 from app.core.history import steps
 from app.core.history.chain import Anchor, Position
 from app.core.planning import cut_points, planner
-from app.core.planning.plan import Plan, PlanInput
+from app.core.planning.given import PlanInput
+from app.core.planning.plan import Plan
 from app.errors import Conflict, Invalid
 
 
@@ -57,7 +58,7 @@ def propose(plan: Plan, ask: Ask, now: float) -> ManualCut:
 
 
 def _place(given: PlanInput, ask: Ask) -> tuple[Anchor, int]:
-    """Give a cut's anchor, and how many steps of the anchor's turn it hides, if it lies inside that."""
+    """Return a cut's anchor, and how many steps of the anchor's turn it hides, if it lies inside that."""
     history, turn = given.history, given.history.last.turn
     if ask.keep_steps is None:
         return history.turn_end(max(min(turn - ask.keep_turns, given.current - 1), 0)).anchor, 0
@@ -78,12 +79,12 @@ def _place(given: PlanInput, ask: Ask) -> tuple[Anchor, int]:
 def _hides_more_steps(plan: Plan, boundary: Position) -> bool:
     """Tell whether a plan will hide steps that lie after a boundary. A pin on their turn keeps them."""
     given, turn = plan.input, plan.input.turn_at(plan.wanted)
-    pinned = turn in given.pinned and turn not in plan.state.trim.released
+    pinned = given.keeps_pinned(turn, plan.state.trim)
     return plan.wanted > max(boundary, given.history.turn_start(turn)) and not pinned
 
 
 def undoable(plan: Plan) -> ManualCut | None:
-    """Give the newest manual cut, if it is still summarizing or the context would hold more without it."""
+    """Return the newest manual cut, if it is still summarizing or the context would hold more without it."""
     if not plan.input.cuts:
         return None
     *earlier, newest = plan.input.cuts

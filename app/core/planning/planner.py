@@ -14,21 +14,22 @@ from msgspec.structs import replace
 from app.core.clearing import cleared_by
 from app.core.cuts import Summary
 from app.core.history import steps
-from app.core.history.chain import Position, Turn
-from app.core.planning import attachments
+from app.core.history.chain import Position
+from app.core.planning import attachments, fitting
 from app.core.planning.budget import Budget
 from app.core.planning.carrying import budget_for, carry_over, pruned
 from app.core.planning.digest import Digest, Digester
-from app.core.planning.fitting import Fitter
+from app.core.planning.fit import Fit
+from app.core.planning.given import PlanInput
 from app.core.planning.layout import Layout
-from app.core.planning.plan import Plan, PlanInput
-from app.core.planning.sizing import DIGEST, Sizer
-from app.core.planning.state import LastCut, TrimState
+from app.core.planning.plan import Plan
+from app.core.planning.state import ItemKind, LastCut, TrimState
 from app.core.planning.summaries import boundary_after, deepest_summary
-from app.core.policy import Policy, Strategy
+from app.core.policy import Strategy
 
 _SUMMARY_FRAME_TOKENS = 40
 _LARGEST_DIGEST = 16_000
+_WITH_WORDS: set[ItemKind] = {"user_words", "task", "previous_reply", "pin"}
 
 
 def plan(given: PlanInput, *, ahead: bool = False) -> Plan:
@@ -39,11 +40,19 @@ def plan(given: PlanInput, *, ahead: bool = False) -> Plan:
         return now
     planned = _Planner(given).plan(ahead)
     if (allowance := planned.state.allowance) and given.policy.auto_compact:
-        trim = attachments.lightened(planned, allowance)
+        trim = attachments.drop_attachments(planned, allowance)
         if trim != planned.state.trim:
             lighter = dataclasses.replace(given, state=replace(planned.state, trim=trim), refused=None)
             return dataclasses.replace(_Planner(lighter).plan(ahead), input=given)
     return planned
+
+
+def next_cut(planned: Plan) -> int | None:
+    """Return the size above which a plan's context is next cut, or None if no size causes a cut."""
+    if not planned.budget or not planned.input.policy.auto_compact:
+        return None
+    planner, trim = _Planner(dataclasses.replace(planned.input, state=planned.state)), planned.state.trim
+    return int(fitting.next_cut(planner.fit(planned.budget, trim), trim))
 
 
 class _Planner:
@@ -52,20 +61,20 @@ class _Planner:
         self.policy = given.policy
         self.layout = layout = Layout(given)
         self.cleared = cleared_by(given.cuts, given.history)
-        self.by_turns = layout.after_turn(_cut_by_turns(given.policy, given.current))
-        self.floor = max([self.by_turns, *map(layout.boundary_of, given.cuts)])
-        self.inherited_boundary = max(self.floor, layout.boundary_in(given.state.trim))
+        self.inherited_boundary = layout.boundary(given.state.trim)
         self.state = carry_over(given)
         self.budget = budget_for(given, self.state)
         self.digest_room = self._digest_room() if self.policy.digest else 0
+        self._digester = Digester(given, self.digest_room) if self.digest_room else None
         self._summaries: dict[Position, Summary | None] = {}
-        self._digests: dict[object, Digest | None] = {}
-        self._digested = given.state.last_cut.boundary
 
     def plan(self, ahead: bool) -> Plan:
-        given, layout = self.given, self.layout
-        trim = self._trim(ahead)
-        wanted = boundary = max(self.floor, layout.boundary_in(trim))
+        given = self.given
+        trim, has_cut = self._trim(ahead)
+        if has_cut:
+            self.layout = self.layout.after_cut()
+        layout = self.layout
+        wanted = boundary = layout.boundary(trim)
         summary, lacks_summary, worth_waiting = None, False, False
         if self._summarizes(wanted):
             summary = self._summary_before(wanted)
@@ -79,57 +88,63 @@ class _Planner:
                 worth_waiting = self._fits(boundary, trim, None)
             if not self._fits(boundary, trim, summary):
                 summary = None
-        last_cut = self._last_cut(boundary, trim)
-        layout.horizon = last_cut.horizon
-        spans, tokens = layout.spans(boundary, trim), self._tokens(boundary, trim, summary)
-        state = replace(self.state, trim=trim, landmarks=layout.landmarks, last_cut=last_cut)
+        last_cut = self._last_cut(boundary, trim, has_cut)
+        if last_cut is not self.state.last_cut:
+            layout = self.layout = layout.after_cut()
+        spans, digest = layout.spans(boundary, trim), self._digest(boundary, trim)
+        state = replace(self.state, trim=trim, standing=layout.scan, last_cut=last_cut)
         turn = given.turn_at(boundary)
         return Plan(
             input=given,
             state=pruned(state, spans) if last_cut != self.state.last_cut else state,
             budget=self.budget,
             strategy=self._strategy_at(wanted),
-            by_turns=self.by_turns,
+            by_turns=layout.by_turns,
             wanted=wanted,
             eventually_hidden=given.turn_at(wanted) - 1 - len(layout.kept(wanted, trim)),
             boundary=boundary,
-            hidden_steps=0 if turn in given.pinned and turn not in trim.released else last_cut.steps,
+            hidden_steps=0 if given.keeps_pinned(turn, trim) else last_cut.steps,
             kept=layout.kept(boundary, trim),
             spans=spans,
-            spared=layout.spared(trim),
+            forms=layout.forms(trim),
+            kept_as=layout.kept_as(boundary, trim),
             inserts=list(layout.inserts(trim).values()),
-            digest=self._digest(boundary, trim),
+            digest=digest,
             summary=summary,
-            tokens=tokens,
+            tokens=self._tokens(boundary, trim, summary, digest),
             lacks_summary=lacks_summary,
             worth_waiting=worth_waiting,
         )
 
-    def _trim(self, ahead: bool) -> TrimState:
+    def _trim(self, ahead: bool) -> tuple[TrimState, bool]:
+        """Return the request's trim, and whether the request cuts."""
+        trim, has_cut = self.state.trim, False
         if not self.policy.auto_compact:
-            return TrimState()
+            return TrimState(), False
         if not self.budget:
-            return self.state.trim
+            return trim, False
         budget = self._anticipating(self.budget) if ahead else self.budget
-        trim, size = self.state.trim, self._sizer(self.state.trim)
-        while True:
+        fit = self.fit(budget, trim)
+        while cut := fitting.fitted(fit, trim):
             # A cut adds to the digest, which may call for a deeper one.
-            trim, before = Fitter(size, budget, self._summarized).fit(trim), size
-            size = self._sizer(trim) if self.digest_room else size
-            if size.digest_tokens <= before.digest_tokens:
+            trim, has_cut, before = cut, True, fit
+            fit = dataclasses.replace(self.fit(budget, trim), layout=self.layout.after_cut())
+            if fit.digest_tokens <= before.digest_tokens:
                 break
         # Planning afresh for a new policy or window must not cut deeper than a trim that still fits.
         inherited = self.given.state.trim
-        if inherited != self.state.trim and size(trim) < self._sizer(inherited)(inherited) <= budget.high:
-            return inherited
-        return trim
+        if inherited != self.state.trim and not inherited.has_evictions:
+            old = self.fit(budget, inherited)
+            if fit.size(trim) < old.size(inherited) <= budget.high:
+                kept = fitting.fitted(old, inherited)
+                return kept or inherited, bool(kept)
+        return trim, has_cut
 
-    def _sizer(self, trim: TrimState) -> Sizer:
-        digest = None
-        if self.digest_room:
-            digest = self._digest(max(self.floor, self.layout.boundary_in(trim)), replace(trim, yielded=()))
-        tokens = digest.tokens if digest else 0
-        return Sizer(self.layout, self.state.calibration, self.floor, self._summary_size, tokens)
+    def fit(self, budget: Budget, trim: TrimState) -> Fit:
+        """Describe the request for the reducers, with the digest at its full size."""
+        digest = self._digest(self.layout.boundary(trim), replace(trim, digest_limit=None))
+        sizes = self.state.calibration, self.digest_room, digest.tokens
+        return Fit(self.layout, budget, *sizes, self._summary_size, self._summarized)
 
     def _anticipating(self, budget: Budget) -> Budget:
         history, boundary = self.given.history, self.inherited_boundary
@@ -137,12 +152,13 @@ class _Planner:
         turns = max(history.last.turn - self.given.turn_at(boundary) + 1, 1)
         usual_turn = self.state.calibration.scale * recent / turns
         growth = min(1.5 * usual_turn, (budget.high - budget.low) / 2, budget.low / 4)
-        return dataclasses.replace(budget, high=budget.high - growth, low=budget.low - growth)
+        return budget.lowered(growth)
 
-    def _last_cut(self, boundary: Position, trim: TrimState) -> LastCut:
+    def _last_cut(self, boundary: Position, trim: TrimState, has_cut: bool) -> LastCut:
         """Carry on what the last cut fixed, or fix it anew if this request cuts."""
         given, last = self.given, self.state.last_cut
-        if (boundary, self.digest_room) == (last.boundary, last.digest_room) and trim == given.state.trim:
+        is_same = (boundary, self.digest_room, trim) == (last.boundary, last.digest_room, given.state.trim)
+        if is_same and not has_cut:
             return last
         hidden = 0
         if self.layout.is_inside_turn(boundary):
@@ -153,11 +169,13 @@ class _Planner:
         return LastCut(boundary, hidden, len(given.history), self.digest_room)
 
     def _digest_room(self) -> int:
-        """Give the digest's largest size, as an estimate. It stays put while the budget only wavers."""
+        """Return the digest's largest size, as an estimate. It stays put while the budget only wavers."""
         asked, scale = self.policy.digest_tokens, self.state.calibration.scale
         room = float(asked or _LARGEST_DIGEST)
-        if self.budget:
-            room = min(room, (self.budget.limit - self.budget.fixed) * (0.75 if asked else 0.5))
+        if budget := self.budget:
+            early = budget.by_tokens.high
+            free = min(budget.limit - budget.fixed, max(early - budget.fixed, early / 2))
+            room = min(room, free * (0.75 if asked else 0.5))
         # The room is in estimated tokens, and must not pass what was asked for in either measure.
         room, last = room / (max(scale, 1) if asked else scale), self.state.last_cut
         # A new room makes a new digest, which forfeits the cache and reads every hidden turn again.
@@ -165,15 +183,17 @@ class _Planner:
         settled = last.boundary and least * last.digest_room <= room <= 1.25 * last.digest_room
         return last.digest_room if settled else max(int(room), 1)
 
-    def _digest(self, boundary: Position, trim: TrimState) -> Digest | None:
-        given = self.given
-        if not self.digest_room or DIGEST in trim.yielded or (turn := given.turn_at(boundary)) == 1:
-            return None
-        if (key := (boundary, trim.released)) not in self._digests:
-            digester = Digester(given.history, given.parse, given.client, self.cleared, self.digest_room)
-            earlier, self._digested = given.turn_at(min(self._digested, boundary)), boundary
-            self._digests[key] = digester.before(turn, self.layout.kept(boundary, trim), earlier)
-        return self._digests[key]
+    def _digest(self, boundary: Position, trim: TrimState) -> Digest:
+        """Return the digest for a boundary, without what is sent in its own place."""
+        if not self._digester or not boundary or trim.digest_limit == 0:
+            return Digest()
+        turn, kept = self.given.turn_at(boundary), self.layout.kept(boundary, trim)
+        digest = self._digester.at(boundary)
+        if self.given.keeps_pinned(turn, trim):
+            digest = digest._replace(steps=None)
+        in_place = {at for at, kinds in self.layout.kept_as(boundary, trim).items() if _WITH_WORDS & {*kinds}}
+        digest = digest.without(kept, in_place.difference(at for at, _ in trim.truncated_texts))
+        return digest if trim.digest_limit is None else digest.within(trim.digest_limit)
 
     def _strategy_at(self, boundary: Position) -> Strategy:
         manual = self.layout.manual_cut_at(boundary)
@@ -194,11 +214,11 @@ class _Planner:
         return boundary_after(self.given, summary.anchor) if summary else Position(0)
 
     def _hidden_regardless(self, trim: TrimState, wanted: Position) -> Position:
-        """Give the boundary that holds with no summary. A summarizing cut hides only what one stands for."""
+        """Return the boundary without a new summary. A summarizing cut hides only what a summary covers."""
         layout = self.layout
         boundaries = [layout.boundary_of(cut) for cut in self.given.cuts if cut.clears]
         if self.policy.effective_strategy != "summarize":
-            boundaries += [self.by_turns, layout.boundary_in(trim)]
+            boundaries += [layout.by_turns, layout.boundary_in(trim)]
         return max([min(max(layout.after_turn(trim.skipped), trim.skipped_step), wanted), *boundaries])
 
     def _summary_size(self, boundary: Position) -> float:
@@ -216,25 +236,12 @@ class _Planner:
             return max(written, min(boundary_after(self.given, self.given.history[coming].anchor), boundary))
         return written
 
-    def _tokens(self, boundary: Position, trim: TrimState, summary: Summary | None) -> int:
+    def _tokens(self, boundary: Position, trim: TrimState, summary: Summary | None, digest: Digest) -> int:
         framed = summary.tokens + _SUMMARY_FRAME_TOKENS if summary else 0
-        digest = self._digest(boundary, trim)
-        return (
-            self.given.overhead
-            + self.layout.tokens(boundary, trim)
-            + framed
-            + (digest.tokens if digest else 0)
-        )
+        return self.given.overhead + self.layout.tokens(boundary, trim) + framed + digest.tokens
 
     def _fits(self, boundary: Position, trim: TrimState, summary: Summary | None) -> bool:
         if not self.budget or not self.policy.auto_compact:
             return True
-        return self.state.calibration.size(self._tokens(boundary, trim, summary)) <= self.budget.limit
-
-
-def _cut_by_turns(policy: Policy, current: Turn) -> int:
-    """Count the turns that `keep_turns` hides."""
-    if not policy.auto_compact or policy.keep_turns is None:
-        return 0
-    moves = (current - 1 - policy.keep_turns - policy.opening) // policy.step_turns
-    return policy.opening + moves * policy.step_turns if moves > 0 else 0
+        tokens = self._tokens(boundary, trim, summary, self._digest(boundary, trim))
+        return self.state.calibration.size(tokens) <= self.budget.limit

@@ -9,14 +9,15 @@ from app.core.history.chain import Anchor, MessageMeta, Position
 from app.core.history.message import Api
 from app.core.history.steps import lead_end
 from app.core.planning import cut_points
-from app.core.planning.plan import Plan, PlanInput
+from app.core.planning.given import PlanInput
+from app.core.planning.plan import Plan
 from app.core.policy import Policy
 from app.core.tokens import estimate
 from app.jsontext import Encoded
 
 
 def boundary_after(given: PlanInput, anchor: Anchor) -> Position:
-    """Give the boundary that hides all through a message. System messages alone do not prolong its turn."""
+    """Return the boundary that hides all through a message. System messages alone do not prolong its turn."""
     history = given.history
     then, now = history[anchor.position], history.turn_end(anchor.turn)
     ended = (then.last_reply, then.total_results) == (now.last_reply, now.total_results)
@@ -24,7 +25,7 @@ def boundary_after(given: PlanInput, anchor: Anchor) -> Position:
 
 
 def summaries_before(given: PlanInput, boundary: int) -> Iterator[Summary]:
-    """Give the history's summaries that end at a cut point, at or before a boundary: the deepest first."""
+    """Return the history's summaries that end at a cut point, at or before a boundary: the deepest first."""
     history, unstored = given.history, given.unstored_summary
     if unstored and unstored.anchor.position < boundary:
         yield unstored
@@ -101,7 +102,7 @@ def summary_task(plan: Plan, api: Api) -> SummaryTask:
 
 
 def _lead_around(given: PlanInput, boundary: Position) -> range:
-    """Give the positions of the lead of the turn that a boundary lies inside, if it does."""
+    """Return the positions of the lead of the turn that a boundary lies inside, if it does."""
     turn = given.turn_at(boundary)
     start = given.history.turn_start(turn)
     return range(start, lead_end(given.history, turn)) if boundary > start else range(0)

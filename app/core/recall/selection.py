@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from app import workload
 from app.core.clearing import cleared_by
 from app.core.history.chain import MessageMeta
 from app.core.planning.plan import Plan
@@ -19,7 +18,7 @@ _MOST_QUESTION_MESSAGES = 8
 
 
 class Recalled(NamedTuple):
-    """The passages to hand on to the next request, and their quotation for this one."""
+    """The passages that the next request inherits, and their quotation for this one."""
 
     chosen: Recall | None = None
     quotation: str | None = None
@@ -30,7 +29,6 @@ def recall(plan: Plan, indexed: int) -> Recalled:
     given = plan.input
     if not given.policy.recall_tokens or not (plan.hidden_turns or plan.hidden_steps):
         return Recalled()
-    workload.spend()
     history, room = given.history, _room(plan)
     start, stop = history.turn_start(given.current), plan.boundary
     cleared = cleared_by(given.cuts, history)
@@ -58,7 +56,7 @@ def recall(plan: Plan, indexed: int) -> Recalled:
             postings = given.storage.postings(terms, stored, cleared.turns)
         for meta, text in read(range(stored, stop)):
             _add_unindexed(postings, meta, text)
-        digested = plan.digest.whole if plan.digest else frozenset()
+        digested = frozenset().union(*(section.quoted for section in plan.digest.sections))
         chosen = Recall(
             asked[-1][0].id, ranking.choose(postings, stop, room - ranking.FRAME_TOKENS, read, digested), True
         )

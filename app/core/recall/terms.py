@@ -2,7 +2,6 @@
 
 import re
 import string
-import threading
 import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
@@ -31,12 +30,10 @@ _STOP_WORDS = frozenset(
 _ASCII_WORDS = (string.ascii_letters + string.digits + " ").encode()
 _IN_PIECES = _ASCII_WORDS + bytes(range(128, 256))
 _ASCII_BREAKS = bytes(byte if byte in _ASCII_WORDS or byte > 127 else ord(" ") for byte in range(256))
-# A stemmer holds state, so threads take turns.
-_stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
 
 
 def index_terms(text: str) -> set[str]:
-    """Give every term that the text can be found by. A symbol is one too, so `100%` differs from `100`."""
+    """Return every term that the text can be found by. A symbol is one too, so `100%` differs from `100`."""
     data = utf8(text)
     # Most words are plain ASCII, and need none of what `_split` does for the others and for symbols.
     pieces = set(data.lower().translate(_ASCII_BREAKS).decode(errors="surrogatepass").split(" ")) - {""}
@@ -51,7 +48,7 @@ def index_terms(text: str) -> set[str]:
 
 
 def content_terms(text: str) -> list[str]:
-    """Give the terms that say what a text is about, with their repeats."""
+    """Return the terms that say what a text is about, with their repeats."""
     words, runs, _ = _split(text)
     terms = _stems([word for word in words if word not in _STOP_WORDS])
     return terms + [pair for run in runs for pair in _pairs(run) or [run]]
@@ -89,8 +86,8 @@ def _stems(words: Collection[str]) -> list[str]:
 
 @lru_cache(maxsize=32_768)
 def _stem(word: str) -> str:
-    with _stemmer_lock:
-        return str(_stemmer.stemWord(word))
+    # A stemmer holds state, and is cheap to make, so none is shared.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))
 
 
 def _pairs(run: str) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
+from app.core.planning.reducers.base import Rewrite
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, member
 from app.dialects.chat.reply import chat_reply
 from app.dialects.chat.stream import ChatAssembler
 from app.errors import CutlineError
@@ -36,7 +37,7 @@ class Chat(Dialect):
         if role == "assistant":
             thought = message.get("reasoning_content") or message.get("reasoning")
             if thought and isinstance(thought, str):
-                parts.insert(0, Part("reasoning", thought))
+                parts.insert(0, Part("reasoning", thought, sealed=bool(message.get("reasoning_details"))))
             if refusal := content.text_at(message, "refusal"):
                 parts.append(Part("text", refusal))
             calls = content.objects_at(message, "tool_calls")
@@ -47,7 +48,7 @@ class Chat(Dialect):
             parts += [call for call in read if call.name or call.text or call.call_id]
         return ParsedMessage(self.api, message, role, parts)
 
-    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
+    def with_outputs(self, message: Json, rewrite: Rewrite) -> Json:
         if message["role"] == "user":
             return content.with_attachments(message, rewrite, self.text_part)
         return content.with_result(message, "content", message.get("tool_call_id"), rewrite)
@@ -59,7 +60,12 @@ class Chat(Dialect):
 
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
         def shorten(target: Json, key: str) -> Json:
-            return {**target, key: rewrite(target[key])} if isinstance(target.get(key), str) else target
+            if isinstance(value := target.get(key), dict):
+                return {
+                    **target,
+                    key: jsontext.loads(jsontext.utf8(content.rewritten_arguments(value, rewrite))),
+                }
+            return {**target, key: content.rewritten_arguments(value, rewrite)} if value else target
 
         if message.get("function_call"):
             return {**message, "function_call": shorten(message["function_call"], "arguments")}
@@ -68,6 +74,12 @@ class Chat(Dialect):
             for call in message["tool_calls"]
         ]
         return {**message, "tool_calls": calls}
+
+    def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
+        """Replace a reply's reasoning. Its field stays, since DeepSeek refuses a reply that lacks it."""
+        names = [name for name in ("reasoning_content", "reasoning") if isinstance(message.get(name), str)]
+        fields = {name: rewrite(Part("reasoning", message[name])) for name in names}
+        return {**content.with_thinking(message, rewrite), **fields}
 
     def reply(self, body: Json) -> Reply:
         return chat_reply(body)

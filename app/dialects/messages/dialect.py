@@ -2,8 +2,9 @@
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part
+from app.core.planning.reducers.base import Rewrite
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, member
 from app.dialects.messages.reply import messages_reply
 from app.dialects.messages.stream import MessagesAssembler
 from app.errors import CutlineError
@@ -32,7 +33,7 @@ class Messages(Dialect):
         directives = _directives(message)
         return ParsedMessage(self.api, message, role, parts, _COMPACTION in directives, directives=directives)
 
-    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
+    def with_outputs(self, message: Json, rewrite: Rewrite) -> Json:
         blocks = [
             content.with_result(block, "content", block.get("tool_use_id"), rewrite)
             if block.get("type") == "tool_result"
@@ -45,12 +46,13 @@ class Messages(Dialect):
         def shorten(block: Json) -> Json:
             if block.get("type") != "tool_use" or not isinstance(block.get("input"), dict):
                 return block
-            return {
-                **block,
-                "input": jsontext.loads(rewrite(content.arguments_text(block["input"])).encode()),
-            }
+            arguments = content.rewritten_arguments(block["input"], rewrite)
+            return {**block, "input": jsontext.loads(jsontext.utf8(arguments))}
 
         return {**message, "content": [shorten(block) for block in message["content"]]}
+
+    def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
+        return content.with_thinking(message, rewrite)
 
     def reply(self, body: Json) -> Reply:
         return messages_reply(body)

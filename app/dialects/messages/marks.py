@@ -29,7 +29,7 @@ def with_marks(
     """Mark as many of the places as the limit allows, if the client uses marks at all.
 
     `leading` counts the marks on the tools and instructions, and `automatic` is the request's own
-    `cache_control`, which marks the last block. Of the client's marks on messages, the oldest make way.
+    `cache_control`, which marks the last block. Of the client's marks on messages, the oldest are removed.
     """
     marked, theirs = (
         list(bodies),

@@ -13,11 +13,11 @@ from app import jsontext
 from app.core.history.chain import MessageMeta
 from app.core.planning.plan import Plan
 from app.core.planning.state import ExchangeStats
+from app.dialects.content import with_thinking
 from app.jsontext import Encoded, Json
 
 DEMANDED = re.compile(r"must start with a thinking block|Expected `thinking`")
 """How Anthropic's older models refuse an open tool loop that lacks its thinking."""
-_SIGNED = ("thinking", "redacted_thinking")
 
 Exchanges = Callable[[int, int], Iterable[tuple[str, ExchangeStats]]]
 """Reads the exchanges in a range of positions, oldest first, each with the id of its reply."""
@@ -50,7 +50,7 @@ class ThinkingFilter:
         self._digest.update(ascii(how).encode())
 
     def admit(self, meta: MessageMeta, body: Encoded, change: object) -> Encoded:
-        """Take the next message that is sent, and give it without its thinking if that is out of date."""
+        """Take the next message that is sent, and return it without its thinking if that is out of date."""
         if meta.position != self._next_position:
             self._as_the_client_has_it = False
         self._next_position = meta.position + 1
@@ -77,9 +77,5 @@ class ThinkingFilter:
 
 
 def _without_thinking(message: Json) -> Json | None:
-    blocks = jsontext.objects_in(message.get("content"))
-    rest = [block for block in blocks if block.get("type") not in _SIGNED]
-    if len(rest) == len(blocks):
-        return None
-    # The API refuses a message with no content.
-    return {**message, "content": rest or [{"type": "text", "text": "[Cutline left out earlier thinking.]"}]}
+    bare = with_thinking(message, lambda part: "")
+    return None if bare == message else bare

@@ -7,8 +7,9 @@ from msgspec import Struct, json
 
 from app import jsontext
 from app.core.history.message import ParsedMessage, Part, Role
+from app.core.planning.reducers.base import Rewrite
 from app.dialects import content
-from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, Rewrite, RewriteOutput, member
+from app.dialects.base import Assembler, Dialect, Fields, Malformed, Reply, member
 from app.dialects.responses.reply import responses_reply
 from app.dialects.responses.stream import ResponsesAssembler
 from app.errors import CutlineError, Invalid
@@ -50,7 +51,7 @@ class Responses(Dialect):
 
     def parse(self, message: Json) -> ParsedMessage:
         kind = content.text_at(message, "type") or "message"
-        item_id, call_id = content.text_at(message, "id") or None, content.text_at(message, "call_id")
+        call_id = content.text_at(message, "call_id")
         role: Role = "assistant"
         if kind == "message":
             if content.text_at(message, "role") not in content.ROLES:
@@ -64,11 +65,14 @@ class Responses(Dialect):
         elif kind == "shell_call_output":
             streams = jsontext.objects_in(message.get("output"))
             printed = "\n".join(str(each[name]) for each in streams for name in _PRINTED if each.get(name))
-            role, parts = "tool", [Part("result", printed, call_id=call_id)]
+            failed = any(jsontext.as_object(each.get("outcome")).get("exit_code") for each in streams)
+            role, parts = "tool", [Part("result", printed, call_id=call_id, failed=failed)]
         elif kind == "reasoning":
             pieces = jsontext.objects_in(message.get("summary")) + jsontext.objects_in(message.get("content"))
             thought = "\n".join(str(piece.get("text", "")) for piece in pieces)
-            parts = [Part("reasoning", thought, source=content.text_at(message, "encrypted_content"))]
+            encrypted = content.text_at(message, "encrypted_content")
+            sealed = bool(encrypted) or not message.get("content")
+            parts = [Part("reasoning", thought, source=encrypted, sealed=sealed)]
         else:
             # Other built-in tools have outputs of their own shapes, which stay paired and unchanged.
             parts = [content.opaque(message)]
@@ -78,11 +82,12 @@ class Responses(Dialect):
                 role = "tool"
             elif call_id or kind.endswith("_request"):
                 parts = [Part("call", "", kind, call_id), *parts]
-        return ParsedMessage(
-            self.api, message, role, parts, kind == "compaction", item_id, _directives(message)
-        )
+        return ParsedMessage(self.api, message, role, parts, kind == "compaction", _directives(message))
 
-    def with_outputs(self, message: Json, rewrite: RewriteOutput) -> Json:
+    def item_id(self, body: Encoded) -> str | None:
+        return content.text_at(jsontext.loads(body), "id") or None
+
+    def with_outputs(self, message: Json, rewrite: Rewrite) -> Json:
         if message.get("type") == "shell_call_output":
             text, last = rewrite(self.parse(message).parts[0]), jsontext.objects_in(message["output"])[-1]
             return (
@@ -94,7 +99,21 @@ class Responses(Dialect):
 
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
         key = _ARGUMENTS[message["type"]]
-        return {**message, key: rewrite(content.arguments_text(message.get(key)))}
+        return {**message, key: content.rewritten_arguments(message.get(key), rewrite)}
+
+    def with_reasoning(self, message: Json, rewrite: Rewrite) -> Json:
+        """Replace a reasoning item's texts. The item stays, since the one after it is refused without it."""
+
+        def rewritten(pieces: Any) -> list[Json]:
+            texts = [(each, str(each.get("text", ""))) for each in jsontext.objects_in(pieces)]
+            return [{**each, "text": rewrite(Part("reasoning", text))} for each, text in texts]
+
+        if message.get("type") != "reasoning":
+            return content.with_thinking(message, rewrite)
+        return {
+            **message,
+            **{key: rewritten(message[key]) for key in ("summary", "content") if message.get(key)},
+        }
 
     def say(self, role: str, text: str) -> Json:
         return {"type": "message", "role": role, "content": text}

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from app.core.cuts import ManualCut
+from app.core.planning.digest.entries import Rank
 from app.core.planning.manual_cuts import undoable
 from app.core.planning.plan import Plan
 from app.views.context import Boundary, SummaryStatus
@@ -24,8 +25,10 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
         kept_turns=list(plan.kept),
         hidden_turns=plan.hidden_turns,
         hidden_steps=plan.hidden_steps,
-        standing_messages=_standing(plan),
-        digest=plan.digest.text if plan.digest else None,
+        standing_messages=len(plan.kept_as),
+        previous_reply_kept=_keeps_previous_reply(plan),
+        digest=next((section.text for section in plan.digest.sections), None),
+        work_log=plan.digest.steps.text if plan.digest.steps else None,
         shortened_messages=shortened,
         strategy=plan.strategy,
         reason=_reason(plan),
@@ -68,8 +71,15 @@ def _end_of(plan: Plan, cut: ManualCut) -> int:
     return cut.anchor.position + 1 if cut.hidden_steps else plan.input.history.turn_start(cut.anchor.turn + 1)
 
 
-def _standing(plan: Plan) -> int:
-    return sum([bool(span.piece) for span in plan.spans])
+def _keeps_previous_reply(plan: Plan) -> bool:
+    return any("previous_reply" in kinds for kinds in plan.kept_as.values())
+
+
+def _digest_sentence(plan: Plan) -> str | None:
+    ranks = {entry.rank for entry in plan.digest.turns.entries} if plan.digest.turns else set()
+    if ranks - {Rank.USER}:
+        return "A digest of those turns is sent, with the user's words and the assistant's work."
+    return "The user's words from those turns are sent in a digest." if ranks else None
 
 
 def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
@@ -80,6 +90,7 @@ def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
     if plan.summary:
         summarized = hidden_in(range(1, min(plan.summary.anchor.turn + 1, plan.first_sent_turn)))
         summarized -= hidden_in(plan.summary.cleared.turns)
+    standing = sum([set(kinds) != {"previous_reply"} for kinds in plan.kept_as.values()])
     covers_steps = plan.summary and plan.summary.anchor.position + 1 == plan.boundary
     sentences = [
         _counted(summarized, "earlier turn", "summarized"),
@@ -87,8 +98,10 @@ def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
         _counted(
             plan.hidden_steps, "earlier step", "summarized" if covers_steps else "not sent to the model"
         ),
-        "The user's words from those turns are sent in a digest." if plan.digest else None,
-        _counted(_standing(plan), "earlier message", "still sent as standing context"),
+        _digest_sentence(plan),
+        "A log of those steps is sent." if plan.digest.steps else None,
+        "The previous reply is still sent." if _keeps_previous_reply(plan) else None,
+        _counted(standing, "earlier message", "still sent as standing context"),
         _counted(len(plan.kept), "opening or pinned turn", "still sent"),
         _counted(shortened, "message", "sent in shortened form"),
         _STATUS_SENTENCES.get(status),

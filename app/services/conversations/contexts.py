@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from app import jsontext, workload
+from app import jsontext
 from app.core import usage
 from app.core.planning import planner
 from app.dialects import DIALECTS
@@ -30,7 +30,6 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
         if include_messages:
             thinking = ThinkingFilter(plan, snapshot.exchanges) if dialect.signs_thinking else None
             bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking).bodies]
-            workload.spend(sum(map(len, bodies)) * workload.PARSE_BYTE)
         return views.Context(
             messages=[jsontext.loads(body) for body in bodies],
             instructions=instructions.field_value,
@@ -47,13 +46,15 @@ async def measured(runtime: Runtime, ref: ConversationRef) -> views.Usage:
     def read(connection: Connection) -> views.Usage:
         conversation = ref.find(connection)
         snapshot = runtime.snapshots.between_requests(connection, conversation)
-        full = usage.fullness(planner.plan(snapshot.input), exchanges.decode(conversation.latest))
+        plan = planner.plan(snapshot.input)
+        full = usage.fullness(plan, exchanges.decode(conversation.latest))
         totals = usage.decode_totals(conversation.totals)
         return views.Usage(
             state=full.state,
             used_tokens=full.used_tokens,
             context_window=snapshot.window.tokens,
             context_window_source=snapshot.window.source,
+            compact_at_tokens=planner.next_cut(plan),
             percent=full.percent,
             level=full.level,
             prompt_tokens=full.last.prompt,

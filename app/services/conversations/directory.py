@@ -1,6 +1,7 @@
 """Listing workspaces, agents and conversations, and renaming or deleting a conversation."""
 
-from app.services import storing
+from app import lanes
+from app.core.search_scope import SearchScope
 from app.services.access import Caller, ConversationRef
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
@@ -10,6 +11,7 @@ from app.store.conversations import Narrowing as Narrowing
 from app.store.db.database import Connection
 from app.views.access import Scope, ScopeList
 from app.views.conversations import Conversation, ConversationList
+from app.views.reading import Origins
 
 
 async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, page: Page) -> ScopeList:
@@ -26,12 +28,24 @@ async def conversations_in(
 ) -> ConversationList:
     before = page.time_and_number()
     if narrowing.query:
-        await runtime.indexer.catch_up(workspace)
+        await runtime.indexer.catch_up(SearchScope(workspace, narrowing.agent, narrowing.project))
     found = await runtime.transactions.read(
-        lambda connection: conversations.newest(connection, workspace, narrowing, before, page.limit + 1)
+        lambda connection: conversations.newest(connection, workspace, narrowing, before, page.limit + 1),
+        lanes.SCAN if narrowing.query else lanes.REST,
     )
     found, cursor = page.cut(found, lambda row: f"{row.updated_at!r}-{row.pk}")
     return ConversationList([view(conversation) for conversation in found], cursor)
+
+
+async def origins_in(runtime: Runtime, workspace: str, agent: str | None) -> Origins:
+    """List the clients and projects that the list of conversations can be narrowed by."""
+    pairs = await runtime.transactions.read(
+        lambda connection: conversations.origins(connection, workspace, agent)
+    )
+    return Origins(
+        clients=sorted({client for client, _ in pairs if client}),
+        projects=sorted({project for _, project in pairs if project}),
+    )
 
 
 async def describe(runtime: Runtime, ref: ConversationRef) -> Conversation:
@@ -40,7 +54,7 @@ async def describe(runtime: Runtime, ref: ConversationRef) -> Conversation:
 
 async def rename(runtime: Runtime, ref: ConversationRef, title: str) -> Conversation:
     def write(connection: Connection) -> ConversationRecord:
-        conversations.change(connection, ref.lock(connection).pk, **storing.titled(title), renamed=True)
+        conversations.change(connection, ref.lock(connection).pk, **conversations.titled(title), renamed=True)
         return ref.find(connection)
 
     return view(await runtime.transactions.write(write))

@@ -1,21 +1,23 @@
 """The main branch, message by message, and the pins on it."""
 
+from collections.abc import Mapping
 from typing import Literal
 
-from app import jsontext
+from app import jsontext, lanes
 from app.core.cuts import Pin, PinScope
 from app.core.history.message import ParsedMessage
 from app.core.planning import planner
+from app.core.planning.digest.entries import Entry
 from app.core.planning.plan import Plan
 from app.core.planning.state import Passage, Recall
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect
-from app.dialects.forms import in_form
+from app.dialects.rendering import in_form
 from app.errors import NotFound
 from app.services.access import ConversationRef
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
-from app.store import exchanges, messages, pins
+from app.store import exchanges, listings, messages, pins
 from app.store.db.database import Connection
 from app.store.messages import MessageRow
 from app.views import conversations as views
@@ -39,25 +41,31 @@ async def page_of(
         only = None if spans_chapters else chapters if isinstance(chapters, int) else current
         place = page.next_place(newest_first) or (None if start is None else (None, start))
         first = (place[0] or only or current, place[1]) if place else None
-        listing = messages.Listing(current, only, query, first, newest_first)
+        listing = listings.Listing(current, only, query, first, newest_first)
 
         def chapter_of(row: MessageRow) -> int:
             return only or row.chapter or current
 
         rows, cursor = page.cut(
-            messages.page(connection, conversation.pk, listing, page.limit + 1),
+            listings.page(connection, conversation.pk, listing, page.limit + 1),
             lambda row: row.meta.position if only else f"{chapter_of(row)}-{row.meta.position}",
         )
         plan = planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
         dialect, recalled = DIALECTS[conversation.api], _recalled(connection, conversation.pk, plan, rows)
+        digested: dict[int, list[Entry]] = {}
+        for entry in plan.digest.entries:
+            digested.setdefault(entry.position, []).append(entry)
         return views.MessageList(
-            [_view(dialect, plan, row, chapter_of(row), recalled.get(row.meta.id, [])) for row in rows],
+            [
+                _view(dialect, plan, row, chapter_of(row), digested, recalled.get(row.meta.id, []))
+                for row in rows
+            ],
             cursor,
         )
 
     if query:
-        await runtime.indexer.catch_up(ref.workspace)
-    return await runtime.transactions.read(read)
+        await runtime.indexer.catch_up((await runtime.transactions.read(ref.find, lanes.LOOP)).pk)
+    return await runtime.transactions.read(read, lanes.SCAN if query else lanes.REST)
 
 
 async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope: PinScope | None) -> None:
@@ -87,8 +95,14 @@ async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope
 
 
 def _view(
-    dialect: Dialect, plan: Plan, row: MessageRow, chapter: int, recalled: list[views.Recalled]
+    dialect: Dialect,
+    plan: Plan,
+    row: MessageRow,
+    chapter: int,
+    digested: Mapping[int, list[Entry]],
+    recalled: list[views.Recalled],
 ) -> views.StoredMessage:
+    entries = digested.get(row.meta.position, []) if row.on_main else []
     meta, message = row.meta, jsontext.loads(row.body)
     span = plan.span_at(meta.position) if row.on_main else None
     form, sent = None, None
@@ -99,7 +113,9 @@ def _view(
             history.read(meta.position, meta.position + 1) if history.rewording else ([meta], [row.body])
         )
         form, sent = plan.form_of(present, span), jsontext.loads(body) if body else None
-        sent = in_form(dialect, plan.input, present, sent, form) if form and sent else sent
+        if form and sent:
+            whole, sent = sent, in_form(dialect, plan.input, sent, form)
+            form = form if sent != whole else None
     scope: PinScope | None = None
     if row.on_main and (meta.turn in plan.input.pinned or meta.position in plan.input.pinned_messages):
         scope = "message" if meta.position in plan.input.pinned_messages else "turn"
@@ -112,7 +128,9 @@ def _view(
         pinned=bool(scope),
         pin_scope=scope,
         standing=bool(span and span.piece and sent),
-        in_digest=bool(row.on_main and plan.digest and meta.position in plan.digest.whole),
+        kept_as=list(dict.fromkeys(plan.kept_as.get(meta.position, ()))) if span and sent else [],
+        in_digest=any(entry.whole for entry in entries),
+        in_work_log=any(entry.in_log for entry in entries),
         shortened=bool(form and sent),
         role=meta.role,
         message=message,
@@ -131,7 +149,7 @@ def _parts(message: ParsedMessage) -> list[views.MessagePart]:
 def _recalled(
     connection: Connection, pk: int, plan: Plan, rows: list[MessageRow]
 ) -> dict[str, list[views.Recalled]]:
-    """Give, by reply, the passages that were quoted for it."""
+    """Return, by reply, the passages that were quoted for it."""
     replies = [row.meta.position for row in rows if row.meta.role == "assistant"]
     recalls = {each.anchor.id: each.stats.state.recall for each in exchanges.at(connection, pk, replies)}
     positions = {passage.position for recall in recalls.values() if recall for passage in recall.passages}

@@ -6,15 +6,14 @@ So a page is found without reading those before it, and in a single message an o
 
 from collections.abc import Iterator
 
-from app import workload
 from app.core.history.branch import History
 from app.core.history.chain import MessageMeta
-from app.core.reach import Reach
+from app.core.quoting import fenced
 from app.core.refs import ref_to
+from app.core.search_scope import SearchScope
 from app.dialects import DIALECTS
 from app.errors import Invalid
 from app.jsontext import Encoded
-from app.services.lookup.quoting import fenced
 from app.services.lookup.served import RefTarget, resolve
 from app.services.runtime import Runtime
 from app.store import messages
@@ -26,12 +25,11 @@ _MOST_MESSAGES = 512
 _BATCH = 16
 
 
-async def read(runtime: Runtime, reach: Reach, ref: str, offset: int) -> str:
-    """Give one page, under a heading that says how to get the next."""
+async def read(runtime: Runtime, scope: SearchScope, ref: str, offset: int) -> str:
+    """Return one page, under a heading that says how to get the next."""
 
     def work(connection: Connection) -> str:
-        workload.spend()
-        target = resolve(connection, reach, ref)
+        target = resolve(connection, scope, ref)
         quotes, following = _page(connection, target, offset)
         ref_text = ref_to(target.last.id, target.length)
         heading = f"Quoted from conversation {target.conversation.id}, {ref_text}. " + (
@@ -45,7 +43,7 @@ async def read(runtime: Runtime, reach: Reach, ref: str, offset: int) -> str:
 
 
 def _page(connection: Connection, target: RefTarget, offset: int) -> tuple[list[str], int | None]:
-    """Quote the messages from an offset on, and give the offset of the next page if there is one."""
+    """Quote the messages from an offset on, and return the offset of the next page if there is one."""
     history = messages.history_through(connection, target.conversation.pk, target.last.id)
     parse, first = DIALECTS[target.conversation.api].parse_encoded, len(history) - target.length
     character, index = divmod(offset, target.length)

@@ -1,19 +1,19 @@
-"""Searching the conversations in a reach for the passages that best match a query."""
+"""Searching the conversations in a scope for the passages that best match a query."""
 
 import time
 from typing import NamedTuple
 
-from app import workload
+from app import lanes
 from app.core.history.chain import MessageMeta
 from app.core.history.message import ParsedMessage
-from app.core.reach import Reach
+from app.core.quoting import fenced
 from app.core.recall import ranking
 from app.core.recall.scores import Scores, query_terms
 from app.core.refs import ref_to
+from app.core.search_scope import SearchScope
 from app.core.tokens import estimate
 from app.dialects import DIALECTS
 from app.names import is_name
-from app.services.lookup.quoting import fenced
 from app.services.lookup.served import Served, resolve, served_in
 from app.services.runtime import Runtime
 from app.store import conversations, lookup, messages
@@ -39,21 +39,24 @@ class _Hit(NamedTuple):
     text: str
 
 
-async def search(runtime: Runtime, reach: Reach, query: str, conversation: str | None) -> str:
-    """Give the best passages, from one conversation if it is named by its id or by a ref."""
+async def search(runtime: Runtime, scope: SearchScope, query: str, conversation: str | None) -> str:
+    """Return the best passages, from one conversation if it is named by its id or by a ref."""
+    only = None
+    if conversation:
+        only = await runtime.transactions.read(
+            lambda connection: _conversation(connection, scope, conversation)
+        )
 
     def work(connection: Connection) -> str:
-        workload.spend()
-        only = _conversation(connection, reach, conversation) if conversation else None
-        return _Search(connection, lookup.extent(connection, reach, only)).answer(query_terms(query))
+        return _Search(connection, lookup.extent(connection, scope, only)).answer(query_terms(query))
 
-    await runtime.indexer.catch_up(reach.workspace)
-    return await runtime.transactions.read(work)
+    await runtime.indexer.catch_up(only or scope)
+    return await runtime.transactions.read(work, lanes.SCAN)
 
 
-def _conversation(connection: Connection, reach: Reach, id_or_ref: str) -> int:
-    named = lookup.named(connection, reach, id_or_ref) if is_name(id_or_ref) else None
-    return named or resolve(connection, reach, id_or_ref).conversation.pk
+def _conversation(connection: Connection, scope: SearchScope, id_or_ref: str) -> int:
+    named = lookup.named(connection, scope, id_or_ref) if is_name(id_or_ref) else None
+    return named or resolve(connection, scope, id_or_ref).conversation.pk
 
 
 class _Search:

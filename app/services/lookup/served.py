@@ -6,8 +6,8 @@ from typing import NamedTuple
 from app.core.clearing import cleared_by
 from app.core.cuts import ManualCut
 from app.core.history.chain import MessageMeta
-from app.core.reach import Reach
 from app.core.refs import read_ref
+from app.core.search_scope import SearchScope
 from app.errors import NotFound
 from app.services.snapshots import main_history
 from app.store import conversations, cuts, lookup, messages, pins
@@ -27,7 +27,7 @@ class RefTarget(NamedTuple):
 
 
 def served_in(connection: Connection, conversation: ConversationRecord, chapter: int | None) -> Served:
-    """Give the test of whether a message may be served: *Clear context* has not hidden it.
+    """Return the test of whether a message may be served: *Clear context* has not hidden it.
 
     `chapter` is the messages' closed chapter, 0 for another branch, and None for the main one. A message off
     the main branch may lie on many branches, so there the cuts of them all count.
@@ -52,10 +52,10 @@ def _reaches(cut: ManualCut, meta: MessageMeta) -> bool:
     return meta.position <= cut.anchor.position if cut.hidden_steps else meta.turn <= cut.anchor.turn
 
 
-def resolve(connection: Connection, reach: Reach, text: str) -> RefTarget:
+def resolve(connection: Connection, scope: SearchScope, text: str) -> RefTarget:
     """Find what a ref names, in the first conversation that serves it. Every failure reads the same."""
     if ref := read_ref(text):
-        for pk, message_id in lookup.holders(connection, reach, ref.id_prefix):
+        for pk, message_id in lookup.holders(connection, scope, ref.id_prefix):
             conversation = conversations.by_pk(connection, pk)
             row = messages.by_id(connection, pk, message_id)
             if conversation and row and ref.messages <= row.meta.position + 1:

@@ -59,6 +59,6 @@ def _tokens(usage: ReportedUsage) -> tuple[int, int, int, int]:
 
 
 def _with_cached(usage: ReportedUsage, more: int) -> ReportedUsage:
-    """Give the usage of a call that read more tokens from the cache, and so wrote fewer."""
+    """Return the usage of a call that read more tokens from the cache, and so wrote fewer."""
     written = max((usage.cache_write or 0) - more, 0)
     return replace(usage, cached=(usage.cached or 0) + more, cache_write=written)

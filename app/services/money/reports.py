@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from app import lanes
 from app.core.savings import REASONS
 from app.services.access import ConversationRef
 from app.services.pages import Page, moment
@@ -55,7 +56,7 @@ async def report(
         cursor = str(stop) if stop < len(order) else None
         return views.Report(rows, cursor, _spending(charges.total(groups.values())))
 
-    return await runtime.transactions.read(read)
+    return await runtime.transactions.read(read, lanes.SCAN)
 
 
 def _label(by: views.Grouping, group: Any) -> str | None:

@@ -8,10 +8,10 @@ from app.core.planning.state import ExchangeStats
 from app.core.savings import Observation, cache_life, cut_of, rewording_of
 from app.dialects.base import member
 from app.services.money.charges import for_request, for_summary
-from app.services.proxy.attempts import RetryState
-from app.services.proxy.filing import Filed
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest
+from app.services.proxy.prepare import RetryState
+from app.services.proxy.render import UpstreamRequest
+from app.services.proxy.writer import SavedExchange
 from app.services.runtime import Runtime
 from app.store import charges
 from app.store.charges import Payer
@@ -29,20 +29,20 @@ def add_chat(
     retry: RetryState,
     sent: UpstreamRequest,
     stats: ExchangeStats,
-    filed: Filed,
+    saved: SavedExchange,
 ) -> None:
-    """Charge for a request that has just been filed, and for the summary that it waited for."""
+    """Charge for a request that has just been saved, and for the summary that it waited for."""
     client, found, prices = request.client, sent.match, runtime.settings.prices
-    pk = filed.conversation.pk if filed.conversation else None
+    pk = saved.conversation.pk if saved.conversation else None
     payer = Payer(pk, client.workspace, client.agent, client.caller.key_id or "", client.run or "")
     before = (
-        charges.latest(connection, pk).footprint if pk and found.conversation and not filed.side else None
+        charges.latest(connection, pk).footprint if pk and found.conversation and not saved.side else None
     )
-    now, turn = _observe(connection, runtime, request, sent, stats), found.history.last.turn
+    now, turn = _observe(connection, runtime, request, sent, stats), found.last.turn
 
     upstream = runtime.upstreams.serving(request.model)
     tariff = tariff_of(prices, request.model, now.moment, upstream.url, _service(request))
-    added = [for_request("side" if filed.side else "chat", turn, tariff, now, before)]
+    added = [for_request("side" if saved.side else "chat", turn, tariff, now, before)]
     if retry.summarizer_usage and (model := sent.policy.summarizer_model):
         tariff = tariff_of(prices, model, now.moment, runtime.upstreams.serving(model).url)
         added += [for_summary(model, turn, tariff, usage) for usage in retry.summarizer_usage]
@@ -57,8 +57,8 @@ def _observe(
     stats: ExchangeStats,
 ) -> Observation:
     found, cut = sent.match, cut_of(stats)
-    inserted = sum([insert.tokens for insert in found.history.rewording.inserts])
-    whole = stats.overhead + found.history.last.total_tokens + inserted
+    inserted = sum([insert.tokens for insert in found.rewording.inserts])
+    whole = stats.overhead + found.last.total_tokens + inserted
     scope = request.client.workspace, request.client.agent
     head = found.conversation.head_position if found.conversation else -1
     return Observation(
@@ -67,7 +67,7 @@ def _observe(
         model=request.model,
         instructions=stats.instructions_digest,
         tools=xxhash.xxh3_64_hexdigest(request.fields.get("tools", b"")),
-        rewording=rewording_of(found.history.rewording),
+        rewording=rewording_of(found.rewording),
         cut=cut,
         overhead=stats.overhead,
         whole=whole,

@@ -4,11 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from app import lanes
 from app.core.history.message import Api
+from app.dialects.base import Dialect
 from app.dialects.requests import RequestBody
+from app.errors import CutlineError, UpstreamFailed
+from app.lanes import Lane
 from app.names import digest
 from app.services.access import Caller
 from app.upstream.client import Headers, Upstream, UpstreamResponse
+from app.upstream.overflow import error_message
+
+SMALL_BYTES, SMALL_MESSAGES = 500_000, 1000
+"""Parsing and planning a history within both takes a few tens of milliseconds."""
+_LONGEST_ERROR = 2000
 
 
 @dataclass(slots=True)
@@ -30,9 +39,16 @@ class ClientRequest:
     credential: Headers
     query: str
     body: bytes
+    deployment: str = ""
+    """The one that the `AzureOpenAI` client names in its path."""
+
+    @property
+    def body_lane(self) -> Lane:
+        """Where work that reads only the body runs."""
+        return lanes.LOOP if len(self.body) <= SMALL_BYTES else lanes.LARGE_CHAT
 
     def owner(self, body: RequestBody) -> dict[str, str]:
-        """Give what a request with no id must share with the conversation that it continues."""
+        """Return what a request with no id must share with the conversation that it continues."""
         user = body.user and digest(body.user)
         return {
             "workspace": self.workspace,
@@ -46,7 +62,7 @@ class ClientRequest:
     ) -> UpstreamResponse:
         return await upstream.call(
             method,
-            path,
+            upstream.path_for(path, self.deployment),
             api=api,
             credential=self.credential,
             headers=self.headers,
@@ -64,3 +80,43 @@ class Responder(Protocol):
     async def start(self, status: int, headers: Headers) -> None: ...
     async def write(self, data: bytes, *, last: bool = False) -> None: ...
     async def respond(self, status: int, headers: Headers, body: bytes) -> None: ...
+
+
+class ResponseWriter:
+    """The response to a chat request, which one attempt may open and another finish.
+
+    Once a stream is open, anything else is sent as an error event.
+    """
+
+    def __init__(self, responder: Responder, dialect: Dialect) -> None:
+        self._responder = responder
+        self._dialect = dialect
+        self.headers = responder.headers
+        self.opened = False
+
+    async def start(self, status: int, headers: Headers) -> None:
+        if not self.opened:
+            self.opened = True
+            await self._responder.start(status, headers)
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        await self._responder.write(data, last=last)
+
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        if not self.opened:
+            await self._responder.respond(status, headers, body)
+        elif b"event-stream" in dict(headers).get(b"content-type", b""):
+            await self.write(body, last=True)
+        else:
+            # Clients match the wording of an error to recover from it.
+            await self.fail(UpstreamFailed(error_message(body)[:_LONGEST_ERROR], code="upstream_error"))
+
+    async def fail(self, error: CutlineError) -> None:
+        """End an open stream with an error event. With none open, raise the error."""
+        if not self.opened:
+            raise error
+        await self.write(self._dialect.error_event(error), last=True)
+
+    def mark_unmanaged(self) -> None:
+        """Tell the client that this exchange is not stored."""
+        self.headers[b"x-context-managed"] = b"false"

@@ -3,43 +3,41 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from app import metrics, workload
+from app import lanes, metrics
 from app.dialects.base import Dialect, Reply
 from app.dialects.requests import read_request
 from app.errors import CutlineError, DatabaseUnavailable
 from app.services import idempotency
 from app.services.idempotency import AnsweredMeanwhile, RequestKey
-from app.services.memory import Hold
+from app.services.memory import MemoryReservation
 from app.services.proxy import references
-from app.services.proxy.attempts import RetryState
-from app.services.proxy.client import ClientRequest, Responder
-from app.services.proxy.outage import prepare_attempt
-from app.services.proxy.outlet import Outlet
+from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
 from app.services.proxy.parse import ParsedRequest, Unmanaged, parse
-from app.services.proxy.prepare import UpstreamRequest
+from app.services.proxy.prepare import RetryState, prepare
 from app.services.proxy.record import KeyedResponse, record
 from app.services.proxy.relay import relay
-from app.services.proxy.retry import after_error, with_summary
+from app.services.proxy.render import UpstreamRequest
+from app.services.proxy.retry import after_error
 from app.services.proxy.send import send
+from app.services.proxy.summary_wait import with_summary
 from app.services.runtime import Runtime
 
 
 async def exchange(runtime: Runtime, dialect: Dialect, client: ClientRequest, responder: Responder) -> None:
     """Answer one chat request."""
-    outlet = Outlet(responder, dialect)
+    writer = ResponseWriter(responder, dialect)
     try:
         if given := dict(client.headers).get(idempotency.HEADER):
-            await _answer_once(runtime, dialect, client, outlet, given)
+            await _answer_once(runtime, dialect, client, writer, given)
         else:
-            await _answer(runtime, dialect, client, outlet, None)
+            await _answer(runtime, dialect, client, writer, None)
     except CutlineError as error:
-        await outlet.fail(error)
+        await writer.fail(error)
 
 
 async def _answer_once(
-    runtime: Runtime, dialect: Dialect, client: ClientRequest, outlet: Outlet, given: bytes
+    runtime: Runtime, dialect: Dialect, client: ClientRequest, writer: ResponseWriter, given: bytes
 ) -> None:
     """Answer a request that has an `Idempotency-Key`, with the kept response if there is one."""
 
@@ -51,13 +49,13 @@ async def _answer_once(
 
     async def replayed() -> bool:
         if kept := await runtime.kept_responses.find(key):
-            outlet.headers[b"x-conversation-id"] = kept.conversation_id.encode()
-            outlet.headers[b"x-context-hidden-turns"] = b"%d" % kept.hidden_turns
-            outlet.headers[b"idempotent-replayed"] = b"true"
-            await outlet.respond(200, [(b"content-type", kept.content_type)], kept.body)
+            writer.headers[b"x-conversation-id"] = kept.conversation_id.encode()
+            writer.headers[b"x-context-hidden-turns"] = b"%d" % kept.hidden_turns
+            writer.headers[b"idempotent-replayed"] = b"true"
+            await writer.respond(200, [(b"content-type", kept.content_type)], kept.body)
         return bool(kept)
 
-    key = await workload.run(read_key)
+    key = await client.body_lane.run(read_key)
     async with runtime.kept_responses.in_turn(key):
         try:
             if await replayed():
@@ -66,110 +64,89 @@ async def _answer_once(
             if not runtime.last_known:
                 raise
         try:
-            await _answer(runtime, dialect, client, outlet, key)
+            await _answer(runtime, dialect, client, writer, key)
         except AnsweredMeanwhile:
-            if outlet.opened or not await replayed():
+            if writer.opened or not await replayed():
                 raise
 
 
 async def _answer(
-    runtime: Runtime, dialect: Dialect, client: ClientRequest, outlet: Outlet, key: RequestKey | None
+    runtime: Runtime, dialect: Dialect, client: ClientRequest, writer: ResponseWriter, key: RequestKey | None
 ) -> None:
     started, retry = time.perf_counter(), RetryState()
     try:
-        await workload.keep_in_step()
+        await lanes.yield_to_loop()
         request = await parse(runtime, dialect, client)
-        await workload.keep_in_step()
-        outgoing = await prepare_attempt(runtime, request, retry)
+        await lanes.yield_to_loop()
+        outgoing = await prepare(runtime, request, retry)
     except Unmanaged as unmanaged:
         await references.require_own(runtime, client, dialect.path)
-        outlet.mark_unmanaged()
+        writer.mark_unmanaged()
         upstream = runtime.upstreams.serving(unmanaged.model)
-        await relay(upstream, "POST", dialect.path, dialect.api, client, outlet, dialect)
-        return
+        return await relay(upstream, "POST", dialect.path, dialect.api, client, writer, dialect)
     if key:
         # An upstream that honours the key would refuse it with the smaller body of a retry.
         client.headers = [header for header in client.headers if header[0] != idempotency.HEADER]
-    with _in_flight(runtime, request, outgoing), Hold(runtime.held_bytes) as hold:
-        hold.add(max(len(outgoing.body) - len(client.body), 0))
-        await workload.keep_in_step()
-        await _Attempts(runtime, request, retry, outgoing, outlet, hold, key).run(started)
-
-
-@dataclass(slots=True)
-class _Attempts:
-    """Sends a request until it is answered, or refused for good."""
-
-    runtime: Runtime
-    request: ParsedRequest
-    retry: RetryState
-    outgoing: UpstreamRequest
-    outlet: Outlet
-    hold: Hold
-    key: RequestKey | None
-    seconds_before: float = 0
-
-    async def run(self, started: float) -> None:
-        runtime, request, retry, outlet = self.runtime, self.request, self.retry, self.outlet
-        self._discover_window()
-        self.outgoing = await with_summary(runtime, request, retry, self.outgoing)
-        self.seconds_before, upstream = (
-            time.perf_counter() - started,
-            runtime.upstreams.serving(request.model),
-        )
+    upstream = runtime.upstreams.serving(request.model)
+    with _in_flight(runtime, request, outgoing), MemoryReservation(runtime.held_bytes) as memory:
+        memory.add(max(len(outgoing.body) - len(client.body), 0))
+        await lanes.yield_to_loop()
+        _discover_window(runtime, request, retry, outgoing)
+        outgoing = await with_summary(runtime, request, retry, outgoing)
+        seconds_before = time.perf_counter() - started
         while True:
-            self._describe()
-            error = await send(
-                upstream, request, self.outgoing, outlet, self._record, keeps_response=bool(self.key)
-            )
-            if not error:
-                return self._discover_window()
-            if not (again := await after_error(runtime, request, retry, self.outgoing, error)):
-                if error.status < 300:
-                    outlet.mark_unmanaged()
-                return await outlet.respond(error.status, error.headers, error.body)
-            self.outgoing = again
+            _set_headers(writer, request, retry, outgoing)
+            async with send(upstream, request, outgoing, writer, keeps_body=bool(key)) as relayed:
+                answer = await relayed.receive()
+                if isinstance(answer, Reply):
+                    replied = time.perf_counter()
+                    memory.add(len(body := relayed.body))
+                    keyed = key and KeyedResponse(key, relayed.response.content_type, body)
+                    try:
+                        stored_as = await record(runtime, request, retry, outgoing, answer, keyed)
+                    except CutlineError as error:
+                        return await relayed.fail(error)
+                    if stored_as:
+                        writer.headers[b"x-conversation-id"] = stored_as.encode()
+                        metrics.added_latency.observe(seconds_before + time.perf_counter() - replied)
+                    else:
+                        writer.mark_unmanaged()
+                    await relayed.finish(bool(stored_as))
+            if not answer or isinstance(answer, Reply):
+                return _discover_window(runtime, request, retry, outgoing)
+            if not (again := await after_error(runtime, request, retry, outgoing, answer)):
+                if answer.status < 300:
+                    writer.mark_unmanaged()
+                return await writer.respond(answer.status, answer.headers, answer.body)
+            outgoing = again
 
-    def _describe(self) -> None:
-        headers = self.outlet.headers
-        headers[b"x-context-hidden-turns"] = b"%d" % self.outgoing.stats.hidden_turns
-        if self.retry.unstored:
-            self.outlet.mark_unmanaged()
-        # An id that was made up for a conversation which will not be stored would lead nowhere.
-        if not self.retry.unstored or self.request.conversation_id:
-            headers[b"x-conversation-id"] = self.outgoing.match.id.encode()
 
-    async def _record(self, reply: Reply, content_type: bytes, body: bytes) -> bool:
-        if self.retry.unstored:
-            metrics.unstored.labels("relayed").inc()
-            metrics.count_tokens("chat", reply.usage)
-            return False
-        replied = time.perf_counter()
-        await workload.keep_in_step()
-        self.hold.add(len(body))
-        keyed = self.key and KeyedResponse(self.key, content_type, body)
-        conversation_id = await record(self.runtime, self.request, self.retry, self.outgoing, reply, keyed)
-        if not conversation_id:
-            self.outlet.mark_unmanaged()
-            return False
-        self.outlet.headers[b"x-conversation-id"] = conversation_id.encode()
-        metrics.added_latency.observe(self.seconds_before + time.perf_counter() - replied)
-        return True
+def _set_headers(
+    writer: ResponseWriter, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
+) -> None:
+    writer.headers[b"x-context-hidden-turns"] = b"%d" % outgoing.stats.hidden_turns
+    if retry.unstored:
+        writer.mark_unmanaged()
+    # An id that was made up for a conversation which will not be stored would lead nowhere.
+    if not retry.unstored or request.conversation_id:
+        writer.headers[b"x-conversation-id"] = outgoing.match.id.encode()
 
-    def _discover_window(self) -> None:
-        request = self.request
-        if not self.outgoing.policy.context_window and not self.retry.unstored:
-            self.runtime.windows.discover(request.model, request.dialect.api, request.client.credential)
+
+def _discover_window(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
+) -> None:
+    if not outgoing.policy.context_window and not retry.unstored:
+        runtime.windows.discover(request.model, request.dialect.api, request.client.credential)
 
 
 @contextlib.contextmanager
 def _in_flight(runtime: Runtime, request: ParsedRequest, outgoing: UpstreamRequest) -> Iterator[None]:
-    """Note that a conversation with no id is being answered, so that its twin is not taken for it."""
+    """Note that a conversation with no id is being answered, so that no other chat is matched to it."""
     conversation = outgoing.match.conversation
-    if request.conversation_id or not conversation:
+    if request.conversation_id or not conversation or not request.history:
         yield
         return
-    runtime.in_flight[conversation.pk] = outgoing.match.history.last.id
+    runtime.in_flight[conversation.pk] = request.history.last.id
     try:
         yield
     finally:

@@ -1,98 +1,171 @@
 """The match step: which conversation a request belongs to, and where in it."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from app import clients
-from app.core.client import ANY_CLIENT, Client, SideKind
+from app.core.client import Client, SideKind
 from app.core.history.alignment import Alignment
 from app.core.history.branch import History
-from app.core.history.rewording import Reanchored
+from app.core.history.chain import MessageMeta, Turn
+from app.core.history.rewording import Rewording
 from app.core.planning.state import ExchangeStats
 from app.dialects.requests import Instructions
 from app.errors import Conflict, Invalid
+from app.lanes import Lane
 from app.names import foreign_id
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.recognition import InFlight, aligned, recognise
+from app.services.proxy.recognition import Recognised, Recogniser
 from app.services.proxy.sides import begins_chapter, declared_side, starts_apart
+from app.services.runtime import Runtime
 from app.services.snapshots import present_history
 from app.store import conversations, exchanges, messages
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ConversationMatch:
-    """A request's whole history, and the stored conversation that it goes on from."""
+    """Where a request belongs. It holds no connection, so it can be used after its transaction."""
 
     id: str
-    history: History
-    instructions: Instructions
-    conversation: ConversationRecord | None = None
+    conversation: ConversationRecord | None
     """None for a new one."""
-    forked_from: ConversationRecord | None = None
+    forked_from: ConversationRecord | None
     """For a new one, the stored conversation whose start it repeats."""
-    alignment: Alignment | None = None
+    alignment: Alignment | None
     """Set if the client has rewritten the stored history."""
-    shared: int = 0
-    """How many messages it has in common with the main branch of either."""
-    inherited: ExchangeStats = field(default_factory=ExchangeStats)
+    shared: int
+    """How many messages it has in common with the main branch of its `source`."""
+    shared_turns: Turn
+    last: MessageMeta
+    """The last message of the request's whole history."""
+    rewording: Rewording
+    instructions: Instructions
+    inherited: ExchangeStats
     """The stats of the last exchange in its history."""
-    client: Client = ANY_CLIENT
-    side: SideKind | None = None
-    begins_chapter: bool = False
-    reanchored: Reanchored = field(default_factory=dict)
-    """Where its cuts hang while the database is out, and no rewrite can be lined up."""
+    client: Client
+    side: SideKind | None
+    begins_chapter: bool
+    lane: Lane
+    """Where its later steps run."""
+
+    @property
+    def outcome(self) -> Literal["new", "extend", "fork", "side"]:
+        """How its reply is to be stored."""
+        if self.side:
+            return "side"
+        return "extend" if self.conversation else "fork" if self.forked_from else "new"
+
+    @property
+    def source(self) -> ConversationRecord | None:
+        """The conversation whose cuts, summaries and pins apply."""
+        return self.conversation or self.forked_from
 
     @property
     def origin(self) -> ConversationRecord | None:
         """The conversation that it continues, or of which it repeats more than a first turn."""
-        deep_fork = self.forked_from and self.history[self.shared - 1].turn > 1
-        return self.forked_from if deep_fork else self.conversation
+        return self.source if self.shared_turns > 1 else self.conversation
 
     @property
     def own_policy(self) -> bytes:
         return self.origin.policy if self.origin else b"{}"
 
 
+class Lookup(NamedTuple):
+    id: str | None
+    conversation: ConversationRecord | None
+    is_exact: bool
+    """The request is new, or only adds to the conversation. Otherwise stored messages must be compared."""
+
+
 def new_id() -> str:
     return f"conv_{secrets.token_hex(12)}"
 
 
-def match(connection: Connection, request: ParsedRequest, in_flight: InFlight) -> ConversationMatch:
-    """Find a request's conversation, by its id or else by its history."""
-    history, conversation_id = request.history, request.conversation_id
+def look_up(
+    connection: Connection, runtime: Runtime, request: ParsedRequest, has_messages: bool = True
+) -> Lookup:
+    """Look a request's conversation up by its id, or else by its last answer."""
+    history = request.history
+    if request.conversation_id:
+        conversation_id, conversation = _named_by(connection, request, request.conversation_id)
+        is_exact = not (conversation and history) or history.holds(conversation.head)
+        return Lookup(conversation_id, conversation, is_exact)
+    found = (
+        Recogniser(connection, runtime, request, history, has_messages).exactly() if history else Recognised()
+    )
+    return Lookup(None, found and found.continued, found is not None)
+
+
+def match(
+    connection: Connection,
+    runtime: Runtime,
+    request: ParsedRequest,
+    lookup: Lookup | None = None,
+    *,
+    has_messages: bool = True,
+) -> tuple[ConversationMatch, History]:
+    """Find where a request belongs, and return its whole history too.
+
+    The history can be read only in this transaction. The copy that serves an outage has no messages.
+    """
+    history, instructions = request.history, request.instructions
+    conversation_id, conversation, is_exact = lookup or look_up(connection, runtime, request, has_messages)
     forked_from = alignment = None
-    if not conversation_id:
-        assert history is not None
-        conversation, forked_from, alignment = recognise(connection, request, history, in_flight)
-        conversation_id = conversation.id if conversation else new_id()
-    else:
-        conversation_id, conversation = named_by(connection, request, conversation_id)
-        alignment = aligned(connection, request, history, conversation) if conversation and history else None
+    if history and not is_exact:
+        recogniser = Recogniser(connection, runtime, request, history, has_messages)
+        if conversation:
+            alignment = recogniser.aligned(conversation)
+        else:
+            conversation, forked_from, alignment = recogniser.search()
+    source = conversation or forked_from
     if history is None:
-        found = _appending(connection, request, conversation_id, conversation)
-    else:
-        if alignment and (source := conversation or forked_from):
-            history = as_stored(connection, source, alignment, reworded=True)
-        found = ConversationMatch(
-            conversation_id, history, request.instructions, conversation, forked_from, alignment
+        history, instructions = _appended(connection, request, conversation)
+    elif alignment and source:
+        history = as_stored(connection, source, alignment, reworded=True)
+
+    shared, inherited = 0, ExchangeStats()
+    if source and history.holds(source.head):
+        shared, inherited = source.head_position + 1, exchanges.decode(source.latest)
+    elif source and has_messages:
+        shared = messages.shared_length(connection, source.pk, source.head, history)
+        inherited = (
+            nearest.stats if (nearest := exchanges.nearest(connection, source.pk, history)) else inherited
         )
-    found.client = request.sender or clients.named(conversation.client if conversation else None)
-    found.side = declared_side(request)
-    _inherit(connection, found)
-    if conversation and history and not found.side and found.shared <= conversation.head_position:
-        found.begins_chapter = begins_chapter(
-            connection, request, conversation, history, found.shared, found.client
-        )
-        if not found.begins_chapter and starts_apart(
-            connection, request, conversation, history, found.client
-        ):
-            found.side = "other"
-    return found
+
+    client = request.sender or clients.named(conversation.client if conversation else None)
+    side, new_chapter = declared_side(request), False
+    if (
+        conversation
+        and request.history
+        and has_messages
+        and not side
+        and shared <= conversation.head_position
+    ):
+        new_chapter = begins_chapter(connection, request, conversation, history, shared, client)
+        if not new_chapter and starts_apart(connection, request, conversation, history, client):
+            side = "other"
+    return ConversationMatch(
+        id=conversation_id or (conversation.id if conversation else new_id()),
+        conversation=conversation,
+        forked_from=forked_from,
+        alignment=alignment,
+        shared=shared,
+        shared_turns=history[shared - 1].turn,
+        last=history.last,
+        rewording=history.rewording,
+        instructions=instructions,
+        inherited=inherited,
+        client=client,
+        side=side,
+        begins_chapter=new_chapter,
+        lane=request.lane if is_exact else request.thread_lane,
+    ), history
 
 
-def named_by(
+def _named_by(
     connection: Connection, request: ParsedRequest, conversation_id: str
 ) -> tuple[str, ConversationRecord | None]:
     """Find the conversation that an id names. A client's own id names one for each API that it is used in."""
@@ -109,7 +182,7 @@ def named_by(
 def as_stored(
     connection: Connection, conversation: ConversationRecord, alignment: Alignment, *, reworded: bool
 ) -> History:
-    """Give a rewritten history under the stored ids: in the client's wording, or in the first."""
+    """Return a rewritten history under the stored ids: in the client's wording, or in the first."""
     stored = messages.history_through(connection, conversation.pk, alignment.last_id)
     if reworded:
         stored = stored.reworded(alignment.rewording, alignment.bodies)
@@ -124,40 +197,25 @@ def check_joinable(request: ParsedRequest, conversation: ConversationRecord) -> 
         raise Conflict(problem, param="X-Conversation-Id", code="api_mismatch")
 
 
-def _appending(
-    connection: Connection,
-    request: ParsedRequest,
-    conversation_id: str,
-    conversation: ConversationRecord | None,
-) -> ConversationMatch:
+def _appended(
+    connection: Connection, request: ParsedRequest, conversation: ConversationRecord | None
+) -> tuple[History, Instructions]:
+    """Return the stored history followed by the request's messages, and the instructions that apply."""
     given = request.instructions
     if not conversation:
         if request.after:
             raise Conflict("The previous response has been deleted.", param="previous_response_id")
-        return ConversationMatch(
-            conversation_id, History([], []).extended(request.appended, request.bodies), given
-        )
+        return History([], []).followed_by(request.facts, request.bodies), given
     stored = (
         messages.history_through(connection, conversation.pk, request.after)
         if request.after and request.after != conversation.head_id
         else present_history(connection, conversation)
     )
-    if not request.appended and not stored.last.unfinished:
+    if not request.bodies and not stored.last.unfinished:
         raise Invalid(request.dialect.messages_field, "must hold at least one new message")
     if not request.after:
         last = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
         given = Instructions(
             last.field if given.field is None else given.field, given.messages or last.messages
         )
-    return ConversationMatch(
-        conversation_id, stored.extended(request.appended, request.bodies), given, conversation
-    )
-
-
-def _inherit(connection: Connection, found: ConversationMatch) -> None:
-    if source := found.conversation or found.forked_from:
-        found.shared = messages.shared_length(connection, source.pk, source.head, found.history)
-        if found.shared > source.head_position:
-            found.inherited = exchanges.decode(source.latest)
-        elif nearest := exchanges.nearest(connection, source.pk, found.history):
-            found.inherited = nearest.stats
+    return stored.followed_by(request.facts, request.bodies), given

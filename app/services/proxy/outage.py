@@ -1,60 +1,35 @@
-"""Preparing a request while the database may be out."""
+"""Keeping a conversation's cuts in force while requests are planned from the database's copy in memory."""
 
-import asyncio
-from functools import partial
-
+from app.core.history import naming
 from app.core.history.branch import History
-from app.core.planning import planner
-from app.core.recall.selection import Recalled
-from app.errors import DatabaseUnavailable
-from app.services.last_known import LastKnown
-from app.services.proxy.attempts import RetryState
-from app.services.proxy.deleted import require_undeleted
-from app.services.proxy.outage_match import match_in_copy
+from app.core.history.rewording import Reanchored
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest, load, prepare, render
-from app.services.runtime import Runtime
+from app.services.proxy.recognition import resume_keys
+from app.store import cuts
+from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
-# How far back the end of a conversation's previous request is looked for.
-_RECENT_MESSAGES = 100
 
+def clears_by_turn(
+    connection: Connection, request: ParsedRequest, conversation: ConversationRecord, history: History
+) -> Reanchored:
+    """Move each clear whose anchor the history lacks to the same turn of that history.
 
-async def prepare_attempt(runtime: Runtime, request: ParsedRequest, retry: RetryState) -> UpstreamRequest:
-    """Prepare an attempt at a request. If its reply could not be stored, refuse it or mark it `unstored`."""
-    try:
-        await runtime.transactions.health.require_writable()
-        outgoing = await prepare(runtime, request, retry)
-    except DatabaseUnavailable:
-        # A request that leans on stored messages would lose its turn for good.
-        if not runtime.last_known or request.history is None:
-            raise
-        retry.unstored = True
-        return await _prepare_unstored(runtime, runtime.last_known, request, retry)
-    await require_undeleted(runtime, retry, outgoing)
-    return outgoing
-
-
-async def _prepare_unstored(
-    runtime: Runtime, last_known: LastKnown, request: ParsedRequest, retry: RetryState
-) -> UpstreamRequest:
-    """Prepare a request from the database if that can still be read, and otherwise from its copy."""
-    try:
-        return await prepare(runtime, request, retry)
-    except DatabaseUnavailable:
-        if not (copy := last_known.copy):
-            raise
-    history = request.history or History([], [])
-    owner = (*request.owner.values(), request.conversation_id or "")
-    recent = reversed(history.metas[-_RECENT_MESSAGES:])
-    handed_on = next(filter(None, [last_known.unstored.get((*owner, meta.id)) for meta in recent]), None)
-
-    def read(connection: Connection) -> UpstreamRequest:
-        found = match_in_copy(connection, request, history)
-        found.inherited = handed_on or found.inherited
-        snapshot = load(connection, runtime, request, found, retry)
-        return render(runtime, request, found, snapshot, planner.plan(snapshot.input), Recalled())
-
-    outgoing = await asyncio.to_thread(partial(copy.read, read))
-    last_known.unstored[*owner, history.last.id] = outgoing.stats
-    return outgoing
+    Without stored messages an edit cannot be told from a rewrite, and a rewrite must not undo a clear.
+    """
+    in_force = cuts.of(connection, conversation.pk, in_force=True)
+    clears = [cut for cut in in_force if cut.clears and not history.holds(cut.anchor)]
+    if not clears:
+        return {}
+    # A client may have put turns of its own among the stored ones.
+    keys = resume_keys(request, history, len(history) - 1)
+    ends = (turn for turn, key in keys if conversation.resume_key.startswith(key[: naming.LOOSE_CHARACTERS]))
+    added = max(next(ends, 0) - conversation.turns, 0)
+    moved, last = {}, history.last
+    for cut in clears:
+        turn = cut.anchor.turn + added
+        if turn < last.turn:
+            moved[cut.anchor.id] = history.turn_end(turn).anchor
+        elif turn == last.turn and cut.hidden_steps and cut.anchor.position < last.position:
+            moved[cut.anchor.id] = history[max(cut.anchor.position, history.turn_start(turn))].anchor
+    return moved

@@ -1,20 +1,20 @@
 """The parse step: a client's request, as the messages that it brings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from app import clients, workload
+from app import clients, lanes
 from app.clients.base import KnownClient
 from app.core.history.branch import History
-from app.core.history.chain import Facts
-from app.core.history.message import ParsedMessage
+from app.core.history.chain import Facts, facts_of
 from app.dialects.base import Dialect
-from app.dialects.chaining import Chainer
+from app.dialects.chaining import chain_history
 from app.dialects.requests import RequestBody, parse_messages, read_request
 from app.errors import Invalid
+from app.lanes import Lane
 from app.names import foreign_id
 from app.services.proxy import references
-from app.services.proxy.client import ClientRequest
+from app.services.proxy.client import SMALL_BYTES, SMALL_MESSAGES, ClientRequest
 from app.services.runtime import Runtime
 
 
@@ -32,12 +32,19 @@ class ParsedRequest(RequestBody):
     client: ClientRequest
     conversation_id: str | None
     sender: KnownClient | None
-    history: History | None = None
-    facts: Sequence[Facts] = ()
-    """For each message of a whole history."""
-    appended: list[ParsedMessage] = field(default_factory=list)
-    after: str | None = None
-    """The stored reply that the appended messages follow. None: whichever ends the main branch."""
+    history: History | None
+    """None if the messages go after stored ones."""
+    facts: Sequence[Facts]
+    """For each message that the request holds."""
+    after: str | None
+    """The stored reply that the messages follow. None: whichever ends the main branch."""
+    lane: Lane
+    """Where it is planned and stored, if that needs no stored message to be compared."""
+
+    @property
+    def thread_lane(self) -> Lane:
+        """Where it runs when it may need any amount of stored messages."""
+        return lanes.CHAT if self.lane is lanes.LOOP else self.lane
 
     @property
     def owner(self) -> dict[str, str]:
@@ -45,35 +52,42 @@ class ParsedRequest(RequestBody):
 
 
 async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> ParsedRequest:
-    """Split a request into messages, and give them ids. Raises Unmanaged if its history is out of reach."""
+    """Split a request into messages, and compute their ids. Raises Unmanaged if it lacks its history."""
     most = runtime.settings.max_messages
-    body = await workload.run(lambda: read_request(dialect, client.body, most))
+    body = await client.body_lane.run(lambda: read_request(dialect, client.body, most))
     conversation_id = client.conversation_id or (foreign_id(body.session_id) if body.session_id else None)
     if client.append and not conversation_id:
         raise Invalid("X-Conversation-Id", "is needed with `X-History: append`")
     if dialect.keeps_history_upstream(body.fields):
         raise Unmanaged(body.model)
-    appends, after = client.append, None
+    appends, after, size = client.append, None, len(client.body)
     if references.has_references(body):
         expanded = await references.expanded(runtime, client, conversation_id, body)
         if not expanded:
             raise Unmanaged(body.model)
         appends = appends and not dialect.previous_response(body.fields)
         body, conversation_id, after = expanded
+        size += sum(map(len, body.bodies))
 
-    values = {name: getattr(body, name) for name in RequestBody.__slots__}
-    request = ParsedRequest(
-        **values,
+    is_whole, first_index = not (appends or after), len(body.instructions.messages)
+    is_small = size <= SMALL_BYTES and len(body.bodies) <= SMALL_MESSAGES
+
+    def read_messages() -> tuple[History | None, list[Facts]]:
+        if not is_whole:
+            return None, [*map(facts_of, parse_messages(dialect, body.bodies, first_index))]
+        runtime.caches.make_room_for(len(body.bodies))
+        chained = chain_history(dialect, body.bodies, first_index, runtime.caches.chained)
+        return History(chained.metas, body.bodies), chained.facts
+
+    history, facts = await (lanes.LOOP if is_small else lanes.LARGE_CHAT).run(read_messages)
+    return ParsedRequest(
+        **{name: getattr(body, name) for name in RequestBody.__slots__},
         client=client,
         conversation_id=conversation_id,
-        after=after,
         sender=clients.sender_of(client.all_headers, body),
+        history=history,
+        facts=facts,
+        after=after,
+        # A small request that builds on stored messages may need any amount of them.
+        lane=(lanes.LOOP if is_whole else lanes.CHAT) if is_small else lanes.LARGE_CHAT,
     )
-    first_index = len(body.instructions.messages)
-    if appends or after:
-        request.appended = await workload.run(lambda: parse_messages(dialect, body.bodies, first_index))
-    else:
-        chainer = Chainer(dialect, body.bodies, first_index)
-        await workload.run_each(chainer.add, chainer.runs_left())
-        request.history, request.facts = History(chainer.metas, body.bodies), chainer.facts
-    return request

@@ -1,69 +1,133 @@
-"""The exchange's one read: match, load, plan, recall and render."""
+"""The prepare step, which is the exchange's one read: match, load, plan, recall and render."""
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
-from app import jsontext
+from app import lanes
+from app.core.cuts import Summary
+from app.core.history.branch import History
+from app.core.history.rewording import Reanchored
 from app.core.planning import planner
-from app.core.planning.attachments import unsized_in
-from app.core.planning.plan import Plan
-from app.core.planning.state import ExchangeStats
-from app.core.policy import Policy
+from app.core.planning.given import RefusedAttempt
+from app.core.planning.state import AttachmentLimits, ExchangeStats
 from app.core.recall.selection import Recalled, recall
-from app.core.tokens import estimate
-from app.dialects.messages import marks
-from app.dialects.messages.thinking import ThinkingFilter
-from app.dialects.rendering import render_messages
-from app.dialects.requests import Instructions, digest_of
-from app.errors import Invalid
-from app.services.proxy.attempts import RetryState
-from app.services.proxy.match import ConversationMatch, match
+from app.core.tokens import ReportedUsage
+from app.core.window import Refusal
+from app.errors import Conflict, DatabaseUnavailable, Invalid
+from app.services.last_known import LastKnown
+from app.services.proxy.match import ConversationMatch, Lookup, look_up, match
+from app.services.proxy.outage import clears_by_turn
 from app.services.proxy.parse import ParsedRequest, Unmanaged
+from app.services.proxy.render import UpstreamRequest, render
 from app.services.runtime import Runtime
-from app.services.snapshots import Basis, ConversationSnapshot, load_snapshot
-from app.store import backlog
+from app.services.snapshots import ConversationSnapshot, PlanContext
+from app.store import conversations, unindexed
 from app.store.db.database import Connection
+
+# How far back the end of a conversation's previous request is looked for in an outage.
+_RECENT_MESSAGES = 100
 
 
 @dataclass(slots=True)
-class UpstreamRequest:
-    """The body that goes upstream, and what is stored if it is answered."""
+class RetryState:
+    """What a request has learned from its earlier attempts."""
 
-    body: bytes
-    match: ConversationMatch
-    """The stored part of its history can no longer be read."""
-    policy: Policy
-    stats: ExchangeStats
-    """Still without the reply's usage."""
-    tokens: int
-    """The estimate for all that is sent."""
-    unsized: dict[int, int]
-    """By position, the estimates for the attachments and loaded tools that are sent for the first time."""
-    may_need_summary: bool
-    worth_waiting: bool
-    thinking_left_out: bool
-    usage_added: bool
+    refused: RefusedAttempt | None = None
+    allowance: AttachmentLimits | None = None
+    """What the upstream takes in attachments and bytes, as far as its refusals have shown."""
+    refusals: list[Refusal] = field(default_factory=list)
+    unconfirmed_limit: int | None = None
+    """The window that the refusals show. It is learned only if a request within it then succeeds."""
+    conversation: int | None = None
+    """The stored conversation that the request was first found to continue."""
+    unstored: bool = False
+    """The database is out, and the request is answered without being stored."""
+    summary: Summary | None = None
+    """Written for a conversation that is not stored yet."""
+    summarizer_usage: list[ReportedUsage] = field(default_factory=list)
 
 
 async def prepare(runtime: Runtime, request: ParsedRequest, retry: RetryState) -> UpstreamRequest:
-    """Decide what goes upstream. Raises Unmanaged for a request that holds only instructions."""
+    """Decide what goes upstream. Raises Unmanaged for a request that holds only instructions.
+
+    If the reply could not be stored, the request is refused, or under `relay` marked as `unstored`.
+    """
+    try:
+        await runtime.transactions.health.require_writable()
+        outgoing = await prepare_from_database(runtime, request, retry)
+    except DatabaseUnavailable:
+        # A request that builds on stored messages would lose its turn for good.
+        if not runtime.last_known or request.history is None:
+            raise
+        retry.unstored = True
+        try:
+            # A database that takes no writes may still answer reads.
+            return await prepare_from_database(runtime, request, retry)
+        except DatabaseUnavailable as error:
+            return await _prepare_from_copy(runtime, runtime.last_known, request, retry, error)
+    if not retry.conversation and outgoing.match.origin:
+        retry.conversation = outgoing.match.origin.pk
+    return outgoing
+
+
+async def prepare_from_database(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState
+) -> UpstreamRequest:
+    """Prepare a request, whether or not its reply could be stored."""
+
+    def read_if_exact(connection: Connection) -> UpstreamRequest | None:
+        lookup = look_up(connection, runtime, request)
+        return _prepare_in(runtime, request, retry, lookup, connection) if lookup.is_exact else None
+
+    # The stored messages that an edit or a rewrite is compared with may be far larger than the request.
+    if request.lane is lanes.LOOP and (
+        outgoing := await runtime.transactions.read(read_if_exact, lanes.LOOP)
+    ):
+        return outgoing
+    return await runtime.transactions.read(
+        partial(_prepare_in, runtime, request, retry, None), request.thread_lane
+    )
+
+
+def _prepare_in(
+    runtime: Runtime, request: ParsedRequest, retry: RetryState, lookup: Lookup | None, connection: Connection
+) -> UpstreamRequest:
+    # A retry must not bring a deleted conversation back with the history that it holds.
+    if retry.conversation and not conversations.by_pk(connection, retry.conversation):
+        raise Conflict("The conversation was deleted while this request waited.", code="conversation_deleted")
+    found, history = match(connection, runtime, request, lookup)
+    snapshot = load(connection, runtime, request, found, history, retry)
+    plan, indexed = planner.plan(snapshot.input), found.shared
+    if found.source and plan.input.policy.recall_tokens:
+        first_unindexed = unindexed.first_position(connection, found.source.pk)
+        indexed = indexed if first_unindexed is None else min(indexed, first_unindexed)
+    return render(runtime, request, found, snapshot, plan, recall(plan, indexed))
+
+
+async def _prepare_from_copy(
+    runtime: Runtime, last_known: LastKnown, request: ParsedRequest, retry: RetryState, outage: Exception
+) -> UpstreamRequest:
+    if not (copy := last_known.copy) or not request.history:
+        raise outage
+    owner = (*request.owner.values(), request.conversation_id or "")
+    recent = reversed(request.history.metas[-_RECENT_MESSAGES:])
+    unstored = next(filter(None, [last_known.unstored.get((*owner, meta.id)) for meta in recent]), None)
 
     def read(connection: Connection) -> UpstreamRequest:
-        found = match(connection, request, runtime.in_flight)
-        snapshot = load(connection, runtime, request, found, retry)
-        plan = planner.plan(snapshot.input)
-        recalled = recall(plan, _indexed(connection, snapshot, found.shared))
-        return render(runtime, request, found, snapshot, plan, recalled)
+        found, history = match(connection, runtime, request, has_messages=False)
+        found = dataclasses.replace(found, inherited=unstored or found.inherited)
+        moved = None
+        if found.source and not history.holds(found.source.head):
+            moved = clears_by_turn(connection, request, found.source, history)
+        snapshot = load(connection, runtime, request, found, history, retry, moved)
+        return render(runtime, request, found, snapshot, planner.plan(snapshot.input), Recalled())
 
-    return await runtime.transactions.read(read)
-
-
-def _indexed(connection: Connection, snapshot: ConversationSnapshot, stored: int) -> int:
-    """Count the first messages that recall can find in the index. It reads the others itself."""
-    source = snapshot.source if snapshot.input.policy.recall_tokens else None
-    waiting = backlog.first_position(connection, source.pk) if source else None
-    return stored if waiting is None else min(stored, waiting)
+    outgoing = await lanes.CHAT.run(partial(copy.read, read))
+    last_known.unstored[*owner, outgoing.match.last.id] = outgoing.stats
+    return outgoing
 
 
 def load(
@@ -71,10 +135,12 @@ def load(
     runtime: Runtime,
     request: ParsedRequest,
     found: ConversationMatch,
+    history: History,
     retry: RetryState,
+    reanchored: Reanchored | None = None,
 ) -> ConversationSnapshot:
     """Read the policy, the window, and the cuts and pins that apply to a request's history."""
-    client, history = request.client, found.history
+    client = request.client
     if not history:
         if not request.instructions:
             raise Invalid(request.dialect.messages_field, "must hold at least one message")
@@ -92,83 +158,14 @@ def load(
         reply_cap=request.reply_cap,
         state=state if found.inherited.model == request.model else replace(state, fingerprint=""),
     )
-    basis = Basis(client.workspace, client.agent, request.dialect.api, found.client, policy, stats)
-    source = found.conversation or found.forked_from
-    snapshot = load_snapshot(
-        connection, runtime.windows, basis, history, history.last.turn, source, found.reanchored
+    context = PlanContext(
+        client.workspace, found.id, client.agent, request.dialect.api, found.client, policy, stats
+    )
+    snapshot = runtime.snapshots.load(
+        connection, context, history, history.last.turn, found.source, reanchored
     )
     given = snapshot.input
     given.unstored_summary, given.refused, given.allowance = retry.summary, retry.refused, retry.allowance
     if retry.allowance or state.allowance:
         given.other_bytes = max(len(client.body) - sum(map(len, request.bodies)), 0)
     return snapshot
-
-
-def render(
-    runtime: Runtime,
-    request: ParsedRequest,
-    found: ConversationMatch,
-    snapshot: ConversationSnapshot,
-    plan: Plan,
-    recalled: Recalled,
-) -> UpstreamRequest:
-    """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
-    dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
-    signs = dialect.signs_thinking
-    stats = ExchangeStats(
-        model=request.model,
-        reply_cap=request.reply_cap,
-        overhead=plan.input.overhead,
-        instructions_digest=digest_of(instructions.encoded(), by_meaning=signs),
-        tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True) if signs else "",
-        state=replace(plan.state, recall=recalled.chosen),
-        hidden_turns=plan.hidden_turns,
-        hidden_steps=plan.hidden_steps,
-        window_number=request.sender.window_number(request.client.all_headers) if request.sender else 0,
-        compaction_id=plan.manual_cut.id if plan.manual_cut else None,
-    )
-    thinking = None
-    if signs:
-        exchanges = None if request.model in runtime.demanding_thinking else snapshot.exchanges
-        # A client that resends its history answers for its own changes to the instructions and tools.
-        thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
-    bodies, shortened = _messages(request, instructions, plan, recalled, thinking)
-
-    asks = request.stream and request.model not in runtime.refusing_usage
-    added = dialect.asking_for_usage(request.fields) if asks else {}
-    fields = {**request.fields, **added}
-    if not (request.says_one_string and bodies == request.bodies and not instructions.messages):
-        fields[dialect.messages_field] = jsontext.join_array([*instructions.messages, *bodies])
-    if dialect.instructions_field and instructions.field is not None:
-        fields[dialect.instructions_field] = instructions.field
-    summarizes = policy.effective_strategy == "summarize"
-    return UpstreamRequest(
-        body=jsontext.join_object(fields),
-        match=found,
-        policy=policy,
-        stats=replace(stats, shortened_messages=shortened, prefix=thinking.prefix() if thinking else None),
-        tokens=plan.tokens + (estimate(recalled.quotation) if recalled.quotation else 0),
-        unsized=unsized_in(plan, found.history.last.last_reply + 1 if found.inherited.model else 0),
-        may_need_summary=summarizes or plan.lacks_summary or bool(plan.pending_cut or snapshot.job),
-        worth_waiting=plan.worth_waiting and bool(policy.summarizer_model) and not found.side,
-        thinking_left_out=bool(thinking and thinking.left_out),
-        usage_added=bool(added),
-    )
-
-
-def _messages(
-    request: ParsedRequest,
-    instructions: Instructions,
-    plan: Plan,
-    recalled: Recalled,
-    thinking: ThinkingFilter | None,
-) -> tuple[list[jsontext.Encoded], int]:
-    """Give the messages, with cache marks added where the client uses them, and how many are shortened."""
-    dialect, fields, trim = request.dialect, request.fields, plan.state.trim
-    changed = plan.boundary or trim.shortened_before or recalled.quotation or request.history is None
-    leading, automatic = 0, fields.get("cache_control")
-    if marking := bool(dialect.takes_cache_marks and changed):
-        leading = len(marks.marks_in([fields.get("tools", b""), instructions.encoded()]))
-    paged = marking and bool(leading or automatic or marks.marks_in(request.bodies[-4:]))
-    bodies, shortened, stable = render_messages(dialect, plan, recalled.quotation, thinking, paged)
-    return marks.with_marks(bodies, stable, leading, automatic) if marking else bodies, shortened

@@ -1,6 +1,7 @@
 """Finding a conversation by the history that a request holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from app import clients, jsontext
@@ -11,17 +12,17 @@ from app.core.history.branch import History
 from app.core.history.rewording import AS_STORED
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.sides import begins_chapter
+from app.services.runtime import Runtime
 from app.services.snapshots import main_history
-from app.store import conversations, exchanges, main_ids, messages, wordings
+from app.store import conversations, copies, exchanges, messages, wordings
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
-InFlight = Mapping[int, str]
-"""For the conversations that this process is answering with no id: the last message of the request."""
-
-_MOST_TWINS = 8
+_MOST_IDENTICAL = 8
 # With less in common than this, a changed context block or tool output is taken for another person's.
 _ENOUGH_TURNS, _ENOUGH_TOKENS = 2, 30
+# How many replies a client may have received since the last one that was stored.
+_MOST_UNSTORED_REPLIES = 200
 
 
 class Recognised(NamedTuple):
@@ -33,114 +34,143 @@ class Recognised(NamedTuple):
     """Set if the history is a rewrite of that conversation's."""
 
 
-def recognise(
-    connection: Connection, request: ParsedRequest, history: History, in_flight: InFlight
-) -> Recognised:
-    owner, parse, client = request.owner, request.dialect.parse_encoded, request.sender or ANY_CLIENT
-    asked = len(history) - 1
-    while asked >= 0 and history[asked].role == "assistant":
-        asked -= 1
+@dataclass(slots=True)
+class Recogniser:
+    """Compares a request's whole history with stored conversations."""
 
-    def free(found: list[ConversationRecord]) -> list[ConversationRecord]:
-        """Leave out the busy ones, but for a retry of the same request: twins part when one is answered."""
-        return [each for each in found if in_flight.get(each.pk, history.last.id) == history.last.id]
+    connection: Connection
+    runtime: Runtime
+    request: ParsedRequest
+    history: History
+    has_messages: bool
+    """False in the copy that serves an outage. There, a matching key is enough."""
 
-    # A history that ends in a reply takes up a paused turn, unless that reply is a prefill.
-    paused = history.last.position if asked < history.last.position else -1
-    reply = naming.last_answer(history, asked, parse, client)
-    for position in (paused, reply):
-        if position >= 0 and (
-            twins := free(conversations.ending_at(connection, owner, history[position].id))
-        ):
-            return Recognised(_likeliest(connection, twins, history.bodies[position], in_flight))
-    if reply < 0:
-        return Recognised()
+    def exactly(self) -> Recognised | None:
+        """Recognise a request with no id by one lookup. None if that takes a search."""
+        history, reply = self.history, self._last_answer()
+        # A history that ends in a reply continues a paused turn, unless that reply is a prefill.
+        paused = history.last.position if history.last.role == "assistant" else -1
+        for position in (at for at in (paused, reply) if at >= 0):
+            ending_there = conversations.ending_at(self.connection, self.request.owner, history[position].id)
+            if identical := self._idle(ending_there):
+                return Recognised(self._likeliest(identical, history.bodies[position]))
+        return Recognised() if reply < 0 else None
 
-    similar = conversations.sharing(connection, owner, _sampled_replies(history, reply))
-    # A history that is stored word for word is an edit of that conversation, and no rewrite of another.
-    if similar and messages.by_id(connection, similar.pk, history[reply].id):
-        return Recognised(forked_from=similar)
+    def search(self) -> Recognised:
+        """Find the conversation that a request with no id has edited or rewritten."""
+        connection, request, history, owner = self.connection, self.request, self.history, self.request.owner
+        reply = self._last_answer()
+        if not self.has_messages and (with_cut := copies.holder_of_cut(connection, owner, history)):
+            return Recognised(with_cut)
+        similar = conversations.sharing(connection, owner, _sampled_replies(history, reply))
+        # A history that is stored word for word is an edit of that conversation, and no rewrite of another.
+        if similar and messages.by_id(connection, similar.pk, history[reply].id):
+            return Recognised(forked_from=similar)
 
-    key = naming.resume_key(owner, history, reply, parse, client)
-    for whole, each in ((True, key), (False, key[: naming.LOOSE_CHARACTERS])):
-        candidates = free(conversations.resumed_by(connection, each, whole=whole))
-        if found := _rewritten(connection, request, history, candidates):
+        keys = (key for _, key in resume_keys(request, history, reply))
+        if found := self._resumed(next(keys, "")):
             return found
-        if (
-            whole
-            and len(candidates) == 1
-            and begins_chapter(connection, request, candidates[0], history, 0, client)
-        ):
-            return Recognised(candidates[0])
+        # The client may have added whole turns that were not stored, as it does during an outage.
+        if similar and history.holds(similar.head):
+            return Recognised(similar)
+        older = list(keys)
+        known = conversations.known_resume_keys(connection, older, naming.LOOSE_CHARACTERS)
+        for key in filter(known.__contains__, older):
+            if found := self._resumed(key):
+                return found
+        return self._rewritten([similar] if similar else []) or Recognised(forked_from=similar)
 
-    earlier = filter(
-        None, [conversations.by_pk(connection, pk) for pk in exchanges.resumed_by(connection, key)]
-    )
-    if found := _rewritten(connection, request, history, list(earlier), whole=False):
-        return Recognised(None, found.continued, found.alignment)
+    def aligned(self, conversation: ConversationRecord) -> Alignment | None:
+        """Line the history up with a conversation's main branch. None unless the client has rewritten it."""
+        connection, request, history, pk = self.connection, self.request, self.history, conversation.pk
+        if not self.has_messages:
+            return None
+        shared = messages.shared_length(connection, pk, conversation.head, history)
+        if shared > conversation.head_position or history.last.last_reply < shared:
+            return None
+        client, caches = request.sender or clients.named(conversation.client), self.runtime.caches
+        return align(
+            main_history(connection, conversation),
+            messages.main_ids(connection, pk, shared, caches.main_ids),
+            shared,
+            wordings.of(connection, pk) if conversation.reworded else AS_STORED,
+            Resent(request.facts, history.bodies, client, request.dialect.parse_encoded, caches.renamed),
+        )
 
-    if not similar or history.holds(similar.head):
-        # The client may have added whole turns without Cutline.
-        return Recognised(similar)
-    return _rewritten(connection, request, history, [similar]) or Recognised(forked_from=similar)
+    def _last_answer(self) -> int:
+        """Find the model's last answer before the request's last question. -1 if there is none."""
+        history, request, asked = self.history, self.request, len(self.history) - 1
+        while asked >= 0 and history[asked].role == "assistant":
+            asked -= 1
+        return naming.last_answer(history, asked, request.dialect.parse_encoded, request.sender or ANY_CLIENT)
+
+    def _resumed(self, key: str) -> Recognised | None:
+        """Find a conversation that has this resume key, or that once had it."""
+        connection, client = self.connection, self.request.sender or ANY_CLIENT
+        exact = self._idle(conversations.resumed_by(connection, key, whole=True))
+        if found := self._rewritten(exact):
+            return found
+        if len(exact) == 1 and begins_chapter(connection, self.request, exact[0], self.history, 0, client):
+            return Recognised(exact[0])
+        nearly = conversations.resumed_by(connection, key[: naming.LOOSE_CHARACTERS], whole=False)
+        if found := self._rewritten(self._idle(nearly)):
+            return found
+        earlier = (conversations.by_pk(connection, pk) for pk in exchanges.resumed_by(connection, key))
+        found = self._rewritten(filter(None, earlier), whole=False)
+        return found and Recognised(None, found.continued, found.alignment)
+
+    def _rewritten(self, candidates: Iterable[ConversationRecord], whole: bool = True) -> Recognised | None:
+        """Choose the conversation that the history rewrites, whole or in part.
+
+        Returns None if none fits well, so that the search goes on. If two different ones fit equally well,
+        the search ends with no conversation.
+        """
+        if not self.has_messages:
+            likeliest = max(candidates, key=lambda each: each.marked, default=None)
+            return Recognised(likeliest) if likeliest else None
+        found = []
+        for conversation in candidates:
+            alignment = self.aligned(conversation)
+            if alignment and (len(alignment.bodies) > conversation.head_position or not whole):
+                much = (
+                    conversation.turns >= _ENOUGH_TURNS
+                    or main_history(self.connection, conversation).last.tokens >= _ENOUGH_TOKENS
+                )
+                if much or not alignment.doubtful:
+                    found.append((alignment.differences, conversation, alignment))
+        found.sort(key=lambda each: each[0])
+        if not found:
+            return None
+        if len(found) > 1 and found[0][0] == found[1][0] and found[0][1].head_id != found[1][1].head_id:
+            return Recognised()
+        return Recognised(found[0][1], None, found[0][2])
+
+    def _idle(self, found: list[ConversationRecord]) -> list[ConversationRecord]:
+        """Leave out the conversations for which a different request is being answered."""
+        if not self.has_messages:
+            # Nothing is stored in an outage, and a request that matched nothing would lose its clears.
+            return found
+        asked = self.history.last.id
+        return [each for each in found if self.runtime.in_flight.get(each.pk, asked) == asked]
+
+    def _likeliest(self, identical: list[ConversationRecord], reply: jsontext.Encoded) -> ConversationRecord:
+        """Choose among conversations with the same history. An item id or a signature may still differ."""
+
+        def unlikeliness(conversation: ConversationRecord) -> tuple[bool, bool]:
+            head = messages.by_id(self.connection, conversation.pk, conversation.head_id)
+            differs = not head or jsontext.loads(head.body) != jsontext.loads(reply)
+            return differs, conversation.pk in self.runtime.in_flight
+
+        return min(identical[:_MOST_IDENTICAL], key=unlikeliness) if len(identical) > 1 else identical[0]
 
 
-def aligned(
-    connection: Connection, request: ParsedRequest, history: History, conversation: ConversationRecord
-) -> Alignment | None:
-    """Line a history up with a conversation's main branch. None unless the client has rewritten it."""
-    shared = messages.shared_length(connection, conversation.pk, conversation.head, history)
-    if shared > conversation.head_position or history.last.last_reply < shared:
-        return None
-    client = request.sender or clients.named(conversation.client)
-    return align(
-        main_history(connection, conversation),
-        main_ids.ids_from(connection, conversation.pk, shared, conversation.head_position + 1),
-        shared,
-        wordings.of(connection, conversation.pk) if conversation.reworded else AS_STORED,
-        Resent(request.facts, history.bodies, client, request.dialect.parse_encoded),
-    )
-
-
-def _rewritten(
-    connection: Connection,
-    request: ParsedRequest,
-    history: History,
-    candidates: list[ConversationRecord],
-    whole: bool = True,
-) -> Recognised | None:
-    """Choose the conversation that a history rewrites, whole or in part.
-
-    On weak evidence this gives None, and the search goes on. Even evidence ends it, with no conversation.
-    """
-    found = []
-    for conversation in candidates:
-        alignment = aligned(connection, request, history, conversation)
-        if alignment and (len(alignment.bodies) > conversation.head_position or not whole):
-            much = (
-                conversation.turns >= _ENOUGH_TURNS
-                or main_history(connection, conversation).last.tokens >= _ENOUGH_TOKENS
-            )
-            if much or not alignment.doubtful:
-                found.append((alignment.differences, conversation, alignment))
-    found.sort(key=lambda each: each[0])
-    if not found:
-        return None
-    if len(found) > 1 and found[0][0] == found[1][0] and found[0][1].head_id != found[1][1].head_id:
-        return Recognised()
-    return Recognised(found[0][1], None, found[0][2])
-
-
-def _likeliest(
-    connection: Connection, twins: list[ConversationRecord], reply: jsontext.Encoded, in_flight: InFlight
-) -> ConversationRecord:
-    """Choose among twins. Their replies mean the same, but an item id or a signature may differ."""
-
-    def unlikeliness(conversation: ConversationRecord) -> tuple[bool, bool]:
-        head = messages.by_id(connection, conversation.pk, conversation.head_id)
-        return not head or jsontext.loads(head.body) != jsontext.loads(reply), conversation.pk in in_flight
-
-    return min(twins[:_MOST_TWINS], key=unlikeliness) if len(twins) > 1 else twins[0]
+def resume_keys(request: ParsedRequest, history: History, through: int) -> Iterator[tuple[int, str]]:
+    """Yield, for each recent reply from the newest on, its turn and the key of a history that ends there."""
+    parse, client, reply = request.dialect.parse_encoded, request.sender or ANY_CLIENT, through + 1
+    for _ in range(_MOST_UNSTORED_REPLIES):
+        if not reply or (reply := naming.last_answer(history, reply - 1, parse, client)) < 0:
+            return
+        yield history[reply].turn, naming.resume_key(request.owner, history, reply, parse, client)
 
 
 def _sampled_replies(history: History, reply: int) -> list[str]:

@@ -1,23 +1,25 @@
 """The record step: storing a request with its reply. One write makes both visible."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
-from app import jsontext, metrics, workload
+from msgspec.structs import replace
+
+from app import jsontext, lanes, metrics
 from app.core.history.message import ParsedMessage
+from app.core.planning.state import ExchangeStats
 from app.dialects.base import Dialect, Malformed, Reply
 from app.errors import DatabaseUnavailable, UnreadableReply
+from app.lanes import Lane
 from app.logs import log
-from app.services.drafts import drafted
 from app.services.idempotency import RequestKey
-from app.services.proxy.attempts import RetryState
 from app.services.proxy.charging import add_chat
-from app.services.proxy.deleted import forks_from_deleted
-from app.services.proxy.filing import Filed, Filing, TwinAnswered, final_stats, new_messages
-from app.services.proxy.match import new_id
+from app.services.proxy.client import SMALL_BYTES, SMALL_MESSAGES
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest
+from app.services.proxy.prepare import RetryState
+from app.services.proxy.render import UpstreamRequest
+from app.services.proxy.writer import ExchangeWriter, SavedExchange
 from app.services.runtime import Runtime
+from app.services.transactions import after_commit
 from app.store.db.database import Connection
 from app.store.kept_responses import KeptResponse
 
@@ -38,10 +40,31 @@ async def record(
     reply: Reply,
     keyed: KeyedResponse | None,
 ) -> str | None:
-    """Store an exchange, and give its conversation's id. None: the client is to get its reply unstored."""
+    """Store an exchange, and return its conversation's id. None: the client gets its reply unstored."""
     metrics.count_tokens("chat", reply.usage)
+    if retry.unstored:
+        metrics.unstored.labels("relayed").inc()
+        return None
+    await lanes.yield_to_loop()
+    parsed, bodies = _parsed(request.dialect, reply), [jsontext.dumps(each) for each in reply.messages]
+    stats = _with_usage(sent, reply, parsed)
+    writer = ExchangeWriter(runtime, request, sent.match, retry, stats, parsed, bodies, reply.id)
+
+    def write(connection: Connection) -> SavedExchange:
+        saved = writer.write(connection)
+        add_chat(connection, runtime, request, retry, sent, stats, saved)
+        if keyed and saved.conversation:
+            key, content_type, body = keyed
+            kept = KeptResponse(saved.id, key.request_digest, stats.hidden_turns, content_type, body)
+            runtime.kept_responses.keep(connection, key, saved.conversation.pk, kept)
+        if limit := _confirmed_limit(retry, reply):
+            runtime.windows.learn(connection, request.model, limit, request.client.caller)
+        after_commit(connection, runtime.indexer.start_soon)
+        return saved
+
+    await lanes.yield_to_loop()
     try:
-        filed = await _store(runtime, request, retry, sent, reply, keyed)
+        saved = await runtime.transactions.persist(write, _lane(sent, bodies))
     except DatabaseUnavailable as error:
         result = "relayed" if runtime.last_known else "discarded"
         metrics.unstored.labels(result).inc()
@@ -50,9 +73,35 @@ async def record(
         if result == "discarded":
             raise
         return None
-    if runtime.last_known and filed.conversation:
-        runtime.last_known.note(filed.conversation.pk)
-    return filed.id if filed.conversation else None
+    before = sent.match.inherited
+    if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:
+        metrics.cuts.labels("automatic").inc()
+    if not saved.conversation:
+        return None
+    if runtime.last_known:
+        runtime.last_known.note(saved.conversation.pk)
+    if sent.may_need_summary and not saved.side:
+        await runtime.summaries.start_if_due(
+            saved.conversation.pk, request.client.credential, sent.match.lane
+        )
+    return saved.id
+
+
+def _lane(sent: UpstreamRequest, reply: list[bytes]) -> Lane:
+    """Choose where to write. A small request may still have a large reply, or replace a long main branch."""
+    replaced = sent.match.source.head_position - sent.match.shared if sent.match.source else 0
+    is_large = replaced > SMALL_MESSAGES or sum(map(len, reply)) > SMALL_BYTES
+    return lanes.LARGE_CHAT if is_large else sent.match.lane
+
+
+def _with_usage(sent: UpstreamRequest, reply: Reply, parsed: list[ParsedMessage]) -> ExchangeStats:
+    """Add a reply's usage to its request's stats, with what that teaches about sizes."""
+    state = sent.stats.state
+    # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
+    if not (reply.usage.context or any(message.has("other") for message in parsed)):
+        calibration = state.calibration.corrected(sent.tokens, reply.usage.prompt, sent.unsized)
+        state = replace(state, calibration=calibration)
+    return replace(sent.stats, state=state, usage=reply.usage)
 
 
 def _parsed(dialect: Dialect, reply: Reply) -> list[ParsedMessage]:
@@ -66,60 +115,6 @@ def _parsed(dialect: Dialect, reply: Reply) -> list[ParsedMessage]:
 
 
 def _confirmed_limit(retry: RetryState, reply: Reply) -> int | None:
-    """Give the window that the refusals stated, unless the model has just taken a larger prompt."""
+    """Return the window that the refusals stated, unless the model has just taken a larger prompt."""
     limit, taken = retry.unconfirmed_limit, reply.usage.context or reply.usage.prompt or 0
     return limit if limit and taken <= limit else None
-
-
-async def _store(
-    runtime: Runtime,
-    request: ParsedRequest,
-    retry: RetryState,
-    sent: UpstreamRequest,
-    reply: Reply,
-    keyed: KeyedResponse | None,
-) -> Filed:
-    found, dialect = sent.match, request.dialect
-    parsed = _parsed(dialect, reply)
-    stats = final_stats(sent, reply, parsed)
-    bodies = [jsontext.dumps(message) for message in reply.messages]
-    batch, keys = await new_messages(request, found, bodies)
-    await workload.keep_in_step()
-    async with drafted(runtime.transactions, batch, patient=True) as draft:
-        filing = Filing(
-            runtime,
-            request,
-            found,
-            retry,
-            stats,
-            parsed,
-            bodies,
-            reply.id,
-            keys,
-            draft,
-            sent.may_need_summary,
-        )
-
-        def write(connection: Connection) -> Filed:
-            filed = Filed(found.id) if forks_from_deleted(connection, found) else filing.write(connection)
-            add_chat(connection, runtime, request, retry, sent, stats, filed)
-            if keyed and filed.conversation:
-                key, content_type, body = keyed
-                kept = KeptResponse(filed.id, key.request_digest, stats.hidden_turns, content_type, body)
-                runtime.kept_responses.keep(connection, key, filed.conversation.pk, kept)
-            if limit := _confirmed_limit(retry, reply):
-                runtime.windows.learn(connection, request.model, limit, request.client.caller)
-            return filed
-
-        try:
-            filed = await runtime.transactions.persist(write)
-        except TwinAnswered as twin:
-            fork = replace(found, id=new_id(), conversation=None, forked_from=twin.conversation)
-            return await _store(runtime, request, retry, replace(sent, match=fork), reply, keyed)
-        finally:
-            if batch.unindexed:
-                runtime.indexer.start_soon()
-    before = found.inherited
-    if stats.hidden_turns > before.hidden_turns and stats.compaction_id == before.compaction_id:
-        metrics.cuts.labels("automatic").inc()
-    return filed

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import partial
 from urllib.parse import parse_qs
 
-from app import jsontext, workload
+from app import jsontext, lanes
 from app.dialects import DIALECTS
 from app.dialects.requests import Instructions, RequestBody, read_fields
 from app.errors import NotFound, TooLarge
@@ -34,7 +34,7 @@ async def expanded(
 ) -> Expansion | None:
     """Put stored messages in place of references. None if one is not stored within the caller's reach."""
     return await runtime.transactions.read(
-        partial(_expand, runtime.settings, client, conversation_id, request)
+        partial(_expand, runtime.settings, client, conversation_id, request), lanes.CHAT
     )
 
 
@@ -43,16 +43,17 @@ async def require_own(runtime: Runtime, client: ClientRequest, path: str) -> Non
     route, *steps = path.split("/")
     if route != "responses":
         return
-    response_ids, item_ids = await workload.run(lambda: _named_in(client.body)) if client.body else ([], [])
+    response_ids, item_ids = (
+        await client.body_lane.run(lambda: _named_in(client.body)) if client.body else ([], [])
+    )
     response_ids += [step for step in steps if step not in _ACTIONS]
     item_ids += parse_qs(client.query).get("after", [])
     if response_ids or item_ids:
-        await runtime.transactions.read(partial(_require_own, client, response_ids, item_ids))
+        await runtime.transactions.read(partial(_require_own, client, response_ids, item_ids), lanes.CHAT)
 
 
 def _named_in(body: bytes) -> tuple[list[str], list[str]]:
     dialect, fields = DIALECTS["responses"], read_fields(body)
-    workload.spend(len(body) * workload.PARSE_BYTE)
     with jsontext.reading_json():
         items = dialect.split_messages(fields.get(dialect.messages_field)) or []
     previous = dialect.previous_response(fields)

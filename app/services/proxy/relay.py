@@ -1,24 +1,41 @@
 """Passing on the requests that Cutline does not manage."""
 
 import asyncio
+import dataclasses
 
 from app import jsontext
 from app.core.history.message import Api
 from app.dialects.base import Dialect, member
 from app.dialects.requests import read_fields
-from app.errors import UpstreamFailed
-from app.services.proxy.client import ClientRequest, Responder
-from app.services.proxy.outlet import Outlet
+from app.errors import Invalid, NotFound, UpstreamFailed
+from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
+from app.services.proxy.parse import Unmanaged, parse
+from app.services.proxy.prepare import RetryState, prepare_from_database
 from app.services.proxy.streaming import StreamRelay
-from app.upstream.client import Headers, Upstream, Upstreams
+from app.services.runtime import Runtime
+from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams
 
 _LISTING_SECONDS = 10
 
 
-def model_in(body: bytes) -> str:
-    """Give the model that a body names. With none, the default upstream serves it."""
-    model = member(read_fields(body), "model") if body else None
+async def model_in(client: ClientRequest) -> str:
+    """Return the model that a body names. With none, the default upstream serves it."""
+    model = client.body and await client.body_lane.run(lambda: member(read_fields(client.body), "model"))
     return model if isinstance(model, str) else ""
+
+
+async def in_deployment(client: ClientRequest, deployment: str) -> ClientRequest:
+    """Aim a request at an Azure deployment, if its upstream has those. It is also the default model."""
+    if not deployment.strip("."):
+        raise NotFound("The path holds a relative step.")
+
+    def with_model() -> bytes:
+        fields = read_fields(client.body)
+        if member(fields, "model"):
+            return client.body
+        return jsontext.join_object({**fields, "model": jsontext.dumps(deployment)})
+
+    return dataclasses.replace(client, body=await client.body_lane.run(with_model), deployment=deployment)
 
 
 async def relay(
@@ -36,15 +53,31 @@ async def relay(
         if not response.is_stream:
             return await responder.respond(response.status, response.headers, await response.read())
         if dialect and response.ok:
-            outlet = Outlet(responder, dialect)
-            refused = await StreamRelay(dialect.assembler(False), response, outlet).run(store=None)
-            return await outlet.respond(refused.status, refused.headers, refused.body) if refused else None
+            writer = ResponseWriter(responder, dialect)
+            stream = StreamRelay(dialect.assembler(False), response, writer)
+            if isinstance(answer := await stream.receive(), UpstreamError):
+                return await writer.respond(answer.status, answer.headers, answer.body)
+            return await stream.finish() if answer else None
         await responder.start(response.status, response.headers)
         async for chunk in response.chunks():
             await responder.write(chunk)
         return await responder.write(b"", last=True)
     finally:
         await response.close()
+
+
+async def count_tokens(
+    runtime: Runtime, dialect: Dialect, path: str, client: ClientRequest, responder: Responder
+) -> None:
+    """Have the upstream count the request as Cutline would send it. Any other body goes as it came."""
+    try:
+        outgoing = await prepare_from_database(runtime, await parse(runtime, dialect, client), RetryState())
+        body = outgoing.body
+        responder.headers[b"x-context-hidden-turns"] = b"%d" % outgoing.stats.hidden_turns
+    except (Unmanaged, Invalid):
+        body = client.body
+    upstream = runtime.upstreams.serving(await model_in(client))
+    await relay(upstream, "POST", path, dialect.api, dataclasses.replace(client, body=body), responder)
 
 
 async def list_models(

@@ -1,55 +1,33 @@
-"""Preparing a request again: once a summary has been waited for, or after the upstream refused it."""
+"""Preparing a request again after the upstream refused it."""
 
-import asyncio
-import contextlib
 import dataclasses
 import re
-import time
-from functools import partial
+from collections.abc import Callable
 
-from app import metrics, workload
-from app.core.planning import planner
+from msgspec.structs import replace
+
+from app import metrics
 from app.core.planning.carrying import OVERFLOW_RETRIES
-from app.core.planning.plan import RefusedAttempt
-from app.core.planning.summaries import SummaryTask, summary_task
+from app.core.planning.given import RefusedAttempt
+from app.core.planning.state import AttachmentLimits
 from app.core.window import Overflow, Refusal, is_round, stated_limit
+from app.dialects.base import Dialect
 from app.dialects.messages import thinking
-from app.errors import DatabaseUnavailable
-from app.services.proxy.attempts import RetryState
-from app.services.proxy.lighten import lighten
-from app.services.proxy.match import match
-from app.services.proxy.outage import prepare_attempt
+from app.dialects.requests import read_fields
 from app.services.proxy.parse import ParsedRequest
-from app.services.proxy.prepare import UpstreamRequest, load
+from app.services.proxy.prepare import RetryState, prepare
+from app.services.proxy.render import UpstreamRequest
+from app.services.proxy.summary_wait import with_summary
 from app.services.runtime import Runtime
-from app.store import conversations
-from app.store.db.database import Connection
 from app.upstream.client import UpstreamError
+from app.upstream.excess import excess_in
 from app.upstream.overflow import error_text, overflow_in
 
+# No provider's limit is this low, so a smaller request that is refused with no figure has another fault.
+_SMALLEST_BYTE_LIMIT = 64_000
 _REFUSES_USAGE = re.compile(r"stream_options|include_usage")
 # How far an estimate may be off, before a request counts as too large on its word alone.
 _ESTIMATE_SLACK = 1.25
-
-
-async def with_summary(
-    runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
-) -> UpstreamRequest:
-    """Wait a bounded time for a summary, where turns would otherwise go without one."""
-    deadline, waiting = time.monotonic() + runtime.settings.summary_wait, True
-    while waiting and outgoing.worth_waiting and not retry.unstored:
-        waiting = False
-        # What becomes of the request in an outage is decided as it is prepared again.
-        with contextlib.suppress(DatabaseUnavailable):
-            if conversation := outgoing.match.conversation:
-                has_worked = await runtime.transactions.write(
-                    partial(_start_summary, runtime, request, retry)
-                )
-                waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
-            else:
-                await _summarize_here(runtime, request, retry, deadline)
-        outgoing = await prepare_attempt(runtime, request, retry)
-    return outgoing
 
 
 async def after_error(
@@ -59,22 +37,22 @@ async def after_error(
     refused: UpstreamRequest,
     error: UpstreamError,
 ) -> UpstreamRequest | None:
-    """Prepare a request that avoids the error, if it came of its size or of Cutline's own changes."""
-    if lighter := await lighten(runtime, request, retry, refused, error):
+    """Prepare a request that avoids the error, if that was caused by its size or by Cutline's own changes."""
+    if smaller := await _drop_attachments(runtime, request, retry, refused, error):
         metrics.overflows.labels("retried").inc()
-        return lighter
-    if overflow := await workload.run(lambda: overflow_in(error.status, error.complaint, refused.body)):
+        return smaller
+    if overflow := await request.lane.run(lambda: overflow_in(error.status, error.complaint, refused.body)):
         smaller = await _cut_harder(runtime, request, retry, refused, overflow)
         metrics.overflows.labels("retried" if smaller else "relayed").inc()
         return smaller
     complaint = error_text(error.complaint) if error.status in (400, 422) else ""
     if refused.usage_added and _REFUSES_USAGE.search(complaint):
-        runtime.refusing_usage[request.model] = True
+        runtime.caches.refusing_usage[request.model] = True
     elif refused.thinking_left_out and thinking.DEMANDED.search(complaint):
-        runtime.demanding_thinking[request.model] = True
+        runtime.caches.demanding_thinking[request.model] = True
     else:
         return None
-    return await prepare_attempt(runtime, request, retry)
+    return await prepare(runtime, request, retry)
 
 
 async def _cut_harder(
@@ -87,13 +65,26 @@ async def _cut_harder(
     before = refused.match.inherited
     accepted = (before.usage.context or before.usage.prompt or 0) if before.model == request.model else 0
     limit = retry.unconfirmed_limit = stated_limit(retry.refusals, accepted)
+    smaller = await _first_smaller(runtime, request, retry, refused, limit, lambda each: each.tokens)
+    if not smaller or await _cannot_fit(runtime, request, retry, refused, smaller):
+        return None
+    return await with_summary(runtime, request, retry, smaller)
+
+
+async def _first_smaller(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    refused: UpstreamRequest,
+    limit: int | None,
+    size_of: Callable[[UpstreamRequest], int],
+) -> UpstreamRequest | None:
+    """Try the remaining cuts, each harder than the last, until one makes the request smaller."""
     for number in range(retry.refused.number + 1 if retry.refused else 0, OVERFLOW_RETRIES):
         retry.refused = RefusedAttempt(refused.tokens, limit, number)
-        smaller = await prepare_attempt(runtime, request, retry)
-        if smaller.tokens < refused.tokens:
-            if await _cannot_fit(runtime, request, retry, refused, smaller):
-                return None
-            return await with_summary(runtime, request, retry, smaller)
+        smaller = await prepare(runtime, request, retry)
+        if size_of(smaller) < size_of(refused):
+            return smaller
     return None
 
 
@@ -121,39 +112,46 @@ async def _cannot_fit(
 
     if not is_over(smaller):
         return False
-    # Told that its instructions and tools alone were refused, the planner gives up all that it may.
+    # Told that its instructions and tools alone were refused, the planner leaves out all that it may.
     barest = RefusedAttempt(refused.stats.overhead + 2, None, OVERFLOW_RETRIES - 1)
-    return is_over(await prepare_attempt(runtime, request, dataclasses.replace(retry, refused=barest)))
+    return is_over(await prepare(runtime, request, dataclasses.replace(retry, refused=barest)))
 
 
-def _start_summary(
-    runtime: Runtime, request: ParsedRequest, retry: RetryState, connection: Connection
-) -> bool:
-    """Start the summary that a request lacks. False if the summarizer fails, so is not waited for."""
-    found = match(connection, request, runtime.in_flight)
-    conversation = found.conversation = found.conversation and conversations.lock(
-        connection, found.conversation.pk
+async def _drop_attachments(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    refused: UpstreamRequest,
+    error: UpstreamError,
+) -> UpstreamRequest | None:
+    """Prepare a request without its old attachments. None: the error is another, or nothing can go."""
+    excess = excess_in(error.status, error.complaint)
+    if not excess or not refused.policy.auto_compact:
+        return None
+    sent = (await request.lane.run(lambda: _measures(request.dialect, refused.body)))[excess.of]
+    # A figure is the limit only if the request passed it. The others are sizes, indexes or codes.
+    stated = max((figure for figure in excess.figures if 0 < figure < 0.99 * sent), default=None)
+    before = retry.allowance
+    retry.allowance = replace(
+        refused.stats.state.allowance or AttachmentLimits(), **{excess.of: stated or sent // 2}
     )
-    if not conversation:
-        return False
-    snapshot = load(connection, runtime, request, found, retry)
-    last, plan = snapshot.job, planner.plan(snapshot.input)
-    started = runtime.summaries.start(connection, conversation, plan, request.client.credential)
-    return not last or not last.failures or (started and last.needs_credential)
+    smaller = await prepare(runtime, request, retry)
+    if (
+        smaller.stats.state.trim.stripped != refused.stats.state.trim.stripped
+        and smaller.body != refused.body
+    ):
+        return smaller
+    retry.allowance = before
+    if excess.of != "bytes" or not (stated or sent > _SMALLEST_BYTE_LIMIT):
+        return None
+    return await _first_smaller(runtime, request, retry, refused, None, lambda each: len(each.body))
 
 
-async def _summarize_here(
-    runtime: Runtime, request: ParsedRequest, retry: RetryState, deadline: float
-) -> None:
-    """Write the summary of a conversation that is not stored yet, and so has nowhere to keep a job."""
-
-    def describe(connection: Connection) -> SummaryTask:
-        snapshot = load(connection, runtime, request, match(connection, request, runtime.in_flight), retry)
-        return summary_task(planner.plan(snapshot.input), request.dialect.api)
-
-    task = await runtime.transactions.read(describe)
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(deadline - time.monotonic()):
-            result = await runtime.summarizer.write(task, request.client.credential, retry.summarizer_usage)
-            if isinstance(result, str):
-                retry.summary = task.summary(result)
+def _measures(dialect: Dialect, body: bytes) -> dict[str, int]:
+    """Measure a request as it was sent, by each field of the attachment limits."""
+    messages = dialect.split_messages(read_fields(body).get(dialect.messages_field)) or []
+    attached = [
+        (sum([part.media for part in dialect.parse_encoded(each).parts]), len(each)) for each in messages
+    ]
+    largest = max((size for count, size in attached if count), default=0)
+    return {"attachments": sum([count for count, _ in attached]), "bytes": len(body), "largest": largest}

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 from app.dialects.base import Assembler, Event, Reply
 from app.errors import CutlineError, UpstreamFailed
-from app.services.proxy.outlet import Outlet
+from app.services.proxy.client import ResponseWriter
 from app.upstream.client import UpstreamError, UpstreamResponse
 from app.upstream.sse import EventSplitter, data_of
 
@@ -17,9 +16,6 @@ _OPENING_SECONDS = 1
 _TAIL_SECONDS = 1
 _KEEP_ALIVE = re.compile(rb"^event: ?(ping|keepalive)\b", re.MULTILINE)
 _NOT_STORED = b": x-context-managed: false\n\n"
-
-Store = Callable[[Reply, bytes], Awaitable[bool]]
-"""Takes a reply and the response that carries it, and tells whether it was stored."""
 
 
 class _Phase(Enum):
@@ -35,15 +31,15 @@ class StreamRelay:
         self,
         assembler: Assembler,
         response: UpstreamResponse,
-        outlet: Outlet,
+        writer: ResponseWriter,
         *,
         may_retry: bool = False,
         keeps_events: bool = False,
     ) -> None:
         """With `may_retry`, the opening events wait for output however long it takes."""
         self._assembler = assembler
-        self._response = response
-        self._outlet = outlet
+        self.response = response
+        self._writer = writer
         self._may_retry = may_retry
         self._chunks = response.chunks()
         self._splitter = EventSplitter()
@@ -54,29 +50,50 @@ class StreamRelay:
         self._over = False
         self._error: bytes | None = None
 
-    async def run(self, store: Store | None) -> UpstreamError | None:
-        """Relay the stream, and store its reply. Gives the upstream's error if no output came before it."""
+    @property
+    def body(self) -> bytes:
+        """The events so far, if they are kept."""
+        return b"".join(self._kept or ())
+
+    async def receive(self) -> Reply | UpstreamError | None:
+        """Relay the stream up to its closing events, which wait for `finish`, and return the reply.
+
+        Returns the upstream's error if no output came before it, and None if the client has got an error.
+        """
         try:
             await self._relay()
-            if store and self._error is None:
-                stored = await store(self._assembler.reply(), b"".join(self._kept or ()))
-                if not stored and self._outlet.opened:
-                    self._ready.append(_NOT_STORED)
+            if self._error is None:
+                return self._assembler.reply()
         except CutlineError as error:
-            if self._phase is _Phase.OPENING:
-                if not self._held:
-                    raise
-                self._release()
-            await self._flush()
-            await self._outlet.fail(error)
+            await self.fail(error)
             return None
-        if self._error is not None and self._phase is _Phase.OPENING:
-            return UpstreamError(
-                self._response.status, self._response.headers, b"".join(self._held), self._error
-            )
-        self._release()
-        await self._pass_on_the_rest()
+        if self._phase is _Phase.OPENING:
+            held = b"".join(self._held)
+            return UpstreamError(self.response.status, self.response.headers, held, self._error)
+        await self.finish()
         return None
+
+    async def fail(self, error: CutlineError) -> None:
+        """End the stream with an error event. If nothing has come from the upstream, raise the error."""
+        if self._phase is _Phase.OPENING:
+            if not self._held:
+                raise error
+            self._release()
+        await self._flush()
+        await self._writer.fail(error)
+
+    async def finish(self, stored: bool = True) -> None:
+        """Send the closing events, and whatever follows them. That lets the connection be reused."""
+        if not stored and self._writer.opened:
+            self._ready.append(_NOT_STORED)
+        self._release()
+        self._ready.append(self._splitter.rest())
+        await self._flush()
+        with contextlib.suppress(TimeoutError, UpstreamFailed):
+            async with asyncio.timeout(_TAIL_SECONDS):
+                async for chunk in self._chunks:
+                    self._ready.append(chunk)
+        await self._flush(last=True)
 
     async def _relay(self) -> None:
         deadline = time.monotonic() + _OPENING_SECONDS
@@ -143,18 +160,8 @@ class StreamRelay:
                 "The upstream ended its stream before the reply.", code="upstream_interrupted"
             )
 
-    async def _pass_on_the_rest(self) -> None:
-        """Pass on whatever follows the last event. Reading it lets the connection be used again."""
-        self._ready.append(self._splitter.rest())
-        await self._flush()
-        with contextlib.suppress(TimeoutError, UpstreamFailed):
-            async with asyncio.timeout(_TAIL_SECONDS):
-                async for chunk in self._chunks:
-                    self._ready.append(chunk)
-        await self._flush(last=True)
-
     async def _flush(self, last: bool = False) -> None:
-        if not self._outlet.opened:
-            await self._outlet.start(self._response.status, self._response.headers)
+        if not self._writer.opened:
+            await self._writer.start(self.response.status, self.response.headers)
         data, self._ready = b"".join(self._ready), []
-        await self._outlet.write(data, last=last)
+        await self._writer.write(data, last=last)

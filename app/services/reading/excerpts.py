@@ -25,7 +25,7 @@ def spellings_in(text: str, query: str) -> list[str]:
 
 
 def excerpt(text: str, spellings: list[str]) -> str:
-    """Give a line of the text from just before its longest spelling."""
+    """Return a line of the text from just before its longest spelling."""
     found = _find(spellings[0], text) if spellings else None
     start = max(found.start() - _LEAD_CHARACTERS, 0) if found else 0
     if found and start and (space := text.find(" ", start, found.start())) >= 0:

@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
+from app import lanes
 from app.views.reading import TextNode
 
 _ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
@@ -25,6 +26,8 @@ _WORD_CHARACTER = re.compile(r"\w")
 _MARKED, _DEEPEST_MARKS = ("em", "strong", "s"), 8
 # How far ahead a block's end is looked for, which keeps the parse linear.
 _DIFF_LINES, _TAGGED_CHARACTERS = 12, 30_000
+# Each unclosed bracket costs a step for each level that is allowed.
+_DEEPEST_NESTING = 30
 
 
 class _Parser(MarkdownIt):
@@ -64,12 +67,21 @@ def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bo
     return bool(end)
 
 
-_parser = _Parser("js-default").disable(["escape", "entity", "reference", "image", "lheading", "newline"])
+def _stop_if_cancelled(*_: object) -> bool:
+    """A rule that matches nothing, and ends a parse whose client has left."""
+    lanes.stop_if_cancelled()
+    return False
+
+
+_parser = _Parser("js-default", {"maxNesting": _DEEPEST_NESTING})
+_parser.disable(["escape", "entity", "reference", "image", "lheading", "newline"])
 _parser.block.ruler.before("table", "unfenced_code", _unfenced_code, {"alt": ["paragraph"]})
+_parser.block.ruler.before("unfenced_code", "stop_if_cancelled", _stop_if_cancelled)
+_parser.inline.ruler.before("text", "stop_if_cancelled", _stop_if_cancelled)
 
 
 def formatted(text: str) -> TextNode:
-    """Give a text's tree. A block that would lose a letter or a digit stays as it was typed."""
+    """Return a text's tree. A block that would lose a letter or a digit stays as it was typed."""
     lines = re.split(r"\r\n?|\n", text)
     root = TextNode("div")
     for tokens in _blocks(_parser.parse(text)):

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from app import workload
+from app import lanes
 from app.dialects import DIALECTS
 from app.errors import NotFound
 from app.services.access import Caller, ConversationRef
@@ -12,8 +12,6 @@ from app.services.reading.excerpts import excerpt, spellings_in
 from app.services.runtime import Runtime
 from app.views.conversations import StoredMessage
 from app.views.reading import Match, MatchList
-
-_MATCH_CHARACTER = 1000
 
 
 async def in_conversation(
@@ -29,8 +27,8 @@ async def in_conversation(
     found = await transcripts.page_of(runtime, ref, query, start, True, page, chapter)
 
     def view(message: StoredMessage) -> Match:
+        lanes.stop_if_cancelled()
         text = dialect.parse(message.message).transcript
-        workload.spend(len(text) * _MATCH_CHARACTER)
         spellings = spellings_in(text, query)
         return Match(
             conversation_id=ref.id,
@@ -44,13 +42,13 @@ async def in_conversation(
             spellings=spellings,
         )
 
-    return MatchList(await workload.run_each(view, found.data), found.next_cursor)
+    return MatchList(await lanes.SCAN.run(lambda: [*map(view, found.data)]), found.next_cursor)
 
 
 async def newest_in_each(
     runtime: Runtime, caller: Caller, workspace: str, conversation_ids: list[str], query: str
 ) -> MatchList:
-    """Give the newest match of each conversation that has one."""
+    """Return the newest match of each conversation that has one."""
     matches = []
     for conversation_id in conversation_ids:
         # It may have been deleted since it was listed.

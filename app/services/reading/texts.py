@@ -1,24 +1,25 @@
-"""Formatting replies, and reading a conversation's instructions as text."""
+"""Formatting replies, reading a conversation's instructions as text, and outlining its long turns."""
 
-from app import workload
+from itertools import groupby, pairwise
+
+from app import lanes
 from app.dialects.requests import Instructions
 from app.services.access import ConversationRef
 from app.services.runtime import Runtime
-from app.store import conversations
-from app.views.reading import FormattedTexts, InstructionTexts, TextNode
+from app.store import conversations, listings
+from app.views.reading import FormattedTexts, InstructionTexts, Run, Runs
 
-_FORMAT_CHARACTER = 2000
+_FEWEST_STEPS = 12
 
 
 async def format_all(texts: list[str]) -> FormattedTexts:
-    def format_one(text: str) -> TextNode:
-        workload.spend(len(text) * _FORMAT_CHARACTER)
-        # Imported here, to keep the parser off start-up.
+    def work() -> FormattedTexts:
+        # Imported here, so that start-up does not wait for the parser.
         from app.services.reading.markdown import formatted
 
-        return formatted(text)
+        return FormattedTexts([formatted(text) for text in texts])
 
-    return FormattedTexts(await workload.run_each(format_one, texts))
+    return await lanes.FORMAT.run(work)
 
 
 async def instructions_of(runtime: Runtime, ref: ConversationRef) -> InstructionTexts:
@@ -26,3 +27,17 @@ async def instructions_of(runtime: Runtime, ref: ConversationRef) -> Instruction
         lambda connection: conversations.instructions_of(connection, ref.find(connection).pk)
     )
     return InstructionTexts(Instructions.decode(stored).texts())
+
+
+async def runs_of(runtime: Runtime, ref: ConversationRef) -> Runs:
+    """List the turns that have so many steps that a reader wants them folded."""
+    rows = await runtime.transactions.read(
+        lambda connection: listings.roles_in_long_turns(
+            connection, ref.find(connection).pk, 2 * _FEWEST_STEPS
+        )
+    )
+    found = [
+        Run(turn, [row.position for before, row in pairwise(held) if before.role != row.role == "assistant"])
+        for turn, held in groupby(rows, lambda row: row.turn)
+    ]
+    return Runs([run for run in found if len(run.steps) >= _FEWEST_STEPS])

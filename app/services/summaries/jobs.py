@@ -70,7 +70,7 @@ def claim(
 def settle(
     connection: Connection, settings: Settings, held: Claim, result: str | SummaryFailure
 ) -> Job | None:
-    """Store the result if the lease still stands. Gives the job if it is to be tried again."""
+    """Store the result if the lease still stands. Returns the job if it is to be tried again."""
     conversation, task = held.job.conversation, held.task
     current = jobs.of(connection, conversation)
     if not current or current.lease != held.job.lease:

@@ -24,7 +24,7 @@ def passages_of(task: SummaryTask) -> deque[Labelled]:
 
 
 def _label(meta: MessageMeta, message: ParsedMessage) -> str:
-    """Give a message's turn and role, with the name that tells the speakers of a group chat apart."""
+    """Return a message's turn and role, with the name that tells the speakers of a group chat apart."""
     name = message.json.get("name") if message.json.get("role") else None
     # A name is the client's text, and must not end the label or start another.
     words = re.sub(r"[\s\[\]<>＜]+", " ", name[:_LONGEST_NAME]).strip() if isinstance(name, str) else ""

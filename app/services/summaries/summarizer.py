@@ -5,7 +5,7 @@ import re
 
 from cachetools import LRUCache
 
-from app import jsontext, metrics, workload
+from app import jsontext, lanes, metrics
 from app.core.planning.summaries import SummaryTask
 from app.core.tokens import ReportedUsage, estimate
 from app.core.window import Overflow
@@ -66,7 +66,7 @@ class Summarizer:
             capped=dialect.api == "messages",
             thinks_long=model in self._long_thinkers,
         )
-        passages = await workload.run(lambda: passages_of(task))
+        passages = await lanes.LARGE_CHAT.run(lambda: passages_of(task))
         summary, setbacks, may_be_unloaded = task.previous, 0, window.source in (None, "table")
         while passages:
             room = sizing.prompt - estimate(prompt_for(task, sizing.target, summary, []))
@@ -121,7 +121,7 @@ class Summarizer:
         reply = dialect.reply(decode_reply(body) or {}) if answer.ok else Reply()
         if reply.messages:
             return reply
-        if overflow := await workload.run(lambda: overflow_in(answer.status, body, request)):
+        if overflow := await lanes.LARGE_CHAT.run(lambda: overflow_in(answer.status, body, request)):
             return overflow
         # Providers quote the key in their errors, and this text is stored and shown.
         reason = error_message(body)

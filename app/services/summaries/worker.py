@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
 
+from app import lanes
 from app.core import usage
-from app.core.history.branch import History
 from app.core.planning import planner
 from app.core.planning.plan import Plan
 from app.core.tokens import ReportedUsage
 from app.errors import DatabaseUnavailable
+from app.lanes import Lane
 from app.logs import log
-from app.services.background import Background
+from app.services.background import Background, report
 from app.services.money import charges
 from app.services.snapshots import Snapshots
 from app.services.summaries import jobs
@@ -48,12 +50,31 @@ class SummaryWorker:
         self._summarizer = summarizer
         self._background = background
 
-    def start_due(
-        self, connection: Connection, pk: int, credential: Headers, main: History | None = None
-    ) -> None:
+    async def start_if_due(self, pk: int, credential: Headers, lane: Lane) -> None:
+        """Start the summary that is due. A failure is only logged, since the next request tries again."""
+
+        def is_due(connection: Connection) -> bool:
+            if not (conversation := conversations.by_pk(connection, pk)):
+                return False
+            snapshot = self._snapshots.between_requests(connection, conversation)
+            if snapshot.job:
+                return not snapshot.job.running
+            if not snapshot.input.policy.summarizer_model:
+                return False
+            plan = planner.plan(snapshot.input, ahead=True)
+            return bool(plan.pending_cut or plan.lacks_summary)
+
+        try:
+            # Most replies need none, and a read finds that out without holding up other writes.
+            if await self._transactions.read(is_due, lane):
+                await self._catch_up(pk, credential)
+        except Exception as error:
+            report(error)
+
+    def start_due(self, connection: Connection, pk: int, credential: Headers) -> None:
         """Claim the summary that the main branch needs next, and start it once this write is durable."""
         if conversation := conversations.lock(connection, pk):
-            snapshot = self._snapshots.between_requests(connection, conversation, main)
+            snapshot = self._snapshots.between_requests(connection, conversation)
             self.start(connection, conversation, planner.plan(snapshot.input, ahead=True), credential)
 
     def start(
@@ -66,15 +87,21 @@ class SummaryWorker:
         return bool(claim)
 
     async def _catch_up(self, pk: int, credential: Headers) -> None:
-        await self._transactions.write(lambda connection: self.start_due(connection, pk, credential))
+        await self._transactions.write(
+            lambda connection: self.start_due(connection, pk, credential), lanes.CHAT
+        )
 
     async def take_over(self) -> None:
         """Start the summaries whose writers have died."""
         moment = time.time() - _GRACE_SECONDS
         for pk in await self._transactions.read(
-            lambda connection: stored_jobs.overdue(connection, moment, 20)
+            partial(stored_jobs.overdue, moment=moment, limit=20), lanes.LOOP
         ):
-            await self._catch_up(pk, [])
+            try:
+                await self._catch_up(pk, [])
+            except Exception as error:
+                # One conversation that cannot be planned must not keep the others' summaries waiting.
+                report(error)
 
     async def wait(self, pk: int, deadline: float) -> bool:
         """Wait for the summary that is being written, on any replica. False if none ended in time."""
@@ -83,10 +110,10 @@ class SummaryWorker:
             job = stored_jobs.of(connection, pk)
             return job.lease if job and job.running else None
 
-        awaited = await self._transactions.read(lease)
+        awaited = await self._transactions.read(lease, lanes.LOOP)
         while time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-            if await self._transactions.read(lease) != awaited or not awaited:
+            if await self._transactions.read(lease, lanes.LOOP) != awaited or not awaited:
                 return True
         return False
 
@@ -112,7 +139,7 @@ class SummaryWorker:
             self.start_due(connection, pk, credential)
             return retry
 
-        if retry := await self._transactions.persist(settle):
+        if retry := await self._transactions.persist(settle, lanes.CHAT):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
             await self._catch_up(pk, credential)
 
@@ -143,6 +170,6 @@ class SummaryWorker:
     async def _renew(self, job: Job, until: float) -> bool:
         with contextlib.suppress(DatabaseUnavailable):
             return await self._transactions.write(
-                lambda connection: stored_jobs.renew(connection, job, until)
+                lambda connection: stored_jobs.renew(connection, job, until), lanes.LOOP
             )
         return True

@@ -8,35 +8,42 @@ from sqlalchemy import Connection as Connection
 from sqlalchemy import Table
 from sqlalchemy.dialects import postgresql, sqlite
 
+from app.lanes import Lane
+
 T = TypeVar("T")
 Work = Callable[[Connection], T]
-"""It may run on another thread, and more than once, so it changes nothing outside the database."""
+"""It may run in a thread, and again after a lost connection, so it changes nothing outside the database."""
 
 NO_ANSWER = "no answer in time"
-LONG_SECONDS = 120
-"""How long one statement of long work, such as an import, may take."""
+SLOW_SECONDS = 120
+"""How long one statement in a slow lane may take."""
 
 
 class Database(ABC):
-    """Runs work in a transaction, on the event loop or off it as `workload` rules."""
-
     loses_commits = False
-    """Whether a write that fails at its commit may have landed all the same."""
+    """Whether a write that fails at its commit may have been stored all the same."""
 
     @abstractmethod
-    async def read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], lane: Lane) -> T:
         """Run work on one snapshot."""
 
     @abstractmethod
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], lane: Lane) -> T:
         """Run work, and return once it is durable."""
 
     @abstractmethod
     async def change_schema(self, work: Work[None]) -> None:
-        """Run a migration, on a plain connection and for as long as it takes."""
+        """Run a migration, for as long as it takes."""
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    def checkpoint_soon(self) -> None:  # noqa: B027
+        """Empty the write-ahead log after the next write. A file shrinks only at such a checkpoint."""
+
+    def is_stuck(self) -> bool:
+        """Tell whether this process can no longer write, and only a restart would help."""
+        return False
 
 
 def upsert(dialect: str, table: Table) -> Any:

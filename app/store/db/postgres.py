@@ -1,26 +1,37 @@
-"""PostgreSQL, over asyncpg."""
+"""PostgreSQL, over asyncpg.
+
+An asyncpg connection belongs to one event loop. Two fifths of the pool belong to the server's loop. Each
+other connection has a loop of its own, and a thread borrows the two together for one transaction.
+"""
 
 import asyncio
+import contextlib
+import contextvars
+import queue
 import re
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast
 from urllib.parse import parse_qsl, urlencode
 
 import asyncpg
-from sqlalchemy import Connection, Executable, exc, text
+from sqlalchemy import Connection, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from app import workload
-from app.errors import DatabaseUnavailable
-from app.store.db.database import LONG_SECONDS, NO_ANSWER, Database, T, Work
+from app import lanes
+from app.errors import ConnectionsBusy, DatabaseUnavailable
+from app.lanes import Lane
+from app.store.db.database import NO_ANSWER, SLOW_SECONDS, Database, T, Work
 
 # Hosts print these for other drivers. asyncpg would pass them to the server, which refuses them.
 _FOREIGN_OPTIONS = {"channel_binding", "connect_timeout", "gssencmode", "pgbouncer", "schema", "supa"}
 # The SQLSTATEs of a lost connection, a read-only standby, a deadlock, exhausted resources, a lock that
 # was not given in time, a shutdown and a failing disk.
 _OUTAGE_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
+_ALL_BUSY = "every connection is busy (CUTLINE_DATABASE_POOL_SIZE)"
+_CHAT_LANES = (lanes.CHAT, lanes.LARGE_CHAT)
 
 
 def _engine(url: str, pool_size: int, timeout: float) -> AsyncEngine:
@@ -64,37 +75,51 @@ class _Transaction:
     The driver's own timeouts ask the server to cancel, and wait for it. This drops the connection.
     """
 
-    def __init__(self, engine: AsyncEngine) -> None:
+    def __init__(self, engine: AsyncEngine, work: Work[Any], statement_seconds: float | None) -> None:
+        """With `statement_seconds`, each statement gets a new deadline."""
         self._engine = engine
+        self._work = work
+        self._statement_seconds = statement_seconds
         self._loop = asyncio.get_running_loop()
         self._connection: AsyncConnection | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._committing = False
         self.outcome: asyncio.Future[Any] = self._loop.create_future()
 
-    def allow(self, seconds: float | None) -> None:
-        """Set the deadline, from now."""
+    def set_deadline(self, seconds: float | None) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = None if seconds is None else self._loop.call_later(seconds, self._expire)
 
-    async def run(self, body: "_Body[Any]") -> None:
-        """Run the body and commit. What comes of it goes to `outcome`."""
+    async def run(self) -> None:
+        """Run the work and commit. The result or the error goes to `outcome`."""
         try:
-            self._settle(await self._with_retry(body))
-        except workload.TooLong as too_long:
-            self._settle(too_long)
+            result = await self._with_retry()
+            if not self.outcome.done():
+                self.outcome.set_result(result)
         except Exception as error:
             self._fail(error)
         finally:
-            self.allow(None)
+            self.set_deadline(None)
 
-    async def _with_retry(self, body: "_Body[T]", retry: bool = True) -> T:
+    def _run_work(self, connection: Connection) -> Any:
+        if not (seconds := self._statement_seconds):
+            return lanes.call(partial(self._work, connection))
+        if seconds == SLOW_SECONDS:
+            # This runs under the short deadline, so that a server which already hangs is found out quickly.
+            connection.execute(text("SELECT 1"))
+        event.listen(connection, "before_cursor_execute", lambda *_: self.set_deadline(seconds))
+        try:
+            return lanes.call(partial(self._work, connection))
+        finally:
+            self.set_deadline(seconds)
+
+    async def _with_retry(self, retry: bool = True) -> Any:
         self._connection = None
         try:
             async with self._engine.begin() as self._connection:
                 self._require_wanted()
-                result = await body(self, self._connection)
+                result = await self._connection.run_sync(self._run_work)
                 self._require_wanted()
                 self._committing = True
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
@@ -102,7 +127,7 @@ class _Transaction:
                 raise
             # A restart leaves dead connections in the pool. Before the commit, trying again is safe.
             if retry and self._connection and not self._committing and not self.outcome.done():
-                return await self._with_retry(body, retry=False)
+                return await self._with_retry(retry=False)
             raise DatabaseUnavailable(_cause(error), in_doubt=self._committing) from error
         return result
 
@@ -116,92 +141,111 @@ class _Transaction:
         if held and not (held.closed or held.invalidated):
             cast(asyncpg.Connection, held.connection.driver_connection).terminate()
 
-    def _settle(self, result: object) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(result)
-
     def _fail(self, error: Exception) -> None:
         if not self.outcome.done():
             self.outcome.set_exception(error)
 
 
-_Body = Callable[[_Transaction, AsyncConnection], Awaitable[T]]
+class _Pool:
+    """Connections that belong to one event loop."""
 
+    def __init__(self, url: str, size: int, timeout: float) -> None:
+        self._engine = _engine(url, size, timeout)
+        self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
+        self._running: set[asyncio.Task[None]] = set()
 
-class _FromThread:
-    """Serves as a connection for work in a thread, by running each statement on the connection's own loop."""
+    async def transact(
+        self, work: Work[T], reads: bool, seconds: float | None, statement_seconds: float | None = None
+    ) -> T:
+        """Run a transaction in a task of its own, since a cancellation would break its connection."""
+        transaction = _Transaction(self._snapshots if reads else self._engine, work, statement_seconds)
+        transaction.set_deadline(seconds)
+        task = asyncio.create_task(transaction.run())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return cast(T, await transaction.outcome)
 
-    def __init__(self, transaction: _Transaction, connection: AsyncConnection) -> None:
-        self._transaction = transaction
-        self._connection = connection
-        self._loop = asyncio.get_running_loop()
-        self.dialect = connection.dialect
-        self.info: dict[str, Any] = {}
-
-    def execute(self, statement: Executable, parameters: Any = None) -> Any:
-        return asyncio.run_coroutine_threadsafe(self._execute(statement, parameters), self._loop).result()
-
-    async def _execute(self, statement: Executable, parameters: Any) -> Any:
-        self._transaction.allow(LONG_SECONDS)
-        return await self._connection.execute(statement, parameters)
+    async def close(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*self._running)
+                await self._engine.dispose()
 
 
 class Postgres(Database):
     loses_commits = True
 
     def __init__(self, url: str, pool_size: int, timeout: float) -> None:
-        self._engine = _engine(url, pool_size, timeout)
-        self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
-        self._short_seconds = 2 * timeout
-        # One for each connection, so that work which holds a lock never waits for a thread.
-        self._threads = ThreadPoolExecutor(pool_size, thread_name_prefix="postgres")
-        self._running: set[asyncio.Task[None]] = set()
+        self._seconds = 2 * timeout
+        self._loop_connections = round(0.4 * pool_size)
+        self._on_loop = _Pool(url, max(self._loop_connections, 1), timeout)
+        self._spare: queue.LifoQueue[tuple[asyncio.Runner, _Pool]] = queue.LifoQueue()
+        for _ in range(pool_size - self._loop_connections):
+            self._spare.put((asyncio.Runner(loop_factory=asyncio.SelectorEventLoop), _Pool(url, 1, timeout)))
+        self._not_chats = threading.Semaphore(max(self._spare.qsize() - 1, 1))
+        self._slow_not_chats = threading.Semaphore(max(self._spare.qsize() - 3, 1))
+        self._timed_out_at = 0.0
 
-    async def read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], lane: Lane) -> T:
         try:
-            return await self._where_it_belongs(self._snapshots, work)
+            return await self._transact(work, lane, reads=True)
         except DatabaseUnavailable as error:
-            raise DatabaseUnavailable(error.cause) from error
+            raise type(error)(error.cause) from error
 
-    async def write(self, work: Work[T]) -> T:
-        return await self._where_it_belongs(self._engine, work)
+    async def write(self, work: Work[T], lane: Lane) -> T:
+        return await self._transact(work, lane, reads=False)
 
     async def change_schema(self, work: Work[None]) -> None:
-        await self._transact(self._engine, lambda _, connection: connection.run_sync(work), None)
+        await self._on_loop.transact(work, False, None)
 
     async def close(self) -> None:
-        try:
-            async with asyncio.timeout(self._short_seconds):
-                await asyncio.gather(*self._running)
-                await self._engine.dispose()
-        except TimeoutError:
-            pass
-        self._threads.shutdown(wait=False)
+        def close_spare() -> None:
+            while not self._spare.empty():
+                runner, pool = self._spare.get()
+                runner.run(pool.close(max(deadline - time.monotonic(), 0)))
+                runner.get_loop().close()
 
-    async def _where_it_belongs(self, engine: AsyncEngine, work: Work[T]) -> T:
-        def on_loop(_: _Transaction, connection: AsyncConnection) -> Awaitable[T]:
-            return connection.run_sync(partial(workload.on_loop, work))
+        deadline = time.monotonic() + self._seconds
+        await asyncio.gather(self._on_loop.close(self._seconds), asyncio.to_thread(close_spare))
 
-        async def in_thread(transaction: _Transaction, connection: AsyncConnection) -> T:
-            # Only a server that answers now gets the long deadline.
-            await connection.execute(text("SELECT 1"))
-            transaction.allow(LONG_SECONDS)
-            stand_in = cast(Connection, _FromThread(transaction, connection))
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, stand_in)
+    async def _transact(self, work: Work[T], lane: Lane, *, reads: bool) -> T:
+        if lane is lanes.LOOP and self._loop_connections:
+            return await self._on_loop.transact(work, reads, self._seconds)
+        lane = lanes.CHAT if lane is lanes.LOOP else lane
+        seconds = SLOW_SECONDS if lane.slow else self._seconds
+        queued_at = time.monotonic()
 
-        result = await self._transact(engine, on_loop, self._short_seconds)
-        if isinstance(result, workload.TooLong):
-            return await self._transact(engine, in_thread, self._short_seconds)
-        return result
+        def in_thread() -> T:
+            with self._borrowed(lane, time.monotonic() + seconds) as (runner, pool):
+                lanes.stop_if_cancelled()
+                # Behind a server that hangs, each queued transaction would wait out its own deadline in turn.
+                if self._timed_out_at > queued_at:
+                    raise DatabaseUnavailable(NO_ANSWER)
+                try:
+                    transaction = pool.transact(work, reads, self._seconds, seconds)
+                    return runner.run(transaction, context=contextvars.copy_context())
+                except DatabaseUnavailable as error:
+                    if error.cause == NO_ANSWER:
+                        self._timed_out_at = time.monotonic()
+                    raise
 
-    def _transact(self, engine: AsyncEngine, body: _Body[T], seconds: float | None) -> asyncio.Future[T]:
-        """Start a transaction in a task of its own, since a cancellation would break its connection."""
-        transaction = _Transaction(engine)
-        transaction.allow(seconds)
-        task = asyncio.create_task(transaction.run(body))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
-        return transaction.outcome
+        return await lane.run(in_thread)
+
+    @contextlib.contextmanager
+    def _borrowed(self, lane: Lane, deadline: float) -> Iterator[tuple[asyncio.Runner, _Pool]]:
+        """Wait for a connection and its loop. One is kept for chats, and two more from slow work."""
+        limits = [self._slow_not_chats, self._not_chats] if lane.slow else [self._not_chats]
+        with contextlib.ExitStack() as held:
+            for limit in () if lane in _CHAT_LANES else limits:
+                if not limit.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                    raise ConnectionsBusy(_ALL_BUSY)
+                held.callback(limit.release)
+            try:
+                spare = self._spare.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                raise ConnectionsBusy(_ALL_BUSY) from None
+            held.callback(self._spare.put, spare)
+            yield spare
 
 
 def _is_outage(error: exc.DBAPIError) -> bool:
@@ -212,7 +256,7 @@ def _is_outage(error: exc.DBAPIError) -> bool:
 def _cause(error: BaseException) -> str:
     """Name a failure. The server's own sentence is left out, since it may quote a row."""
     if isinstance(error, exc.TimeoutError):
-        return "every connection is busy (CUTLINE_DATABASE_POOL_SIZE)"
+        return _ALL_BUSY
     while error.__cause__ and not isinstance(error, TimeoutError):
         error = error.__cause__
     if isinstance(error, TimeoutError):

@@ -4,8 +4,10 @@ On SQLite, SQLAlchemy's work around a small statement takes several times as lon
 are compiled once and handed to the driver. They must be module constants, with no expanding parameter.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
@@ -13,29 +15,38 @@ from sqlalchemy.dialects import sqlite
 
 from app.store.tables.columns import ExactText
 
-_SQLITE = sqlite.dialect(paramstyle="named")
+_SQLITE = sqlite.dialect(paramstyle="qmark")
 _TEXT = ExactText()
+_ROWS_AT_ONCE = 200
+_VALUES = re.compile(r"(?<=VALUES )\([?, ]+\)")
 
 
 class _Compiled(NamedTuple):
     sql: str
+    names: list[str]
+    """The parameter at each place."""
     constants: dict[str, Any]
-    texts_in: list[str]
+    texts_in: list[int]
     texts_out: list[int]
 
-    def parameters(self, values: dict[str, Any]) -> dict[str, Any]:
-        texts = {name: _TEXT.process_bind_param(values[name], _SQLITE) for name in self.texts_in}
-        return {**values, **self.constants, **texts}
+    def parameters(self, values: dict[str, Any]) -> list[Any]:
+        ordered = [*map((values | self.constants if self.constants else values).__getitem__, self.names)]
+        for at in self.texts_in:
+            ordered[at] = _TEXT.process_bind_param(ordered[at], _SQLITE)
+        return ordered
 
 
 @cache
 def _compiled(statement: Any, names: tuple[str, ...]) -> _Compiled:
     compiled = statement.compile(dialect=_SQLITE, column_keys=list(names))
-    binds = compiled.bind_names.items()
+    binds = {name: bind for bind, name in compiled.bind_names.items()}
     return _Compiled(
         sql=compiled.string,
-        constants={name: bind.value for bind, name in binds if name not in names},
-        texts_in=[name for bind, name in binds if isinstance(bind.type, ExactText)],
+        names=compiled.positiontup,
+        constants={name: bind.value for name, bind in binds.items() if name not in names},
+        texts_in=[
+            at for at, name in enumerate(compiled.positiontup) if isinstance(binds[name].type, ExactText)
+        ],
         texts_out=[
             at for at, column in enumerate(statement.exported_columns) if isinstance(column.type, ExactText)
         ],
@@ -43,7 +54,7 @@ def _compiled(statement: Any, names: tuple[str, ...]) -> _Compiled:
 
 
 def fetch(connection: Connection, statement: Any, **values: Any) -> Sequence[Sequence[Any]]:
-    """Run a query. Rows are plain sequences, and SQLite gives a boolean as 0 or 1."""
+    """Run a query. Rows are plain sequences, and SQLite returns a boolean as 0 or 1."""
     if connection.dialect.name != "sqlite":
         return connection.execute(statement, values).all()
     compiled = _compiled(statement, tuple(values))
@@ -59,4 +70,21 @@ def run(connection: Connection, statement: Any, *rows: dict[str, Any]) -> None:
         connection.execute(statement, rows)
         return
     compiled = _compiled(statement, tuple(rows[0]))
-    connection.connection.cursor().executemany(compiled.sql, [compiled.parameters(row) for row in rows])
+    connection.connection.cursor().executemany(compiled.sql, [*map(compiled.parameters, rows)])
+
+
+def insert_all(connection: Connection, statement: Any, rows: Iterable[dict[str, Any]]) -> None:
+    """Insert any number of rows. All of the statement's parameters must be in its VALUES.
+
+    SQLite gets many rows in each statement, since a thread waits for the GIL after each one.
+    """
+    rest = iter(rows)
+    while some := list(islice(rest, _ROWS_AT_ONCE)):
+        if len(some) < _ROWS_AT_ONCE or connection.dialect.name != "sqlite":
+            run(connection, statement, *some)
+            continue
+        compiled, values = _compiled(statement, tuple(some[0])), list[Any]()
+        for row in some:
+            values += compiled.parameters(row)
+        sql = _VALUES.sub(lambda group: ",".join([group[0]] * _ROWS_AT_ONCE), compiled.sql)
+        connection.connection.cursor().execute(sql, values)

@@ -52,5 +52,6 @@ def anchor() -> list[Column[Any]]:
     return [*required(Text, "message_id"), *required(Integer, "position", "turn")]
 
 
-def where_set(column: str) -> dict[str, Any]:
-    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(f"{column} IS NOT NULL"))
+def only_where(condition: str) -> dict[str, Any]:
+    """Return the options that make an index partial."""
+    return dict.fromkeys(("sqlite_where", "postgresql_where"), text(condition))

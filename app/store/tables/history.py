@@ -1,4 +1,4 @@
-"""Conversations, their messages, and what hangs on those."""
+"""Conversations, their messages, and what is tied to those."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, false
 from sqlalchemy.dialects.postgresql import TSVECTOR
@@ -8,13 +8,13 @@ from app.store.tables.columns import (
     Serial,
     anchor,
     metadata,
+    only_where,
     owner,
     required,
-    where_set,
     zero_by_default,
 )
 
-# A row with an empty workspace is a draft: a long history that is being stored, or erased.
+# A row with an empty workspace has been deleted, and its messages are being erased.
 conversations = Table(
     "conversations",
     metadata,
@@ -36,13 +36,17 @@ conversations = Table(
     Index("conversations_by_update", "workspace", "updated_at"),
     Index("conversations_by_head", "head_id", "user_digest", "updated_at"),
     Index("conversations_by_resume_key", "resume_key", "updated_at"),
-    # A late reply or summary must not land in a new conversation that took a deleted one's number.
+    # A late reply or summary must not end up in a new conversation that took a deleted one's number.
     sqlite_autoincrement=True,
 )
 
+# The concatenation keeps the database off the workspace's indexes, which would select nearly every row.
+NOT_DELETED = conversations.c.workspace + "" != ""
+
 instructions = Table("instructions", metadata, owner(primary_key=True), *required(LargeBinary, "body"))
 
-# SQLite indexes `terms` in the FTS5 table `message_search`, which a trigger clears of deleted rows.
+# `terms` is empty until the message is indexed. SQLite then also lists it in the FTS5 table `message_search`,
+# from which a trigger removes deleted rows.
 messages = Table(
     "messages",
     metadata,
@@ -63,7 +67,8 @@ messages = Table(
     Index("messages_by_id", "id", "conversation", unique=True),
     Index("messages_by_position", "conversation", "position"),
     Index("messages_by_turn", "conversation", "turn", "position"),
-    Index("messages_by_item", "item_id", **where_set("item_id")),
+    Index("messages_by_item", "item_id", **only_where("item_id IS NOT NULL")),
+    Index("messages_unindexed", "conversation", "position", **only_where("terms = ''")),
     Index("messages_by_terms", "terms", postgresql_using="gin").ddl_if(dialect="postgresql"),
 )
 
@@ -83,15 +88,6 @@ wordings = Table(
     *required(LargeBinary, "body"),
 )
 
-# Runs of messages that were stored without their terms, which the indexer has yet to add.
-backlog = Table(
-    "backlog",
-    metadata,
-    owner(primary_key=True),
-    Column("start", Integer, primary_key=True),
-    *required(Integer, "stop"),
-)
-
 # One row for each answered request, anchored to the last message of its reply.
 exchanges = Table(
     "exchanges",
@@ -105,9 +101,9 @@ exchanges = Table(
     Column("side", Text),
     # Set where a cut or a rewrite makes it worth finding this place again by a request with no id.
     Column("resume_key", Text),
-    Index("exchanges_by_resume_key", "resume_key", **where_set("resume_key")),
+    Index("exchanges_by_resume_key", "resume_key", **only_where("resume_key IS NOT NULL")),
     Index("exchanges_by_position", "conversation", "position"),
-    Index("exchanges_by_response", "response_id", **where_set("response_id")),
+    Index("exchanges_by_response", "response_id", **only_where("response_id IS NOT NULL")),
 )
 
 compactions = Table(

@@ -6,7 +6,7 @@ What is left are the starts of turns and of steps.
 
 from app.core.history.chain import Position
 from app.core.planning.cut_points import calls, lead, newest_step, reasoning
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 
 _RULES = (newest_step.allowed, calls.allowed, reasoning.allowed, lead.allowed)
 

@@ -1,7 +1,7 @@
 """A result stays with its call, so a cut inside a turn falls just before a reply."""
 
 from app.core.history.chain import Position
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 
 
 def allowed(given: PlanInput, position: Position) -> Position:

@@ -1,7 +1,7 @@
 """The turn being answered keeps its newest step."""
 
 from app.core.history.chain import Position
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 
 
 def allowed(given: PlanInput, position: Position) -> Position:

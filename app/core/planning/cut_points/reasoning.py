@@ -2,7 +2,7 @@
 
 from app.core.history import steps
 from app.core.history.chain import Position
-from app.core.planning.plan import PlanInput
+from app.core.planning.given import PlanInput
 
 
 def allowed(given: PlanInput, position: Position) -> Position:

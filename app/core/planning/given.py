@@ -1,0 +1,71 @@
+"""The planner's input."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from app.core.client import ANY_CLIENT, Client
+from app.core.cuts import ManualCut, Summary
+from app.core.history.branch import History
+from app.core.history.chain import Position, Turn
+from app.core.history.message import ParsedMessage
+from app.core.planning.state import AttachmentLimits, CarriedState, TrimState
+from app.core.policy import Policy
+from app.core.storage import Cache, Storage
+from app.jsontext import Encoded
+
+
+class RefusedAttempt(NamedTuple):
+    """An attempt that the upstream answered with an overflow error."""
+
+    tokens: int
+    """Its estimate."""
+    stated_limit: int | None
+    number: int
+    """How many were refused before it."""
+
+
+@dataclass(slots=True)
+class PlanInput:
+    """All that a plan depends on. The cuts and pins are those that apply to this history."""
+
+    history: History
+    current: Turn
+    """The turn being answered."""
+    parse: Callable[[Encoded], ParsedMessage]
+    policy: Policy
+    window: int | None
+    overhead: int = 0
+    """The estimate for instructions and tool definitions."""
+    reply_cap: int | None = None
+    state: CarriedState = field(default_factory=CarriedState)
+    cuts: Sequence[ManualCut] = ()
+    """The manual cuts in force, oldest first."""
+    pinned: Collection[Turn] = ()
+    pinned_messages: Collection[Position] = ()
+    client: Client = ANY_CLIENT
+    signs_thinking: bool = False
+    """Whether the API signs reasoning over all that came before it."""
+    storage: Storage | None = None
+    """The conversation whose summaries and search index serve this history."""
+    unstored_summary: Summary | None = None
+    """Written for a conversation that is not stored yet."""
+    summarizing: Position | None = None
+    """The message through which a summary is being written."""
+    refused: RefusedAttempt | None = None
+    allowance: AttachmentLimits | None = None
+    """What refusals of this request have shown of the limits on attachments and bytes."""
+    other_bytes: int = 0
+    """The request's size apart from its messages."""
+    digests: Cache[tuple[Hashable, ...], Any] = field(default_factory=dict)
+    """Sections of recent digests."""
+    conversation: Hashable = None
+    """Starts the key of each section that is cached for this history, so that a delete can evict them."""
+
+    def keeps_pinned(self, turn: int, trim: TrimState) -> bool:
+        """Tell whether a turn is pinned, and a trim has not evicted it."""
+        return turn in self.pinned and turn not in trim.evicted_turns
+
+    def turn_at(self, position: Position) -> Turn:
+        """Return the turn that a boundary at this position lies in, or at the start of."""
+        return self.history[position].turn if position < len(self.history) else self.current

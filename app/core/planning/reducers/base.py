@@ -1,0 +1,111 @@
+"""What all reducers share."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from math import inf
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from app.core.history.chain import MessageMeta, Position
+from app.core.history.message import ParsedMessage, Part
+from app.core.planning.given import PlanInput
+from app.core.planning.state import Piece, Sizes, TrimState
+
+if TYPE_CHECKING:
+    from app.core.planning.fit import Fit
+
+
+class Goal(NamedTuple):
+    """A size to get down to, and how to measure a trim against it."""
+
+    size: Callable[[TrimState], float]
+    target: float
+
+    def is_met(self, trim: TrimState) -> bool:
+        return self.size(trim) <= self.target
+
+    def reach(self, trim_at: Callable[[Position], TrimState], start: int, end: int) -> TrimState:
+        """Move a position from `start` just far enough to meet the goal, but not past `end`."""
+        furthest = trim_at(Position(max(start, end)))
+        if end <= start or not self.is_met(furthest):
+            return furthest
+        moves = bisect_left(range(start, end), True, key=lambda at: self.is_met(trim_at(Position(at))))
+        return trim_at(Position(start + moves))
+
+
+EXHAUST = Goal(lambda _: inf, 0)
+"""A goal that is never met, so that each reducer takes all that it may."""
+
+Reducer = Callable[["Fit", TrimState, Goal], TrimState]
+Rewrite = Callable[[Part], str | None]
+"""Returns the text in place of a part of a message, or None to leave the part as it is."""
+
+
+class Sent(NamedTuple):
+    """A message that is sent under a trim."""
+
+    meta: MessageMeta
+    trim: TrimState
+    piece: Piece | None
+    """What standing items need of it."""
+    hidden: bool
+    """It is sent only for those items."""
+
+    @property
+    def is_spared(self) -> bool:
+        return self.piece is not None and self.piece.form == "whole"
+
+
+class Shortening(ABC):
+    """One way to change messages: which ones it changes, what that saves, and what the model reads."""
+
+    target: Literal["outputs", "reasoning", "arguments", "text"]
+    """The parts of a message that it rewrites."""
+    removes_attachments = False
+    shortens_pieces = False
+    """A piece's size already allows for it."""
+
+    def __init__(self, given: PlanInput) -> None:
+        self.given = given
+
+    @abstractmethod
+    def end(self, trim: TrimState) -> int:
+        """Return the position before which it may change a message."""
+
+    @abstractmethod
+    def saves(self, sent: Sent) -> int:
+        """Return the tokens that it saves in one message."""
+
+    @abstractmethod
+    def rewriter(self, sent: Sent, message: ParsedMessage) -> Rewrite:
+        """Return the function that rewrites a message's parts, which is called on them in order."""
+
+    def applies(self, sent: Sent) -> bool:
+        return self.saves(sent) > 0
+
+    def saves_in(self, start: int, stop: int) -> int:
+        """Return the tokens that it saves in a range before its end that holds no single and no piece."""
+        return 0
+
+    def singles(self, trim: TrimState) -> Iterable[int]:
+        """List the messages that the trim names one by one for it."""
+        return ()
+
+
+class ListedShortening(Shortening):
+    """A shortening of single messages, for each of which the trim holds a number of tokens."""
+
+    @abstractmethod
+    def listed(self, trim: TrimState) -> Sizes: ...
+
+    def tokens_for(self, sent: Sent) -> int | None:
+        return next((tokens for at, tokens in self.listed(sent.trim) if at == sent.meta.position), None)
+
+    def singles(self, trim: TrimState) -> Iterable[int]:
+        return [at for at, _ in self.listed(trim)]
+
+    def end(self, trim: TrimState) -> int:
+        return max(self.singles(trim), default=-1) + 1
+
+    def saves(self, sent: Sent) -> int:
+        return self.tokens_for(sent) or 0

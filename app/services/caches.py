@@ -1,0 +1,83 @@
+"""The caches that a process keeps between requests. A miss costs time, or at most one retry upstream."""
+
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+from app.core.history.alignment import RenamedCache
+from app.core.planning.digest.text import Section
+from app.dialects.base import parse_cached
+from app.dialects.chaining import Batch
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_USUAL_CHAINED_MESSAGES = 100_000
+
+
+class LockedCache(Generic[K, V]):
+    """A cache that threads can share. Past its `room`, it evicts the entries that were used longest ago."""
+
+    def __init__(
+        self, room: int, size_of: Callable[[V], int] = lambda _: 1, seconds: float = math.inf
+    ) -> None:
+        self.room = room
+        self._size_of = size_of
+        self._seconds = seconds
+        self._entries: OrderedDict[K, tuple[V, float]] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: K, /) -> V | None:
+        with self._lock:
+            if not (entry := self._entries.get(key)) or entry[1] < time.monotonic():
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def __setitem__(self, key: K, value: V, /) -> None:
+        with self._lock:
+            self._remove(key)
+            if (size := self._size_of(value)) <= self.room:
+                self._entries[key] = value, time.monotonic() + self._seconds
+                self._size += size
+            while self._size > self.room:
+                self._remove(next(iter(self._entries)))
+
+    def evict(self, is_stale: Callable[[K], bool]) -> None:
+        with self._lock:
+            for key in [*filter(is_stale, self._entries)]:
+                self._remove(key)
+
+    def _remove(self, key: K) -> None:
+        if entry := self._entries.pop(key, None):
+            self._size -= self._size_of(entry[0])
+
+
+def digest_cache() -> LockedCache[tuple[Hashable, ...], Section]:
+    return LockedCache(2_000_000, lambda section: section.tokens + 1)
+
+
+class Caches:
+    def __init__(self) -> None:
+        self.digests = digest_cache()
+        self.chained = LockedCache[Hashable, Batch](
+            _USUAL_CHAINED_MESSAGES, lambda batch: len(batch.facts) + 2
+        )
+        self.main_ids = LockedCache[tuple[int, int], list[str]](200_000, lambda ids: len(ids) + 1)
+        self.renamed: RenamedCache = LockedCache(100_000)
+        # The models that have refused a change of Cutline's own, which it then stops making for an hour.
+        self.refusing_usage = LockedCache[str, bool](1024, seconds=3600)
+        self.demanding_thinking = LockedCache[str, bool](1024, seconds=3600)
+
+    def make_room_for(self, messages: int) -> None:
+        """Grow with the longest history, which would otherwise evict its own start on every request."""
+        self.chained.room = max(self.chained.room, _USUAL_CHAINED_MESSAGES + 2 * messages)
+
+    def forget(self, workspace: str, conversation_id: str) -> None:
+        """Evict a deleted conversation's text. The other caches hold only hashes and sizes."""
+        self.digests.evict(lambda key: key[0] == (workspace, conversation_id))
+        parse_cached.cache_clear()

@@ -1,0 +1,256 @@
+"""Writing an exchange under its conversation: the transaction inside the record step."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from msgspec.structs import replace
+
+from app import jsontext
+from app.clients.base import opening_texts
+from app.core import usage
+from app.core.client import SideKind
+from app.core.history import naming
+from app.core.history.branch import History
+from app.core.history.message import ParsedMessage
+from app.core.planning.state import ExchangeStats
+from app.core.planning.summaries import summaries_before
+from app.errors import Conflict
+from app.names import LONGEST_NAME, foreign_id
+from app.services.proxy.match import ConversationMatch, as_stored, check_joinable, new_id
+from app.services.proxy.parse import ParsedRequest
+from app.services.proxy.prepare import RetryState, load
+from app.services.proxy.sides import starts_apart
+from app.services.runtime import Runtime
+from app.store import conversations, cuts, exchanges, messages, pins, scopes, summaries, wordings
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+
+
+class SavedExchange(NamedTuple):
+    """Where an exchange was stored."""
+
+    id: str
+    conversation: ConversationRecord | None = None
+    """As it was before this exchange, unless it is new. None: it was deleted, and nothing is stored."""
+    side: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ExchangeWriter:
+    """Writes one exchange. Other requests may have changed its conversation since it was matched."""
+
+    runtime: Runtime
+    request: ParsedRequest
+    found: ConversationMatch
+    retry: RetryState
+    stats: ExchangeStats
+    reply: list[ParsedMessage]
+    reply_bodies: list[bytes]
+    response_id: str | None
+
+    def write(self, connection: Connection) -> SavedExchange:
+        found, client = self.found, self.request.client
+        if not found.conversation or found.conversation.agent != client.agent:
+            scopes.ensure(connection, client.workspace, client.agent)
+        source = found.source and conversations.lock(connection, found.source.pk)
+        if not source and (found.origin or found.alignment):
+            # It has been deleted, and a late reply must not bring it back, or a copy of it.
+            return SavedExchange(found.id)
+        if source and found.conversation:
+            check_joinable(self.request, source)
+        match found.outcome:
+            case "side" if source and found.conversation:
+                return self._side(connection, source, found.side)
+            case "extend" if source:
+                return self._extend(connection, source)
+            case _:
+                return self._new(connection, source)
+
+    def _new(self, connection: Connection, forked_from: ConversationRecord | None) -> SavedExchange:
+        """Store the exchange in a new conversation or a fork. A side request leaves the main branch empty."""
+        request, found, stats = self.request, self.found, self.stats
+        history = self._answered(connection, forked_from)
+        main = History([], []) if found.side else history
+        conversation = conversations.create(
+            connection,
+            main,
+            id=found.id,
+            **request.owner,
+            **({"title": "", "resume_key": ""} | (self._description(None, history) if main else {})),
+            policy=found.own_policy,
+            latest=jsontext.dumps(stats) if main else b"{}",
+            totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
+        )
+        if not conversation:
+            return self._join_rival(connection)
+        pk, copied = conversation.pk, 0
+        if forked_from and main:
+            copied = messages.copy_shared(connection, forked_from.pk, forked_from.head, pk, history)
+        messages.add(connection, pk, history, copied, request.dialect.item_id, on_main=not found.side)
+        if main:
+            if found.instructions:
+                conversations.set_instructions(connection, pk, found.instructions.encoded())
+            if conversation.reworded:
+                wordings.put(connection, pk, found.rewording)
+            if forked_from or self.retry.summary:
+                stats = self._inherit(connection, forked_from, history, pk)
+        self._add_exchange(connection, pk, history, stats, found.side)
+        return SavedExchange(conversation.id, conversation, bool(found.side))
+
+    def _inherit(
+        self, connection: Connection, source: ConversationRecord | None, history: History, pk: int
+    ) -> ExchangeStats:
+        """Copy to a new conversation what applies to its history. Returns the stats under its own cut ids."""
+        found = dataclasses.replace(self.found, forked_from=source)
+        snapshot = load(connection, self.runtime, self.request, found, history, self.retry)
+        ids: dict[int | None, int] = {cut.id: cuts.add(connection, pk, cut).id for cut in snapshot.input.cuts}
+        for summary in reversed(list(summaries_before(snapshot.input, len(history)))):
+            summaries.add(
+                connection, pk, dataclasses.replace(summary, compaction_id=ids.get(summary.compaction_id))
+            )
+        for pin in snapshot.pins:
+            pins.add(connection, pk, pin)
+        if source:
+            exchanges.copy(connection, source.pk, pk)
+        stats = replace(self.stats, compaction_id=ids.get(self.stats.compaction_id))
+        conversations.change(connection, pk, latest=jsontext.dumps(stats))
+        return stats
+
+    def _join_rival(self, connection: Connection) -> SavedExchange:
+        """Store the exchange in the conversation that another first request has created under its id."""
+        request, found = self.request, self.found
+        rival = conversations.by_id(connection, request.client.workspace, found.id)
+        if not (conversation := rival and conversations.lock(connection, rival.pk)):
+            return SavedExchange(found.id)
+        check_joinable(request, conversation)
+        asked = self._asked(connection, conversation)
+        if found.side or starts_apart(connection, request, conversation, asked, found.client):
+            return self._side(connection, conversation, found.side or "other")
+        return self._extend(connection, conversation)
+
+    def _side(
+        self, connection: Connection, conversation: ConversationRecord, kind: SideKind | None
+    ) -> SavedExchange:
+        """Store a side request, off the main branch."""
+        history, pk = self._answered(connection, conversation), conversation.pk
+        shared = messages.shared_length(connection, pk, conversation.head, history)
+        messages.add(connection, pk, history, shared, self.request.dialect.item_id, on_main=False)
+        self._add_exchange(connection, pk, history, self.stats, kind)
+        totals = usage.added(conversation.totals, chat=[self.stats.usage])
+        conversations.change(connection, pk, totals=totals, updated_at=time.time())
+        return SavedExchange(conversation.id, conversation, side=True)
+
+    def _extend(self, connection: Connection, conversation: ConversationRecord) -> SavedExchange:
+        """Make the exchange the end of a conversation's main branch."""
+        request, found, pk = self.request, self.found, conversation.pk
+        if not request.conversation_id and self._head_has_moved(conversation):
+            # Two chats with no id had the same history. The one answered first keeps the conversation.
+            fork = dataclasses.replace(found, id=new_id(), conversation=None, forked_from=conversation)
+            return dataclasses.replace(self, found=fork)._new(connection, conversation)
+        history = self._answered(connection, conversation)
+        shared = messages.shared_length(connection, pk, conversation.head, history)
+        columns = self._description(conversation, history, shared)
+        if shared <= conversation.head_position:
+            if found.begins_chapter:
+                columns["closed_chapters"] = conversation.closed_chapters + 1
+                messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
+            messages.leave_main(connection, pk, shared)
+        messages.add(connection, pk, history, shared, request.dialect.item_id)
+        # Keep the former key, so that a request which edits this turn still finds the conversation.
+        earlier_key = conversation.resume_key if conversation.marked or found.alignment else None
+        self._add_exchange(connection, pk, history, self.stats, None, earlier_key or None)
+        if conversation.reworded or found.rewording:
+            wordings.put(connection, pk, found.rewording)
+        if self.stats.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
+            conversations.set_instructions(connection, pk, found.instructions.encoded())
+        conversations.change(
+            connection,
+            pk,
+            **columns,
+            **conversations.ends_of(history, conversation.root_id if shared else None),
+            agent=request.client.agent,
+            user_digest=request.owner["user_digest"],
+            latest=jsontext.dumps(self.stats),
+            totals=usage.added(conversation.totals, chat=[self.stats.usage]),
+            updated_at=time.time(),
+        )
+        return SavedExchange(conversation.id, conversation)
+
+    def _add_exchange(
+        self,
+        connection: Connection,
+        pk: int,
+        history: History,
+        stats: ExchangeStats,
+        side: SideKind | None,
+        resume_key: str | None = None,
+    ) -> None:
+        anchor, encoded = history.last.anchor, jsontext.dumps(stats)
+        exchanges.add(connection, pk, anchor, encoded, self.response_id, time.time(), side, resume_key)
+
+    def _head_has_moved(self, conversation: ConversationRecord) -> bool:
+        return not self.found.conversation or self.found.conversation.head_id != conversation.head_id
+
+    def _answered(self, connection: Connection, conversation: ConversationRecord | None) -> History:
+        """Return the request's whole history, followed by its reply."""
+        return self._asked(connection, conversation).extended(self.reply, self.reply_bodies)
+
+    def _asked(self, connection: Connection, conversation: ConversationRecord | None) -> History:
+        """Return the request's whole history, on top of what the locked conversation holds now."""
+        request, alignment = self.request, self.found.alignment
+        if conversation and alignment:
+            return as_stored(connection, conversation, alignment, reworded=False)
+        if request.history is not None:
+            return request.history
+        if not conversation:
+            return History([], []).followed_by(request.facts, request.bodies)
+        stored = messages.history_through(connection, conversation.pk, request.after or conversation.head_id)
+        # If another append was stored first, a whole turn can go after it, but nothing can go inside one.
+        fits = request.facts and request.facts[0].role == "user" and not stored.last.unfinished
+        if stored and not (request.after or fits) and self._head_has_moved(conversation):
+            raise Conflict(
+                "Another request changed this conversation in mid-turn, so this reply was not stored.",
+                code="conversation_changed",
+            )
+        return stored.followed_by(request.facts, request.bodies)
+
+    def _description(
+        self, known: ConversationRecord | None, history: History, shared: int = 0
+    ) -> dict[str, Any]:
+        """Return the columns for the conversation's client, title and resume key, where they may change."""
+        request, found, parse = self.request, self.found, self.request.dialect.parse_encoded
+        columns: dict[str, Any] = {"client": found.client.name, "reworded": bool(found.rewording)}
+        if not request.conversation_id:
+            # The next request will hold the client's wording, which only this request has.
+            resent = (
+                request.history.extended(self.reply, self.reply_bodies)
+                if found.alignment and request.history
+                else history
+            )
+            columns["resume_key"] = naming.resume_key(
+                request.owner, resent, len(resent) - 1, parse, found.client
+            )
+        edited = (
+            known and shared <= known.head_position and not (known.closed_chapters or found.begins_chapter)
+        )
+        if not known or not known.title or (edited and not known.renamed):
+            columns |= conversations.titled(naming.title_of(history, parse, found.client))
+        if not known or known.head_position < 0 or known.client != found.client.name:
+            columns |= _relations(request)
+        return columns
+
+
+def _relations(request: ParsedRequest) -> dict[str, str | None]:
+    """Return a conversation's `project` and `parent_id`. Neither ever fails a request."""
+    headers, sender = request.client.all_headers, request.sender
+    project: str | None = unquote_to_bytes(headers.get(b"x-project", b"")).decode(errors="replace").strip()
+    if sender and not project:
+        project = sender.project(opening_texts(request.dialect, request.instructions, request.bodies))
+    parent = (sender and sender.parent_id(headers)) or headers.get(b"x-parent-session-id")
+    return {
+        "project": project[:LONGEST_NAME] if project else None,
+        "parent_id": foreign_id(parent.decode("latin-1")) if parent else None,
+    }

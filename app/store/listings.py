@@ -1,0 +1,82 @@
+"""Listing a conversation's messages for readers: a page of them, the whole tree, and its long turns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, case, func, select, true, tuple_
+
+from app.store import search
+from app.store.messages import WHOLE_ROW, MessageRow, message_row
+from app.store.tables.history import IN_TRANSCRIPT, messages
+
+_m = messages.c
+
+
+class Listing(NamedTuple):
+    """Which of a conversation's messages are listed."""
+
+    current: int
+    """The number of the chapter that the main branch is."""
+    chapter: int | None
+    """None: all of them."""
+    query: str | None
+    start: tuple[int, int] | None
+    """The chapter and position of the first."""
+    newest_first: bool
+
+
+def page(connection: Connection, conversation: int, listing: Listing, limit: int) -> list[MessageRow]:
+    current, chapter, query, start, newest_first = listing
+    chosen, order = WHOLE_ROW.filter_by(conversation=conversation), list[ColumnElement[Any]]([_m.position])
+    if chapter is None:
+        order.insert(0, case((_m.chapter > 0, _m.chapter), else_=current))
+        chosen = chosen.where(IN_TRANSCRIPT)
+    else:
+        chosen = chosen.where(_m.on_main if chapter == current else _m.chapter == chapter)
+    if start:
+        place, first = (tuple_(*order), start) if chapter is None else (order[0], start[1])
+        chosen = chosen.where(place <= first if newest_first else place >= first)
+    chosen = chosen.order_by(*[column.desc() if newest_first else column for column in order]).limit(limit)
+    for condition in search.conditions(connection, query, conversation) if query else [true()]:
+        if rows := connection.execute(chosen.where(condition)).all():
+            return [message_row(row) for row in rows]
+    return []
+
+
+class Link(NamedTuple):
+    """A message's place in the tree."""
+
+    pk: int
+    id: str
+    parent_id: str
+    on_main: bool
+    chapter: int
+    size: int
+
+
+def tree(connection: Connection, conversation: int) -> list[Link]:
+    """List the messages of every branch without their bodies, parents first."""
+    chosen = select(*[_m[name] for name in Link._fields[:-1]], func.length(_m.body))
+    chosen = chosen.filter_by(conversation=conversation).order_by(_m.position, _m.pk)
+    return [Link._make(row) for row in connection.execute(chosen)]
+
+
+def bodies_by_key(connection: Connection, conversation: int, keys: Sequence[int]) -> dict[int, bytes]:
+    chosen = select(_m.pk, _m.body).where(_m.pk.in_(keys), _m.conversation + 0 == conversation)
+    return {row.pk: row.body for row in connection.execute(chosen)}
+
+
+class Outline(NamedTuple):
+    turn: int
+    position: int
+    role: str
+
+
+def roles_in_long_turns(connection: Connection, conversation: int, fewest_messages: int) -> list[Outline]:
+    """List, in order, the main branch's messages in each turn that may have this many."""
+    indexed = messages.alias().c
+    # Counting every branch lets the index alone rule out the short turns.
+    long = select(indexed.turn).where(indexed.conversation == conversation).group_by(indexed.turn)
+    chosen = select(_m.turn, _m.position, _m.role).filter_by(conversation=conversation)
+    chosen = chosen.where(_m.on_main, _m.turn.in_(long.having(func.count() >= fewest_messages)))
+    return [Outline(*row) for row in connection.execute(chosen.order_by(_m.turn, _m.position))]
