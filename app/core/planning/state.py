@@ -131,6 +131,10 @@ class StandingItem(Struct, frozen=True, array_like=True):
         return self.pieces[0].position
 
     @property
+    def tokens(self) -> int:
+        return sum([piece.tokens for piece in self.pieces])
+
+    @property
     def key(self) -> str:
         return f"{self.position} {self.names[0]}"
 

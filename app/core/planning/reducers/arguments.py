@@ -40,8 +40,7 @@ class ShortenedArguments(Shortening):
         return trim.arguments
 
     def saves(self, sent: Sent) -> int:
-        spared = sent.piece.excerpt_tokens if sent.piece else 0
-        return 0 if sent.is_spared else max(sent.meta.argument_tokens - spared, 0)
+        return 0 if sent.is_spared else max(sent.meta.argument_tokens - sent.excerpt_tokens, 0)
 
     def saves_in(self, start: int, stop: int) -> int:
         history = self.given.history
@@ -49,6 +48,6 @@ class ShortenedArguments(Shortening):
 
     def rewriter(self, sent: Sent, message: ParsedMessage) -> Rewrite:
         calls, ref = [part.text for part in message.parts if part.kind == "call"], ref_to(sent.meta.id)
-        numbers = {each.number for each in sent.piece.excerpts} if sent.piece else ()
+        numbers = {each.number for each in sent.excerpts}
         spared = [text for number, text in enumerate(calls) if number in numbers]
         return lambda part: None if part.text in spared else shortened_arguments(part.text, ref)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from app.core.history.chain import MessageMeta, Position
 from app.core.history.message import ParsedMessage, Part
 from app.core.planning.given import PlanInput
-from app.core.planning.state import Piece, Sizes, TrimState
+from app.core.planning.state import Excerpt, Piece, Sizes, TrimState
 
 if TYPE_CHECKING:
     from app.core.planning.fit import Fit
@@ -54,6 +54,15 @@ class Sent(NamedTuple):
     @property
     def is_spared(self) -> bool:
         return self.piece is not None and self.piece.form == "whole"
+
+    @property
+    def excerpts(self) -> tuple[Excerpt, ...]:
+        """What stays of it when it is shortened."""
+        return self.piece.excerpts if self.piece else ()
+
+    @property
+    def excerpt_tokens(self) -> int:
+        return self.piece.excerpt_tokens if self.piece else 0
 
 
 class Shortening(ABC):

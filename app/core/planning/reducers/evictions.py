@@ -70,7 +70,7 @@ def _largest_first(sizes: dict[Candidate, int]) -> list[Candidate]:
 
 
 def _sizes(items: Iterable[StandingItem]) -> dict[Candidate, int]:
-    return {item.key: sum([piece.tokens for piece in item.pieces]) for item in items}
+    return {item.key: item.tokens for item in items}
 
 
 def _turn_sizes(fit: Fit, turns: Iterable[Turn]) -> dict[Candidate, int]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def truncate(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
     third, previous = fit.budget.limit / 3 / fit.calibration.scale, fit.layout.previous_reply(trim)
-    long = [item for item in previous or () if sum([piece.tokens for piece in item.pieces]) > third]
+    long = [item for item in previous or () if item.tokens > third]
     if not long or third == inf:
         return trim
     # A message that also holds rules, a plan or a pin stays whole.

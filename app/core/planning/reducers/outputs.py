@@ -45,12 +45,11 @@ class ClearedOutputs(Shortening):
         return trim.outputs
 
     def applies(self, sent: Sent) -> bool:
-        spared = sent.piece.excerpt_tokens if sent.piece else 0
-        return not sent.is_spared and sent.meta.output_tokens - spared > REF_TOKENS
+        return not sent.is_spared and sent.meta.output_tokens - sent.excerpt_tokens > REF_TOKENS
 
     def saves(self, sent: Sent) -> int:
-        position, spared = sent.meta.position, sent.piece.excerpt_tokens if sent.piece else 0
-        return max(self.saves_in(position, position + 1) - spared, 0)
+        position = sent.meta.position
+        return max(self.saves_in(position, position + 1) - sent.excerpt_tokens, 0)
 
     def saves_in(self, start: int, stop: int) -> int:
         before, last = self.given.history[start - 1], self.given.history[stop - 1]
@@ -62,7 +61,7 @@ class ClearedOutputs(Shortening):
 
         def rewrite(part: Part) -> str | None:
             number = next(numbers) if part.kind == "result" else None
-            excerpts = [each for each in sent.piece.excerpts if each.number == number] if sent.piece else []
+            excerpts = [each for each in sent.excerpts if each.number == number]
             if any(each.stop is None for each in excerpts):
                 return None
             if excerpts or part.media:

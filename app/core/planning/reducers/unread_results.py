@@ -73,4 +73,4 @@ class TruncatedResults(ListedShortening):
 
 
 def _notices(sent: Sent) -> list[Excerpt]:
-    return [each for each in sent.piece.excerpts if each.stop is not None] if sent.piece else []
+    return [each for each in sent.excerpts if each.stop is not None]
