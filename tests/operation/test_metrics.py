@@ -1,6 +1,8 @@
 """What `/metrics` counts."""
 
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
@@ -117,8 +119,13 @@ def test_workers_share_a_conversation_and_any_of_them_reports_the_sum(start_serv
     workers = [child for child in children if "spawn_main" in " ".join(child.cmdline())]
     assert len(workers) == 2
 
+    path = server.settings["database_url"].removeprefix("sqlite:///")
     for paused in workers:
-        paused.suspend()
+        # A worker indexes after its reply. Paused in mid-write, it would keep the other from writing.
+        with closing(sqlite3.connect(path, timeout=30)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            paused.suspend()
+            eventually(lambda paused=paused: paused.status() == psutil.STATUS_STOPPED, "the pause")
         chat.say()
         paused.resume()
 
