@@ -4,7 +4,7 @@ WORKDIR /opt/cutline
 COPY scripts/install scripts/
 COPY pyproject.toml uv.lock ./
 RUN scripts/install --no-dev --no-install-project
-COPY README.md LICENSE ./
+COPY README.md LICENSE cutline_launcher.py ./
 COPY migrations migrations/
 COPY app app/
 RUN scripts/install --no-dev --no-editable

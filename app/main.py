@@ -28,7 +28,8 @@ from app.api.routes import (
     reading,
     scopes,
 )
-from app.services.runtime import Runtime
+from app.jsontext import Json
+from app.services.runtime import Role, Runtime
 from app.settings import Settings, load_settings
 
 # At Python's 700, the collector keeps walking requests that are still in flight, and finds nothing to free.
@@ -55,10 +56,10 @@ def rest_api() -> FastAPI:
     return app
 
 
-def create_app(settings: Settings) -> ASGIApp:
+def create_app(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[dict[str, Runtime]]:
-        runtime = Runtime(settings)
+        runtime = Runtime(settings, role, run_policy)
         runtime.start()
         yield {"runtime": runtime}
         await runtime.close()
@@ -69,12 +70,16 @@ def create_app(settings: Settings) -> ASGIApp:
 
 
 def from_environment() -> ASGIApp:
-    settings = load_settings()
+    return for_serving(load_settings())
+
+
+def for_serving(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
+    """Set this process up to serve, and create the application."""
     logs.configure(settings.log_level)
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(_SWITCH_SECONDS)
     _exit_after_sigterm(settings.shutdown_timeout + _CLOSING_SECONDS)
-    return create_app(settings)
+    return create_app(settings, role, run_policy)
 
 
 def _exit_after_sigterm(seconds: float) -> None:

@@ -119,10 +119,11 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
 
-def load_settings() -> Settings:
-    _check_env_file()
+def load_settings(*, env_file: bool = True) -> Settings:
+    if env_file:
+        _check_env_file()
     try:
-        return Settings()
+        return Settings(_env_file=ENV_FILE if env_file else None)
     except ValidationError as error:
         first = error.errors()[0]
         name, *path = map(str, first["loc"])

@@ -14,7 +14,7 @@ from app.dialects import DIALECTS
 from app.errors import CutlineError, Invalid
 from app.names import NAME_PATTERN, NAME_RULE
 
-_MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+)?/v1/messages(/|$)")
+_MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+(/run(/[^/]+){3})?)?/v1/messages(/|$)")
 
 
 def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | None = None) -> Response:

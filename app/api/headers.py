@@ -6,15 +6,20 @@ from starlette.types import Scope
 
 from app import clients
 from app.errors import Invalid
+from app.jsontext import utf8
 from app.names import DEFAULT, checked_name, foreign_id
 from app.services.access import Caller
 from app.services.proxy.client import ClientRequest
 from app.upstream.client import credential_in, forwardable
 
+_TAGS_IN_PATH = {"run": b"x-run-id", "folder": b"x-folder", "project": b"x-project"}
+
 
 def request_in(scope: Scope) -> ClientRequest:
     headers, in_url = dict(scope["headers"]), scope["path_params"]
     caller: Caller = scope["state"]["caller"]
+    if "run" in in_url:
+        headers |= {header: utf8(in_url[param]) for param, header in _TAGS_IN_PATH.items()}
 
     def name(header: str, path_param: str = "") -> str | None:
         if path_param in in_url:
@@ -38,6 +43,7 @@ def request_in(scope: Scope) -> ClientRequest:
         id_is_foreign=not own_id,
         append=history == b"append",
         run=name("X-Run-Id"),
+        folder=name("X-Folder"),
         all_headers=headers,
         headers=forwardable(scope["headers"]),
         credential=credential_in(scope["headers"]),

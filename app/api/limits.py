@@ -8,7 +8,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
 from app import lanes
-from app.errors import HeadersTooLarge, Invalid, SlowRequest, TooLarge, UnsupportedEncoding
+from app.api.encodings import decompressed, encoding_in
+from app.errors import HeadersTooLarge, Invalid, SlowRequest, TooLarge
 from app.services.memory import MemoryReservation
 from app.settings import Settings
 
@@ -39,8 +40,7 @@ async def read_body(
     receive: Receive, headers: Mapping[bytes, bytes], settings: Settings, memory: MemoryReservation
 ) -> bytes:
     """Read a body, and count it as held. Only bytes that have come count, so a mere promise blocks nobody."""
-    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
-        raise UnsupportedEncoding("Send the body uncompressed.", param="Content-Encoding")
+    encoding = encoding_in(headers.get(b"content-encoding", b""))
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, settings)
     memory.require_room(declared)
@@ -49,11 +49,26 @@ async def read_body(
         message = await _next_piece(receive)
         chunk, more = message["body"], message.get("more_body", False)
         size += len(chunk)
-        _check_size(size, settings)
-        memory.require_room(len(chunk))
-        memory.add(len(chunk))
+        _hold(len(chunk), size, settings, memory)
+        chunks.append(chunk)
+    body = b"".join(chunks)
+    return await _decompress(body, encoding, settings, memory) if encoding and body else body
+
+
+async def _decompress(body: bytes, encoding: str, settings: Settings, memory: MemoryReservation) -> bytes:
+    pieces, chunks, size = decompressed(body, encoding), [], 0
+    lane = lanes.CHAT if len(body) <= _HARMLESS_BYTES else lanes.LARGE_CHAT
+    while chunk := await lane.run(lambda: next(pieces, b"")):
+        size += len(chunk)
+        _hold(len(chunk), size, settings, memory)
         chunks.append(chunk)
     return b"".join(chunks)
+
+
+def _hold(added: int, total: int, settings: Settings, memory: MemoryReservation) -> None:
+    _check_size(total, settings)
+    memory.require_room(added)
+    memory.add(added)
 
 
 async def _next_piece(receive: Receive) -> Message:
@@ -83,7 +98,8 @@ async def check_values(body: bytes, most_messages: int) -> None:
         for at in starts if rough > counter.most_in_one else ():
             counter.feed(body[at : at + _PIECE_BYTES])
 
-    if len(body) > _HARMLESS_BYTES:
+    # A form with a file starts with its boundary, and is never decoded as JSON.
+    if len(body) > _HARMLESS_BYTES and not body.startswith(b"--"):
         await lanes.LARGE_CHAT.run(count)
 
 

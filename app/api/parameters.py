@@ -12,6 +12,9 @@ from app.upstream.client import Headers, credential_in
 
 PathName = Annotated[str, Path(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 Search = Annotated[str | None, Query(max_length=2000, description="Words that must all occur. Plain text.")]
+IdPrefix = Annotated[
+    str | None, Query(max_length=LONGEST_NAME, pattern=r"^[!-~]+$", description="How the id starts.")
+]
 Order = Literal["asc", "desc"]
 
 

@@ -5,26 +5,47 @@ import sys
 
 import click
 
-from app.cli.conversations import compact, ls, show, undo
+from app.cli.console import console
+from app.cli.conversations import export, ls, rm, show
+from app.cli.cuts import compact, undo
+from app.cli.keys import keys
 from app.cli.policies import policy, simulate
 from app.cli.report import report
 from app.cli.run import run
 from app.cli.serve import serve
+from app.cli.status import status
 from app.cli.terminal import notice
 
 _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[serve, run, ls, show, compact, undo, policy, simulate, report],
+    commands=[
+        serve,
+        run,
+        status,
+        console,
+        ls,
+        show,
+        export,
+        rm,
+        compact,
+        undo,
+        policy,
+        simulate,
+        report,
+        keys,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="cutline", message="%(version)s")
 def cutline() -> None:
     """A context-managing proxy for LLM APIs.
 
-    `serve` and `run` start it. The other commands call the server at CUTLINE_URL (default:
-    http://127.0.0.1:8700), with the key in CUTLINE_KEY.
+    `serve` and `run` start it. The other commands call the server at CUTLINE_URL, with the key in
+    CUTLINE_KEY. Without that, they call the server on this machine, or else open its database.
+
+    For an ID, give the id, a unique start of it, or `last`.
     """
 
 

@@ -1,4 +1,4 @@
-"""`cutline ls`, `show`, `compact` and `undo`."""
+"""`cutline ls`, `show`, `export` and `rm`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,24 @@ from typing import Any
 import click
 
 from app.cli import options
-from app.cli.rest import WHILE_IT_WORKS, Server
-from app.cli.terminal import bill, counted, dollars, local_time, plain, print_json, print_table, say, waiting
+from app.cli.finding import find_server
+from app.cli.ids import conversation_path, find_conversation, path_of
+from app.cli.rest import WHILE_IT_WORKS
+from app.cli.terminal import (
+    bill,
+    confirm,
+    cost_cell,
+    counted,
+    dollars,
+    local_time,
+    plain,
+    print_json,
+    print_table,
+    say,
+)
 
 _TITLE_CHARACTERS = 60
+_PROJECT_CHARACTERS = 24
 _MESSAGE_CHARACTERS = 200
 _BREAKS_SHOWN = 5
 
@@ -29,8 +43,9 @@ def ls(workspace: str | None, search: str | None, as_json: bool, **filters: Any)
       cutline ls
       cutline ls --agent claude-code --search "login bug"
     """
-    server = Server.from_settings()
-    page = server.call("GET", f"{server.workspace_path(workspace)}/conversations", q=search, **filters)
+    server = find_server()
+    path = f"{server.workspace_path(workspace)}/conversations"
+    page = server.call("GET", path, q=search, include_costs="true", **filters)
     if as_json:
         print_json(page)
         return
@@ -42,12 +57,14 @@ def ls(workspace: str | None, search: str | None, as_json: bool, **filters: Any)
             it["id"],
             it["agent"],
             it["turns"],
+            it["project"] and plain(it["project"], _PROJECT_CHARACTERS),
+            cost_cell(page["costs"][it["id"]]),
             local_time(it["updated_at"]),
             plain(it["title"], _TITLE_CHARACTERS),
         )
         for it in page["data"]
     ]
-    print_table(["ID", "Agent", ">Turns", "Updated", "Title"], rows)
+    print_table(["ID", "Agent", ">Turns", "Project", ">Cost", "Updated", "Title"], rows)
     if page["next_cursor"]:
         say("There are older ones: raise --limit.")
 
@@ -65,10 +82,11 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
       cutline show trip
       cutline show trip --json | jq .cost.usd
     """
-    server = Server.from_settings()
-    path = server.conversation_path(workspace, conversation_id)
+    server = find_server()
+    found = find_conversation(server, workspace, conversation_id)
+    path = path_of(server, found)
     shown = {
-        **server.call("GET", path),
+        **found,
         "usage": server.call("GET", f"{path}/usage"),
         "boundary": server.call("GET", f"{path}/context", include_messages="false")["boundary"],
         "cost": server.call("GET", f"{path}/cost"),
@@ -83,6 +101,7 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
         ("Context", _fullness(shown["usage"])),
         ("Cut", shown["boundary"]["label"] if shown["boundary"] else "Nothing is hidden."),
         ("Cost", bill(shown["cost"])),
+        ("ID", shown["id"]),
     ]
     print_table(["Name", "Value"], facts, header=False)
     if breaks := shown["cost"]["cache_breaks"]:
@@ -91,7 +110,7 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
         rows = [(it["turn"], it["cause"], dollars(it["usd"]), it["detail"]) for it in breaks[-_BREAKS_SHOWN:]]
         print_table([">Turn", "Cause", ">Extra", "Detail"], rows)
     say()
-    print_table([">Turn", "Role", "Sent", "Text"], map(_message_row, shown["messages"]))
+    print_table([">Turn", "Role", "Sent", "Text"], filter(None, map(_message_row, shown["messages"])))
 
 
 def _fullness(usage: Mapping[str, Any]) -> str:
@@ -102,72 +121,60 @@ def _fullness(usage: Mapping[str, Any]) -> str:
     return f"{usage['used_tokens']:,} of {usage['context_window']:,} tokens ({usage['percent']}%)"
 
 
-def _message_row(message: Mapping[str, Any]) -> tuple[object, ...]:
+def _message_row(message: Mapping[str, Any]) -> tuple[object, ...] | None:
+    """Lay a message out, without the text that its client added. None if nothing else is in it."""
+    words = message["user_words"]
     sent = "no" if not message["in_context"] else "shortened" if message["shortened"] else "yes"
     texts = [
         f"{part['name']}({part['text']})" if part["kind"] == "call" else part["text"]
         for part in message["parts"]
-        if part["kind"] != "reasoning"
+        if part["kind"] != "reasoning" and (words is None or part["kind"] != "text")
     ]
+    if words:
+        texts.insert(0, words)
+    if not texts:
+        return None
     return message["turn"], message["role"], sent, plain(" ".join(texts), _MESSAGE_CHARACTERS)
 
 
 @click.command()
 @options.conversation_id
 @options.workspace
-@click.option("--keep-turns", type=click.IntRange(0), metavar="N", help="The recent turns to leave.")
-@click.option("--keep-steps", type=click.IntRange(0), metavar="N", help="Also cut the last turn, to N steps.")
-@click.option("--focus", metavar="TEXT", help="What the summary should hold on to.")
-@click.option("--dry-run", is_flag=True, help="Only tell what would be hidden.")
-@options.as_json
-def compact(conversation_id: str, workspace: str | None, as_json: bool, **asked: object) -> None:
-    """Hide older turns now, under a summary if the policy writes them.
+def export(conversation_id: str, workspace: str | None) -> None:
+    """Print a whole conversation as JSON.
+
+    The REST API can import it as it is.
 
     \b
-    Examples:
-      cutline compact trip --keep-turns 2
-      cutline compact trip --focus "the hotel's address"
+    Example:
+      cutline export last > conversation.json
     """
-    server = Server.from_settings()
-    path = server.conversation_path(workspace, conversation_id)
-    body = {name: value for name, value in asked.items() if value is not None}
-    with waiting("Waiting for the summary"):
-        cut = server.call("POST", f"{path}/compact", {**body, "wait": True}, seconds=WHILE_IT_WORKS)
-    if as_json:
-        print_json(cut)
-    if cut["status"] == "failed":
-        raise click.ClickException(f"The summary failed, so nothing was hidden. {cut['error'] or ''}")
-    if as_json:
-        return
-    hidden = f"{_extent(cut)} {'under a summary' if cut['action'] == 'compact' else 'with no summary'}"
-    if cut["status"] == "done":
-        say(f"Hid {hidden}. To take it back: cutline undo {conversation_id}")
-    else:
-        say(f"Will hide {hidden}, once that is written." if cut["status"] else f"Would hide {hidden}.")
-    for line in (cut["summary"] or "").splitlines():
-        say(line)
+    server = find_server()
+    path = conversation_path(server, workspace, conversation_id)
+    print_json(server.call("GET", f"{path}/export", seconds=WHILE_IT_WORKS))
 
 
 @click.command()
 @options.conversation_id
 @options.workspace
-@options.as_json
-def undo(conversation_id: str, workspace: str | None, as_json: bool) -> None:
-    """Take back the newest manual cut.
+@options.yes
+def rm(conversation_id: str, workspace: str | None, yes: bool) -> None:
+    """Erase a conversation, after asking.
+
+    Its cost stays in reports, and the agent keeps its own copy of the session.
 
     \b
-    Example:
-      cutline undo trip
+    Examples:
+      cutline rm trip
+      cutline rm last --yes
     """
-    server = Server.from_settings()
-    cut = server.call("POST", f"{server.conversation_path(workspace, conversation_id)}/undo", {})
-    if as_json:
-        print_json(cut)
-        return
-    say(f"Took back the cut that hid {_extent(cut)}.")
-
-
-def _extent(cut: Mapping[str, Any]) -> str:
-    newly = cut["newly_hidden_turns"]
-    turns = counted(newly, "more turn" if newly < cut["hidden_turns"] else "turn")
-    return f"{turns} and {counted(cut['hidden_steps'], 'step')}" if cut.get("hidden_steps") else turns
+    server = find_server()
+    found = find_conversation(server, workspace, conversation_id)
+    if not yes:
+        title = plain(found["title"], _TITLE_CHARACTERS)
+        confirm(f'Erase {found["id"]}, "{title}", with its {counted(found["message_count"], "message")}?')
+    server.call("DELETE", path_of(server, found), seconds=WHILE_IT_WORKS)
+    say(f"Erased {found['id']}.")
+    listing = f"{server.workspace_path(workspace)}/conversations"
+    if children := server.pages(listing, parent_id=found["id"])["data"]:
+        say(f"Its subagents' conversations remain: {', '.join(it['id'] for it in children)}")

@@ -7,3 +7,4 @@ workspace = click.option("-w", "--workspace", metavar="NAME", help="Default: the
 agent = click.option("-a", "--agent", metavar="NAME", help="Only this agent's.")
 conversation_id = click.argument("conversation_id", metavar="ID")
 assignments = click.argument("assignments", metavar="[FIELD=VALUE]...", nargs=-1)
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")

@@ -7,6 +7,8 @@ import click
 
 from app.cli import options
 from app.cli.assignments import fields_in
+from app.cli.finding import find_server
+from app.cli.ids import conversation_path
 from app.cli.rest import WHILE_IT_WORKS, Server, segment
 from app.cli.terminal import plain, print_json, print_table, waiting
 
@@ -46,7 +48,7 @@ def policy(
       cutline policy --agent codex context_window=64000 digest=true
       cutline policy --conversation trip --reset keep_turns
     """
-    fields, server = fields_in(assignments), Server.from_settings()
+    fields, server = fields_in(assignments), find_server()
     path = f"{_level(server, workspace, agent, conversation)}/policy"
     resolved = server.call("PATCH", path, fields) if fields else server.call("GET", path)
     for name in reset:
@@ -62,7 +64,7 @@ def _level(server: Server, workspace: str | None, agent: str | None, conversatio
     if agent is not None and conversation is not None:
         raise click.UsageError("Give --agent or --conversation, not both.")
     if conversation is not None:
-        return server.conversation_path(workspace, conversation)
+        return conversation_path(server, workspace, conversation)
     if agent is not None:
         return f"{server.workspace_path(workspace)}/agents/{segment(agent)}"
     return "" if workspace is None else server.workspace_path(workspace)
@@ -87,8 +89,8 @@ def simulate(conversation_id: str, assignments: Sequence[str], workspace: str | 
       cutline simulate trip context_window=16000 digest=true
       cutline simulate trip keep_turns=10 --json
     """
-    fields, server = fields_in(assignments), Server.from_settings()
-    path = f"{server.conversation_path(workspace, conversation_id)}/simulate"
+    fields, server = fields_in(assignments), find_server()
+    path = f"{conversation_path(server, workspace, conversation_id)}/simulate"
     with waiting("Replaying the conversation"):
         tried = server.call("POST", path, {"policy": fields}, seconds=WHILE_IT_WORKS)
         columns = {">In force": tried}

@@ -1,26 +1,29 @@
-"""A server for one run: a process of its own, on a free port, that cannot outlive the command.
+"""A server for one run: a process of its own, which is started again if it dies, and ends with the command.
 
-Two pipes join them. The server writes one line, which is its address or why it cannot start, and it serves
+The command holds the listening socket, so the address never changes, and requests wait through a restart.
+Two pipes join them. The server writes one line, which is `ready` or why it cannot start, and it serves
 until its standard input closes, as it does however the command ends.
 """
 
 import json
 import os
-import re
+import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 from platformdirs import user_log_path
 
 from app.cli.rest import Server
 
+READY = "ready"
 _SECONDS_TO_END = 3
-_FIXED = {"CUTLINE_HOST": "127.0.0.1", "CUTLINE_WORKERS": "1", "CUTLINE_NO_AUTH": "false"}
+_SECONDS_BEFORE_RESTART = (0.1, 1, 2, 4, 8)
+"""One for each try in a row."""
 _OF_THE_SET_UPSTREAM = ("CUTLINE_UPSTREAM_API_KEY", "CUTLINE_UPSTREAM_AUTH")
 
 
@@ -30,31 +33,91 @@ def private_server(upstream: str, policy: Mapping[str, Any]) -> Iterator[Server]
     folder = user_log_path("cutline")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        log = (folder / "run.log").open("ab")
+        log = (folder / "run.log").open("ab", buffering=0)
     except OSError as error:
         raise click.ClickException(f"Cannot write the log in {folder}: {error.strerror}") from None
-    # In that folder it finds neither the project's `.env` nor a package of the project's named `app`.
-    # In a session of its own it gets no Ctrl-C, which only interrupts most agents.
-    command = [sys.executable, "-m", "app.cli.server", json.dumps(policy)]
-    pipe, variables = subprocess.PIPE, _variables(upstream)
-    with (
-        log,
-        subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=log, cwd=folder, env=variables, start_new_session=True
-        ) as process,
-    ):
+    variables = _variables(upstream)
+    with log, socket.create_server(("127.0.0.1", 0)) as listener:
+        supervisor = _Supervisor(listener, policy, variables, log)
+        try:
+            yield Server(f"http://127.0.0.1:{listener.getsockname()[1]}", variables.get("CUTLINE_ADMIN_KEY"))
+        finally:
+            supervisor.stop()
+
+
+class _Supervisor:
+    def __init__(
+        self, listener: socket.socket, policy: Mapping[str, Any], variables: Mapping[str, str], log: IO[bytes]
+    ) -> None:
+        """Start the server, and wait until it is ready."""
+        listener.set_inheritable(True)
+        self._listener, self._variables, self._log = listener, variables, log
+        self._arguments = ["-P", "-m", "app.cli.server", json.dumps(policy), str(listener.fileno())]
+        self._stopping = threading.Event()
+        self._process = self._start()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        _end(self._process)
+        self._watcher.join()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # In a session of its own it gets no Ctrl-C, which only interrupts most agents.
+        process = subprocess.Popen(
+            [sys.executable, *self._arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=self._variables,
+            close_fds=False,
+            start_new_session=True,
+        )
         assert process.stdout
-        line = process.stdout.readline().decode(errors="replace").strip()
-        if not line.startswith("http://"):
-            raise click.ClickException(line or f"The server did not start. See {log.name}.")
-        yield Server(line, variables.get("CUTLINE_ADMIN_KEY"))
+        with process.stdout:
+            line = process.stdout.readline().decode(errors="replace").strip()
+        if line != READY:
+            _end(process)
+            raise click.ClickException(line or f"The server did not start. See {self._log.name}.")
+        return process
+
+    def _watch(self) -> None:
+        while not self._stopping.is_set():
+            status = self._process.wait()
+            if not self._restart(f"The server ended with status {status}."):
+                # The agent then gets an error, and does not wait for ever.
+                self._listener.close()
+                return
+        _end(self._process)
+
+    def _restart(self, cause: str) -> bool:
+        for seconds in _SECONDS_BEFORE_RESTART:
+            if self._stopping.wait(seconds):
+                break
+            self._log.write(
+                json.dumps({"level": "error", "event": "restart", "cause": cause}).encode() + b"\n"
+            )
+            try:
+                self._process = self._start()
+            except (click.ClickException, OSError) as error:
+                cause = str(error)
+            else:
+                return True
+        return False
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdin
+    process.stdin.close()
+    process.wait()
 
 
 def _variables(upstream: str) -> dict[str, str]:
-    variables = {"CUTLINE_LOG_LEVEL": "warning", **os.environ, **_FIXED}
+    variables = {"CUTLINE_LOG_LEVEL": "warning", **os.environ}
     variables["CUTLINE_SHUTDOWN_TIMEOUT"] = str(_SECONDS_TO_END)
+    # It imports from where this process does, and so never a package of the project's named `app`.
+    variables["PYTHONPATH"] = os.pathsep.join(sys.path)
     if upstream != variables.get("CUTLINE_UPSTREAM_URL"):
         variables = {name: value for name, value in variables.items() if name not in _OF_THE_SET_UPSTREAM}
-    if relative := re.match(r"(sqlite(?:\+\w+)?:///)([^/~:].*)", variables.get("CUTLINE_DATABASE_URL", "")):
-        variables["CUTLINE_DATABASE_URL"] = f"{relative[1]}{Path(relative[2]).absolute()}"
     return {**variables, "CUTLINE_UPSTREAM_URL": upstream}

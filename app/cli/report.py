@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from app.cli import options
+from app.cli.finding import find_server
+from app.cli.ids import LAST, only_match
 from app.cli.rest import Server
-from app.cli.terminal import bill, dollars, print_json, print_table, say
+from app.cli.terminal import bill, cost_cell, print_json, print_table, say
 
 _COUNTS = {
     "requests": "Requests",
@@ -19,28 +21,29 @@ _COUNTS = {
 
 @click.command()
 @click.option(
-    "--by", type=click.Choice(["day", "agent", "model", "key"]), default="day", help="Default: day."
+    "--by",
+    type=click.Choice(["day", "agent", "model", "key", "project"]),
+    default="day",
+    help="Default: day.",
 )
 @click.option("--since", metavar="WHEN", help="A date or a time; UTC unless it says.")
 @click.option("--until", metavar="WHEN", help="The same. A date includes its whole day.")
+@click.option("--run", metavar="ID", help="Only this run: its id, the start of that, or `last`.")
 @options.workspace
 @options.agent
 @options.as_json
-def report(by: str, workspace: str | None, as_json: bool, **filters: str | None) -> None:
+def report(by: str, workspace: str | None, run: str | None, as_json: bool, **filters: str | None) -> None:
     """Show what was spent, and estimate the saving.
 
     \b
     Examples:
-      cutline report
+      cutline report --by project
+      cutline report --run last
       cutline report --by model --since 2026-01-01 --until 2026-01-31
     """
-    server = Server.from_settings()
-    path = f"{server.workspace_path(workspace)}/report"
-    query: dict[str, Any] = {"by": by, "limit": 1000, **filters}
-    found = server.call("GET", path, **query)
-    while found["next_cursor"]:
-        page = server.call("GET", path, **query, cursor=found["next_cursor"])
-        found = {**page, "data": found["data"] + page["data"]}
+    server = find_server()
+    run = run and _run_id(server, workspace, run)
+    found = server.pages(f"{server.workspace_path(workspace)}/report", by=by, run=run, **filters)
     if as_json:
         print_json(found)
         return
@@ -53,7 +56,17 @@ def report(by: str, workspace: str | None, as_json: bool, **filters: str | None)
     say(bill(found["total"]))
 
 
+def _run_id(server: Server, workspace: str | None, typed: str) -> str:
+    if typed == LAST and server.run:
+        return server.run
+    path = f"{server.workspace_path(workspace)}/runs"
+    found = server.call("GET", path, id_prefix=None if typed == LAST else typed)["data"]
+    if not found:
+        raise click.ClickException(f"The workspace {server.workspace(workspace)} has no run {typed}.")
+    exact = found[:1] if typed == LAST else [it for it in found if it["id"] == typed]
+    return str(only_match(typed, exact or found)["id"])
+
+
 def _row(sums: Mapping[str, Any]) -> tuple[object, ...]:
-    at_least = "+" if sums["unpriced_requests"] and sums["usd"] is not None else ""
-    costs = (dollars(sums[name]) + at_least for name in ("usd", "usd_without_cutline"))
+    costs = (cost_cell(sums, name) for name in ("usd", "usd_without_cutline"))
     return sums["name"] or sums["group"] or "(none)", *(f"{sums[name]:,}" for name in _COUNTS), *costs

@@ -1,8 +1,8 @@
 """Calling a Cutline server's REST API. The standard library's client is used, since it loads quickly."""
 
 import json
-import os
 import re
+import socket
 from collections.abc import Mapping
 from http.client import HTTPException
 from typing import Any
@@ -11,35 +11,40 @@ from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 import click
-from dotenv import dotenv_values
 
 from app.lazy import cached_property
 from app.names import DEFAULT, is_loopback
 
 _SECONDS = 60
+_CONNECT_SECONDS = 2
 WHILE_IT_WORKS = 3600
+_JSON_HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
+
+
+class Missing(click.ClickException):
+    """The server answered 404."""
 
 
 class Server:
+    """A server at an address."""
+
     def __init__(self, url: str, key: str | None) -> None:
+        self.default_workspace: str | None = None
+        self.run: str | None = None
+        """The id of the run that the command was started in."""
         self.url, self.key = _checked(url), key and key.strip()
         if self.key and not re.fullmatch(r"[!-~]+", self.key):
             raise click.ClickException("CUTLINE_KEY must be printable ASCII with no spaces")
         self.is_local = is_loopback(urlsplit(self.url).hostname or "")
         self._opener = build_opener(ProxyHandler({} if self.is_local else None))
 
-    @classmethod
-    def from_settings(cls) -> "Server":
-        """Find the server that the variables name, or else `.env`, or else the local one."""
+    def is_listening(self) -> bool:
+        parts = urlsplit(self.url)
         try:
-            saved = dotenv_values(".env", encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise click.ClickException(f".env cannot be read as UTF-8 text: {error}") from None
-        settings = {
-            name.upper(): value for each in (saved, os.environ) for name, value in each.items() if value
-        }
-        local = f"http://127.0.0.1:{settings.get('CUTLINE_PORT', '8700').strip()}"
-        return cls(settings.get("CUTLINE_URL", local), settings.get("CUTLINE_KEY"))
+            socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+        except OSError:
+            return False
+        return True
 
     @cached_property
     def access(self) -> Mapping[str, Any]:
@@ -47,14 +52,13 @@ class Server:
         return self.call("GET", "/access")
 
     def workspace(self, name: str | None) -> str:
-        """Return the workspace that was named, or else the key's, or else the default one."""
-        return name if name is not None else (self.key and self.access.get("workspace")) or DEFAULT
+        """Return the workspace that was named, or else the run's, the key's or the default one."""
+        if name is not None:
+            return name
+        return self.default_workspace or (self.key and self.access.get("workspace")) or DEFAULT
 
     def workspace_path(self, name: str | None) -> str:
         return f"/workspaces/{segment(self.workspace(name))}"
-
-    def conversation_path(self, workspace: str | None, conversation_id: str) -> str:
-        return f"{self.workspace_path(workspace)}/conversations/{segment(conversation_id)}"
 
     def call(
         self, method: str, path: str, body: object = None, *, seconds: float = _SECONDS, **query: object
@@ -64,7 +68,19 @@ class Server:
             {name: value for name, value in query.items() if value is not None}, errors="replace"
         )
         content = None if body is None else json.dumps(body).encode()
-        request = Request(f"{self.url}/api/v1{path}?{asked}".removesuffix("?"), content, method=method)
+        return self._read(*self.send(method, f"/api/v1{path}?{asked}".removesuffix("?"), content, seconds))
+
+    def pages(self, path: str, **query: Any) -> dict[str, Any]:
+        """Read a list to its end, as if it were one page."""
+        found = self.call("GET", path, limit=1000, **query)
+        while found["next_cursor"]:
+            page = self.call("GET", path, limit=1000, cursor=found["next_cursor"], **query)
+            found = {**page, "data": found["data"] + page["data"]}
+        return found
+
+    def send(self, method: str, target: str, content: bytes | None, seconds: float) -> tuple[int, bytes]:
+        """Make one request, and return its reply's status and body."""
+        request = Request(self.url + target, content, _JSON_HEADERS, method=method)
         if self.key:
             request.add_unredirected_header("Authorization", f"Bearer {self.key}")
         try:
@@ -73,7 +89,7 @@ class Server:
             except HTTPError as refusal:
                 response = refusal
             with response:
-                return self._read(response.status, response.read())
+                return response.status, response.read()
         except (OSError, HTTPException, UnicodeError) as error:
             cause = getattr(error, "reason", error)
             raise click.ClickException(
@@ -89,8 +105,10 @@ class Server:
         match answer:
             case dict() if status < 300:
                 return answer
+            case None if status == 204:
+                return {}
             case {"error": {"message": message}} if status != 401:
-                raise click.ClickException(str(message))
+                raise (Missing if status == 404 else click.ClickException)(str(message))
             case _ if status == 401:
                 problem = "refused the key in" if self.key else "needs a key in"
                 raise click.ClickException(f"{self.url} {problem} CUTLINE_KEY.")

@@ -11,7 +11,12 @@ from app.cli.assignments import fields_in
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--upstream", metavar="URL", help="The LLM API's base URL. Default: the one the agent uses.")
-@click.option("--policy", metavar="FIELD=VALUE", multiple=True, help="Replace a default. Repeatable.")
+@click.option(
+    "--policy",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    help="Replace a default. Repeatable.",
+)
 @options.workspace
 @click.option("--all-projects", is_flag=True, help="Let the agent search its history in every project.")
 @click.argument("agent", metavar="AGENT", type=click.Choice(["claude", "codex", "opencode", "aider"]))
@@ -28,7 +33,7 @@ def run(
 
     AGENT is claude, codex, opencode or aider. It keeps its own sign-in and provider, and none of its files
     is changed. The server is the one at CUTLINE_URL, or else a private one that ends with the agent.
-    Cutline's options go before the agent's name.
+    Cutline's options go before the agent's name. A --policy stays with the run's conversations.
 
     \b
     Examples:

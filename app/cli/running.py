@@ -1,5 +1,6 @@
-"""One run of a coding agent behind Cutline, from finding the program to printing the cost."""
+"""One run of a coding agent behind Cutline, from finding the program to its closing line."""
 
+import json
 import os
 import re
 import secrets
@@ -8,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -17,12 +18,16 @@ import click
 
 from app.cli.agents import AGENTS
 from app.cli.agents.base import Agent, Route
+from app.cli.closing import closing_line
+from app.cli.finding import describe_run, mention_env_file
 from app.cli.foreground import run_in_foreground
 from app.cli.private import private_server
 from app.cli.rest import Server, segment
-from app.cli.terminal import bill, notice
+from app.cli.terminal import notice
+from app.names import LONGEST_NAME, digest
 
 _SCOPED_URL = re.compile(r"(.+)/w/[^/]+/a/[^/]+/v1")
+_LOADING_SECONDS = 60
 
 
 class _NotInstalled(click.ClickException):
@@ -42,17 +47,21 @@ class AgentRun:
         """Run the agent, and return its exit status."""
         if not (path := shutil.which(self.program)):
             raise _NotInstalled(f"{self.program} is not installed: it is not on PATH.")
-        _mention_env_file()
+        mention_env_file("`run`")
         agent, run_id = AGENTS[self.program](self.arguments, os.environ), f"run_{secrets.token_hex(8)}"
         with self._server(agent) as server, tempfile.TemporaryDirectory(prefix="cutline-run-") as folder:
             workspace, started = server.workspace(self.workspace), datetime.now(UTC)
             # Asking first shows a workspace that is wrong, or closed to the key, before the agent starts.
             server.call("GET", f"{server.workspace_path(workspace)}/policy")
-            launch = agent.launch(self._route(server, workspace, agent, run_id), Path(folder))
+            route = self._route(server, workspace, agent, run_id)
+            launch = agent.launch(route, Path(folder))
+            if agent.takes_tools:
+                _load_tools(server, route)
             notice(f"The console is at {server.url}/")
-            variables = {**os.environ, **_past_proxies(server), **launch.variables}
+            run = describe_run(server, workspace, run_id)
+            variables = {**os.environ, **_past_proxies(server), **run, **launch.variables}
             status = run_in_foreground([path, *launch.arguments], variables)
-            notice(_cost(server, workspace, run_id, started))
+            notice(closing_line(server, workspace, run_id, started, agent, self._command()))
         return status
 
     @contextmanager
@@ -73,12 +82,26 @@ class AgentRun:
             yield private
 
     def _route(self, server: Server, workspace: str, agent: Agent, run_id: str) -> Route:
-        name, project = server.access.get("agent") or agent.name, Path.cwd().name
+        name, cwd = server.access.get("agent") or agent.name, agent.working_folder()
+        # The path itself may name a person, and the server needs only to tell two folders apart.
+        project, folder = (cwd.name.strip() or "/")[:LONGEST_NAME], digest(str(cwd))
         base = f"{server.url}/w/{segment(workspace)}/a/{segment(name)}"
-        narrowed = "" if self.all_projects else "?" + urlencode({"project": os.fsencode(project or "/")})
+        # A server of an earlier release knows only the project.
+        scope = {"project": project, "folder": folder} if project.isprintable() else {"folder": folder}
+        narrowed = "" if self.all_projects else f"?{urlencode(scope)}"
         # A header holds only ASCII, and the server undoes this quoting.
-        tags = {"X-Run-Id": run_id, "X-Project": quote(os.fsencode(project or "/"))}
+        tags = {"X-Run-Id": run_id, "X-Folder": folder, "X-Project": quote(os.fsencode(project), safe="")}
         return Route(base, f"{base}/mcp{narrowed}", tags, server.key)
+
+    def _command(self) -> list[str]:
+        """Return the command that starts the agent again. The conversation keeps its policy by itself."""
+        options = ["--all-projects"] if self.all_projects else []
+        if self.workspace:
+            options += ["--workspace", self.workspace]
+        if self.upstream:
+            # A query may hold a key.
+            options += ["--upstream", "URL" if "?" in self.upstream else self.upstream]
+        return ["cutline", "run", *options, self.program]
 
 
 def _cutline_at(upstream: str | None) -> Server | None:
@@ -90,11 +113,10 @@ def _cutline_at(upstream: str | None) -> Server | None:
     return None
 
 
-def _mention_env_file() -> None:
-    """Say that `.env` is not read. A stranger's repository could use it to send the sign-in elsewhere."""
-    with suppress(OSError):
-        if Path(".env").is_file() and b"CUTLINE_" in Path(".env").read_bytes():
-            notice("`run` does not read .env. Export the CUTLINE_ settings that it should use.")
+def _load_tools(server: Server, route: Route) -> None:
+    """Have the server load its MCP tools, which takes longer than Codex waits for them."""
+    ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()
+    server.send("POST", route.mcp.removeprefix(server.url), ping, _LOADING_SECONDS)
 
 
 def _past_proxies(server: Server) -> dict[str, str]:
@@ -105,13 +127,3 @@ def _past_proxies(server: Server) -> dict[str, str]:
     if exempt == "*":
         return {}
     return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, [exempt, "127.0.0.1,localhost"])))
-
-
-def _cost(server: Server, workspace: str, run_id: str, started: datetime) -> str:
-    # The date spares the server its older charges. It is a day early, since the two clocks may differ.
-    path, since = f"{server.workspace_path(workspace)}/report", started.date() - timedelta(days=1)
-    try:
-        sums = server.call("GET", path, run=run_id, since=since)["total"]
-    except click.ClickException as error:
-        return f"The cost of this run is not known. {error.message}"
-    return f"This run: {bill(sums)}" if sums["requests"] else "No request was answered through Cutline."

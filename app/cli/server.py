@@ -9,8 +9,9 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
 from urllib.request import getproxies
 
 import click
@@ -19,12 +20,17 @@ from pydantic import ValidationError
 from uvicorn.supervisors import Multiprocess
 
 from app import logs
+from app.cli.private import READY
 from app.core.policy import PolicyPatch
 from app.errors import Invalid
 from app.metrics import SHARED_FOLDER
 from app.names import is_loopback
 from app.settings import PREFIX, Settings, StartupError, load_settings
 
+if TYPE_CHECKING:
+    from app.services.runtime import Role
+
+_ALONE = {"host": "127.0.0.1", "workers": 1, "no_auth": False}
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is only slow, on a busy machine, must not be killed with all its streams.
@@ -43,41 +49,69 @@ def start(policy: Mapping[str, Any]) -> None:
         _serve(settings)
 
 
-def _serve_privately(policy: Mapping[str, Any]) -> None:
-    """Be the server that `private.py` starts: print the address, and serve until standard input closes."""
+def serve_console(announce: Callable[[str], None]) -> None:
+    """Serve the usual database on loopback, for a user who wants to look at it."""
     try:
-        settings = _with_policy(load_settings(), policy)
+        settings = load_settings(env_file=False).model_copy(update=_ALONE)
+        _check_address(settings)
+    except StartupError as error:
+        raise click.ClickException(str(error)) from None
+    if "log_level" not in settings.model_fields_set:
+        settings.log_level = "warning"
+    listener = socket.create_server((settings.host, settings.port))
+    server = _single_server(settings, "viewer", {})
+    announce(f"http://{settings.host}:{settings.port}")
+    with contextlib.suppress(KeyboardInterrupt):
+        server.run([listener])
+
+
+def _serve_privately(policy: Mapping[str, Any], listener: socket.socket) -> None:
+    """Be the server that `private.py` starts: say `ready`, and serve until standard input closes."""
+    try:
+        settings = load_settings(env_file=False).model_copy(update=_ALONE)
+        _check_policy({**settings.policy.layer(), **policy})
         _prepare(settings)
     except StartupError as error:
         print(error)
         return
-    listener = socket.create_server((settings.host, 0))
-    server = uvicorn.Server(uvicorn.Config(**_options(settings)))
+    server = _single_server(settings, "private", dict(policy))
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
         server.should_exit = True
 
     threading.Thread(target=watch, daemon=True).start()
-    print(f"http://{settings.host}:{listener.getsockname()[1]}", flush=True)
+    print(READY, flush=True)
     server.run([listener])
+
+
+def _single_server(settings: Settings, role: "Role", run_policy: dict[str, Any]) -> uvicorn.Server:
+    from app.main import for_serving
+
+    options = _options(settings)
+    options["app"] = partial(for_serving, settings, role, run_policy)
+    return uvicorn.Server(uvicorn.Config(**options))
 
 
 def _with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
     """Merge fields into the default policy, in the environment too, where workers will look for it."""
     if not fields:
         return settings
-    merged = json.dumps({**settings.policy.layer(), **fields})
+    merged = {**settings.policy.layer(), **fields}
+    _check_policy(merged)
+    os.environ[f"{PREFIX}POLICY"] = json.dumps(merged)
+    return load_settings()
+
+
+def _check_policy(fields: Mapping[str, Any]) -> None:
     try:
-        PolicyPatch.model_validate_json(merged).layer()
+        PolicyPatch.model_validate_json(json.dumps(fields)).layer()
     except ValidationError as error:
         first = error.errors()[0]
         problem = "is not a policy field" if first["type"] == "extra_forbidden" else first["msg"]
         raise StartupError(f"--policy {'.'.join(map(str, first['loc']))}: {problem}") from None
     except Invalid as error:
         raise StartupError(f"--policy {error.message}") from None
-    os.environ[f"{PREFIX}POLICY"] = merged
-    return load_settings()
 
 
 def _check_address(settings: Settings) -> None:
@@ -150,4 +184,4 @@ class _Supervisor(Multiprocess):
 
 
 if __name__ == "__main__":
-    _serve_privately(json.loads(sys.argv[1]))
+    _serve_privately(json.loads(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))

@@ -5,7 +5,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
@@ -38,6 +38,14 @@ def say(text: str = "") -> None:
 def notice(text: str) -> None:
     """Speak on standard error, apart from what a script reads."""
     click.echo(f"cutline: {plain(text)}", err=True)
+
+
+def confirm(question: str) -> None:
+    """Ask before something that cannot be undone, and stop the command unless the answer is yes."""
+    with suppress(click.Abort):
+        if click.confirm(plain(question), err=True):
+            return
+    raise click.ClickException("Nothing was changed. Answer y, or pass --yes.")
 
 
 def print_json(value: object) -> None:
@@ -110,6 +118,11 @@ def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"
     return "<$0.0001" if 0 < usd < 0.00005 else f"${usd:,.{4 if 0 < usd < 10 else 2}f}"
+
+
+def cost_cell(sums: Mapping[str, Any], name: str = "usd") -> str:
+    """Return a sum of dollars, with a plus sign if it lacks requests that have no price."""
+    return dollars(sums[name]) + ("+" if sums["unpriced_requests"] and sums[name] is not None else "")
 
 
 def bill(sums: Mapping[str, Any]) -> str:

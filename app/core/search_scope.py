@@ -9,3 +9,4 @@ class SearchScope(NamedTuple):
     workspace: str
     agent: str | None
     project: str | None
+    folder: str | None = None

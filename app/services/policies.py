@@ -10,6 +10,7 @@ from app.core.policy import Layers, Level, Policy, resolve, source_of
 from app.jsontext import Json
 from app.services.access import ConversationRef
 from app.store import scopes
+from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 _LEVELS: tuple[Level, ...] = ("global", "workspace", "agent", "conversation")
@@ -32,7 +33,9 @@ class Policies:
     The layers are read for every request, so a change on any replica applies to the next.
     """
 
-    def __init__(self, defaults: Json) -> None:
+    def __init__(self, defaults: Json, run_fields: Json) -> None:
+        """`run_fields` are those that `cutline run --policy` gave its private server."""
+        self._run_fields = run_fields
         self._resolved = lru_cache(maxsize=1024)(
             lambda coding_agent, *encoded: resolve(_layers(*encoded), defaults, coding_agent)
         )
@@ -42,6 +45,25 @@ class Policies:
     ) -> Policy:
         """Resolve a conversation's policy."""
         return self._resolved(client.coding_agent, *scopes.cascade(connection, workspace, agent), own)
+
+    def own_layer(
+        self,
+        connection: Connection,
+        workspace: str,
+        agent: str,
+        run: str | None,
+        conversation: ConversationRecord | None,
+    ) -> bytes:
+        """Return a conversation's own fields, with a run's added when the conversation enters that run.
+
+        A run's fields replace defaults, so one that a wider level sets is left out.
+        """
+        own = conversation.policy if conversation else b"{}"
+        if not (run and self._run_fields) or (conversation and conversation.run == run):
+            return own
+        wider = _layers(*scopes.cascade(connection, workspace, agent))
+        added = {name: it for name, it in self._run_fields.items() if source_of(name, wider) == "default"}
+        return jsontext.dumps(jsontext.loads(own) | added)
 
     def show(self, connection: Connection, target: Target) -> Json:
         """Return each field's value at a level, and where it comes from."""

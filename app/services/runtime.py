@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Literal
 
 from app import lanes
+from app.jsontext import Json
 from app.services.access import Authenticator
 from app.services.background import Background, report
 from app.services.caches import Caches
@@ -27,18 +29,23 @@ from app.upstream.tariffs import load_table
 _SWEEP_SECONDS = 600
 
 
+Role = Literal["server", "private", "viewer"]
+"""What a process is: `cutline serve`, the private server of a run, or a command that found no server."""
+
+
 class Runtime:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, role: Role = "server", run_policy: Json | None = None) -> None:
         self.settings = settings
+        self.role = role
         self.transactions = transactions = UnitOfWork(connect(settings), settings.store_wait)
-        self.upstreams = Upstreams(settings)
+        self.upstreams = Upstreams(settings, only_if_set=role == "viewer")
         self._background = background = Background()
         self.caches = caches = Caches()
         relays = settings.on_outage == "relay"
         self.keys = Authenticator(transactions, settings.admin_key, through_outages=relays)
         self.last_known = LastKnown(transactions, self.keys) if relays else None
         self.windows = Windows(transactions, self.upstreams, background)
-        self.policies = Policies(settings.policy.layer())
+        self.policies = Policies(settings.policy.layer(), run_policy or {})
         self.snapshots = Snapshots(self.windows, self.policies, caches)
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
         self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
@@ -49,6 +56,9 @@ class Runtime:
         self.in_flight: dict[int, str] = {}
 
     def start(self) -> None:
+        """Start the background work. A viewer does none: it must not expire data or call a model unasked."""
+        if self.role == "viewer":
+            return
         if not self.settings.prices:
             # The first chat would otherwise load the table on the event loop.
             self._background.start(lanes.UPKEEP.run(load_table))

@@ -110,7 +110,9 @@ class Snapshots:
                 if history.holds(anchor := (reanchored or {}).get(cut.anchor.id, cut.anchor)):
                     held_cuts.append(dataclasses.replace(cut, anchor=anchor))
             held_pins = [pin for pin in pins.of(connection, source.pk) if history.holds(pin.anchor)]
-        window = self._windows.of(connection, stats.model, policy.context_window, workspace, agent)
+        window = self._windows.of(
+            connection, stats.model, policy.context_window, workspace, agent, stats.upstream
+        )
         given = PlanInput(
             history=history,
             current=current,

@@ -43,13 +43,15 @@ class Windows:
         by_policy: int | None = None,
         workspace: str = "",
         agent: str = "",
+        upstream: str | None = None,
     ) -> Window:
-        """Return a model's window as it is known now, in a scope."""
+        """Return a model's window as it is known now in a scope, at `upstream` or else where it is served."""
         if not model:
             return choose_window(by_policy, StatedWindow, lambda: None)
+        url = upstream or self._upstreams.serving(model).url
         return choose_window(
             by_policy,
-            lambda: windows.known(connection, self._upstreams.serving(model).url, model, workspace, agent),
+            lambda: windows.known(connection, url, model, workspace, agent),
             lambda: tabled_window(model),
         )
 

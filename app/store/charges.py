@@ -37,6 +37,7 @@ class Payer(NamedTuple):
     agent: str
     key_id: str
     run: str
+    project: str | None = None
 
 
 class Charge(NamedTuple):
@@ -110,6 +111,26 @@ def by_kind(connection: Connection, conversation: int) -> dict[Kind, Sums]:
     return {kind: total([sums]) for kind, *sums in connection.execute(chosen)}
 
 
+def by_conversation(connection: Connection, conversations: Sequence[int]) -> dict[int, Sums]:
+    chosen = select(_c.conversation, *_SUMS).where(_c.conversation.in_(conversations))
+    return {pk: total([sums]) for pk, *sums in connection.execute(chosen.group_by(_c.conversation))}
+
+
+def runs(
+    connection: Connection, workspace: str, agent: str | None, prefix: str, offset: int, limit: int
+) -> list[tuple[str, float]]:
+    """List a workspace's runs, each with the time of its last call, the latest first."""
+    last = func.max(_c.created_at)
+    chosen = select(_c.run, last).where(
+        _c.workspace == workspace, _c.run != "", func.substr(_c.run, 1, len(prefix)) == prefix
+    )
+    chosen = chosen.filter_by(**({"agent": agent} if agent else {})).group_by(_c.run)
+    return [
+        (run_id, at)
+        for run_id, at in connection.execute(chosen.order_by(last.desc()).offset(offset).limit(limit))
+    ]
+
+
 def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
     chosen = select(_c.break_reason, _c.turn, _c.lost_tokens, _c.lost_usd, _c.created_at)
     chosen = chosen.where(_c.conversation == conversation, _c.break_reason.is_not(None)).order_by(_c.pk)
@@ -127,7 +148,8 @@ def grouped(
     if period.until is not None:
         chosen = chosen.where(_c.day <= int(period.until // DAY_SECONDS), _c.created_at < period.until)
     # SQLite would sort every row, so it first sums them in the order of its index. PostgreSQL hashes them.
-    names = GROUPS[: GROUPS.index(column) + 1] if connection.dialect.name == "sqlite" else (column,)
+    by_index = connection.dialect.name == "sqlite" and column in GROUPS
+    names = GROUPS[: GROUPS.index(column) + 1] if by_index else (column,)
     group, *parts = chosen.group_by(*[_c[name] for name in names]).subquery().c
     rows = connection.execute(select(group, *map(func.sum, parts)).group_by(group))
     return {value: total([sums]) for value, *sums in rows}

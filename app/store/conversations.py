@@ -69,6 +69,9 @@ class ConversationRecord:
     reworded: bool = False
     """Whether its client's present wording differs from the stored one."""
     closed_chapters: int = 0
+    run: str | None = None
+    """The last run that it was continued in."""
+    folder: str | None = None
 
     @property
     def head(self) -> Anchor:
@@ -188,21 +191,26 @@ def change(connection: Connection, pk: int, **values: Any) -> None:
 
 
 class Narrowing(NamedTuple):
-    """What a list of conversations is narrowed by. Each field but the query names a column."""
+    """What a list of conversations is narrowed by. Each field but `query` and `id_prefix` names a column."""
 
     query: str | None = None
     agent: str | None = None
     client: str | None = None
     project: str | None = None
     parent_id: str | None = None
+    run: str | None = None
+    id_prefix: str | None = None
 
 
 def newest(
     connection: Connection, workspace: str, by: Narrowing, before: tuple[float, int] | None, limit: int
 ) -> list[ConversationRecord]:
     """List conversations, but not those that have had only side requests."""
-    columns = {name: value for name, value in by._asdict().items() if value and name != "query"}
+    columns = {name: value for name, value in by._asdict().items() if value and name in _c}
     chosen = _SELECT.filter_by(workspace=workspace, **columns).where(_c.head_position >= 0)
+    if by.id_prefix:
+        # SQLite's LIKE would ignore case.
+        chosen = chosen.where(func.substr(_c.id, 1, len(by.id_prefix)) == by.id_prefix)
     if before:
         chosen = chosen.where(tuple_(_c.updated_at, _c.pk) < before)
     chosen = chosen.order_by(_c.updated_at.desc(), _c.pk.desc()).limit(limit)

@@ -1,6 +1,8 @@
 """Answered requests, each anchored to the last message of its reply."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -153,3 +155,24 @@ def side_requests(
         chosen.where(_e.pk < (before or 2**62)).order_by(_e.pk.desc()).limit(limit)
     ).all()
     return list(zip([row.side for row in rows], _records([row[:-1] for row in rows]), strict=True))
+
+
+class _Hidden(msgspec.Struct):
+    """The part of `ExchangeStats` that shows a cut. It is far quicker to decode than the whole."""
+
+    hidden_turns: int = 0
+    hidden_steps: int = 0
+    shortened_messages: int = 0
+    run: str | None = None
+
+
+def cuts_by_run(connection: Connection, conversation: int) -> Counter[str | None]:
+    """Count the requests that hid or shortened more than the one before them, side requests aside."""
+    chosen = select(_e.outcome).filter_by(conversation=conversation, side=None).order_by(_e.pk)
+    each = map(msgspec.json.Decoder(_Hidden).decode, connection.scalars(chosen))
+    return Counter(
+        now.run
+        for before, now in pairwise([_Hidden(), *each])
+        if (now.hidden_turns, now.hidden_steps) > (before.hidden_turns, before.hidden_steps)
+        or now.shortened_messages > before.shortened_messages
+    )

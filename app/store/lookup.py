@@ -40,6 +40,8 @@ def in_scope(scope: SearchScope, *, by_workspace: bool) -> ColumnElement[bool]:
         conditions.append(_c.agent == scope.agent)
     if scope.project is not None:
         conditions.append(_c.project == scope.project)
+    if scope.folder is not None:
+        conditions.append(_c.folder == scope.folder)
     return and_(*conditions)
 
 

@@ -36,14 +36,14 @@ _CREDENTIALS = {
     b"openai-organization",
     b"openai-project",
 }
-# The betas without which Anthropic refuses an OAuth token. A caller's other betas may not suit a summarizer.
-_SIGN_IN_BETAS = (b"oauth-", b"claude-code-")
+# This beta says what kind of token is sent. The others may not suit a summarizer, or may name the client.
+_SIGN_IN_BETA = b"oauth-"
 _NOT_FORWARDED = {
     *_HOP_BY_HOP,
     *_CREDENTIALS,
     *(b"host", b"accept-encoding", b"expect", b"cookie", b"origin", b"referer", b"proxy-authorization"),
     *(b"x-workspace", b"x-agent", b"x-conversation-id", b"x-history"),
-    *(b"x-cutline-key", b"x-project", b"x-run-id"),
+    *(b"x-cutline-key", b"x-project", b"x-folder", b"x-run-id", b"content-encoding"),
 }
 _NOT_RELAYED = {*_HOP_BY_HOP, b"content-encoding", b"date", b"server", b"set-cookie", b"alt-svc"}
 _NOT_RELAYED_PREFIXES = (b"access-control-", b"strict-transport-", b"x-conversation-id", b"x-context-")
@@ -60,9 +60,22 @@ def credential_in(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
         elif name == b"chatgpt-account-id":
             companions.append((name, value))
         elif name == b"anthropic-beta":
-            betas = [beta for beta in map(bytes.strip, value.split(b",")) if beta.startswith(_SIGN_IN_BETAS)]
+            betas = [beta for beta in map(bytes.strip, value.split(b",")) if beta.startswith(_SIGN_IN_BETA)]
             companions += [(name, b",".join(betas))] if betas else []
     return credential and credential + companions
+
+
+def has_key(credential: Headers) -> bool:
+    """Tell whether a credential holds a key or a token, and not only an organization's or project's name."""
+    return any(value and name.endswith((b"authorization", b"api-key")) for name, value in credential)
+
+
+def is_subscription(credential: Headers) -> bool:
+    """Tell a Claude or ChatGPT sign-in from an API key."""
+    return any(
+        name in (b"chatgpt-account-id", b"anthropic-beta") or b"sk-ant-oat" in value
+        for name, value in credential
+    )
 
 
 def without_credential(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -145,6 +158,11 @@ class Upstream:
         self.url = address.rstrip("/")
 
     @property
+    def takes_credential(self) -> bool:
+        """Whether a caller's own credential is sent to it, and no key that callers share."""
+        return self.is_default and not self.api_key
+
+    @property
     def root(self) -> str:
         """Where a server keeps its own routes, beside the OpenAI-compatible ones."""
         return self.url.removesuffix("/v1")
@@ -200,7 +218,8 @@ class Upstream:
 
 
 class Upstreams:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, only_if_set: bool = False) -> None:
+        """With `only_if_set`, calls to the default upstream fail unless the settings name its URL."""
         timeouts = {"connect": settings.connect_timeout, "read": settings.upstream_timeout}
         if settings.demo:
             self.all = [
@@ -214,7 +233,9 @@ class Upstreams:
             for each in settings.upstreams
         ]
         url, key, auth = settings.upstream_url, settings.upstream_api_key, settings.upstream_auth
-        default = Upstream(url, key, ["*"], None, auth, transport_to(url), timeouts, is_default=True)
+        is_unset = only_if_set and "upstream_url" not in settings.model_fields_set
+        transport = httpx.MockTransport(_refuse) if is_unset else transport_to(url)
+        default = Upstream(url, key, ["*"], None, auth, transport, timeouts, is_default=True)
         default.passes_credential = not settings.admin_key
         self.all.append(default)
 
@@ -229,6 +250,14 @@ class Upstreams:
     async def close(self) -> None:
         for upstream in self.all:
             await upstream.transport.aclose()
+
+
+def _refuse(_: httpx.Request) -> httpx.Response:
+    raise UpstreamFailed(
+        "No upstream is set. Start `cutline serve`, or export CUTLINE_UPSTREAM_URL and its "
+        "CUTLINE_UPSTREAM_API_KEY.",
+        code="upstream_unreachable",
+    )
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from app.core.cuts import CutStatus
 from app.core.policy import Strategy
 from app.core.window import WindowSource
 from app.views.common import Cursor, Message
+from app.views.money import Spending
 
 Action = Literal["compact", "clear"]
 SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"]
@@ -111,6 +112,20 @@ class Usage:
     cached_tokens: int | None
     totals: TokenTotals
     summarizer_totals: TokenTotals
+
+
+@dataclass
+class Status:
+    """A conversation's main figures, for a status line."""
+
+    usage: Usage
+    cost: Spending
+    cuts: Annotated[int, Field(description="Requests that hid or shortened more than the one before.")]
+    cuts_in_last_run: Annotated[int, Field(description="Those of them under its last `X-Run-Id`.")]
+    uncut_tokens: Annotated[
+        int | None, Field(description="An estimate for its last request, as the client made it.")
+    ]
+    model_window: Annotated[int | None, Field(description="The model's own, whatever the policy says.")]
 
 
 @dataclass

@@ -10,6 +10,7 @@ from app.core.cuts import PinScope
 from app.core.history.message import Api, Kind, Role
 from app.views.common import Cursor, Message
 from app.views.context import Compaction
+from app.views.money import Spending
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Conversation:
 class ConversationList:
     data: list[Conversation]
     next_cursor: Cursor
+    costs: Annotated[dict[str, Spending], Field(description="By id. Empty without `include_costs`.")]
 
 
 @dataclass
@@ -85,6 +87,10 @@ class StoredMessage:
     role: Role
     message: Message
     parts: list[MessagePart]
+    user_words: Annotated[
+        str | None,
+        Field(description="Its text without what a known client added. Null: the client added nothing."),
+    ]
     sent_parts: Annotated[list[MessagePart] | None, Field(description="The shortened form, if any.")]
     recalled: Annotated[list[Recalled], Field(description="What was recalled for this reply.")]
     created_at: datetime

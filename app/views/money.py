@@ -9,7 +9,7 @@ from pydantic import Field
 from app.core.savings import Cause
 from app.views.common import Cursor
 
-Grouping = Literal["day", "agent", "model", "key"]
+Grouping = Literal["day", "agent", "model", "key", "project"]
 
 
 @dataclass
@@ -50,11 +50,11 @@ class Cost(Spending):
 
 @dataclass
 class ReportRow(Spending):
-    """The sums for one day, agent, model or key."""
+    """The sums for one day, agent, model, key or project."""
 
     group: Annotated[
         str | None,
-        Field(description="A UTC date, a name, or a key's id. Null: no issued key, or an unknown model."),
+        Field(description="A UTC date, a name, or a key's id. Null: the requests had none."),
     ]
     name: Annotated[str | None, Field(description="The key's name, in a report by key.")]
 
@@ -64,6 +64,20 @@ class Report:
     data: Annotated[list[ReportRow], Field(description="Days in order; anything else, the dearest first.")]
     next_cursor: Cursor
     total: Annotated[Spending, Field(description="Over every page.")]
+
+
+@dataclass
+class AgentRun:
+    """The requests that had one `X-Run-Id`."""
+
+    id: str
+    updated_at: Annotated[datetime, Field(description="When the last of them was answered.")]
+
+
+@dataclass
+class AgentRunList:
+    data: list[AgentRun]
+    next_cursor: Cursor
 
 
 @dataclass

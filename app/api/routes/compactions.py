@@ -23,6 +23,12 @@ async def get_usage(runtime: Service, ref: Conversation) -> views.Usage:
     return await contexts.measured(runtime, ref)
 
 
+@router.get(f"{CONVERSATION}/status")
+async def get_status(runtime: Service, ref: Conversation) -> views.Status:
+    """Its usage, cost and cuts, in one call."""
+    return await contexts.status(runtime, ref)
+
+
 @router.get(f"{CONVERSATION}/exchanges")
 async def list_exchanges(
     runtime: Service, ref: Conversation, page: Paging, order: Order = "asc"

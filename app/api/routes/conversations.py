@@ -12,6 +12,7 @@ from app.api.errors import invalid
 from app.api.parameters import (
     Conversation,
     Credential,
+    IdPrefix,
     Order,
     Paging,
     PathName,
@@ -45,12 +46,15 @@ async def list_conversations(
     client: Name | None = None,
     project: Annotated[str | None, Query(max_length=LONGEST_NAME)] = None,
     parent_id: Name | None = None,
+    run: Annotated[Name | None, Query(description="Only those whose last `X-Run-Id` was this.")] = None,
+    id_prefix: IdPrefix = None,
+    include_costs: bool = False,
 ) -> views.ConversationList:
     """The most recently updated first. `q` searches all chapters, titles and ids."""
     if agent:
         caller.require_agent(agent)
-    narrowing = directory.Narrowing(q, agent or caller.agent, client, project, parent_id)
-    return await directory.conversations_in(runtime, workspace, narrowing, page)
+    narrowing = directory.Narrowing(q, agent or caller.agent, client, project, parent_id, run, id_prefix)
+    return await directory.conversations_in(runtime, workspace, narrowing, page, include_costs)
 
 
 @router.put(

@@ -60,7 +60,8 @@ def _search_scope(request: Request) -> SearchScope:
     project = request.query_params.get("project")
     if project is not None and not (0 < len(project) <= _LONGEST_PROJECT and project.isprintable()):
         raise Invalid("project", f"must be 1 to {_LONGEST_PROJECT} printable characters")
-    return SearchScope(workspace, agent, project)
+    folder = request.query_params.get("folder")
+    return SearchScope(workspace, agent, project, None if folder is None else checked_name(folder, "folder"))
 
 
 _ENDPOINT = _McpEndpoint()

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field
 
 from app.api.bodies import Body, Name
 from app.api.errors import invalid
-from app.api.parameters import Conversation, Paging, Service, Who, Workspace
+from app.api.parameters import Conversation, IdPrefix, Paging, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
 from app.core.policy import PolicyPatch
 from app.errors import Invalid
@@ -57,6 +57,14 @@ async def get_report(
         caller.require_agent(agent)
     period = _moment("since", since, day_end=False), _moment("until", until, day_end=True)
     return await reports.report(runtime, workspace, by, period, page, agent=agent or caller.agent, run=run)
+
+
+@router.get(f"{WORKSPACE}/runs")
+async def list_agent_runs(
+    runtime: Service, caller: Who, workspace: Workspace, page: Paging, id_prefix: IdPrefix = None
+) -> views.AgentRunList:
+    """The runs that a report can be narrowed to, the latest first."""
+    return await reports.runs(runtime, workspace, caller.agent, id_prefix or "", page)
 
 
 @router.post(f"{CONVERSATION}/simulate")

@@ -86,8 +86,8 @@ async def _relayed(
     path: str, runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope
 ) -> None:
     rest = scope["path_params"].get("rest", "")
-    if "{" in path and not all(step.strip(".") for step in rest.split("/")):
-        raise NotFound("The path holds an empty or relative step.")
+    if "{" in path:
+        _check_steps(rest)
     model = rest if path.startswith("models/") else await relay.model_in(client)
     api = "messages" if path.startswith("messages/") else _api_of(client)
     upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
@@ -95,6 +95,19 @@ async def _relayed(
     if client.caller.workspace or client.workspace != DEFAULT or client.body:
         await references.require_own(runtime, client, path.replace("{rest:path}", rest))
     await relay.relay(upstream, scope["method"], target, api, client, responder)
+
+
+async def _other(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
+    path = scope["path_params"]["rest"]
+    _check_steps(path)
+    if b"sec-websocket-key" in client.all_headers:
+        raise NoWebSocket("Cutline serves no WebSocket.")
+    await relay.other_route(runtime.upstreams, scope["method"], path, _api_of(client), client, responder)
+
+
+def _check_steps(path: str) -> None:
+    if not all(step.strip(".") for step in path.split("/")):
+        raise NotFound("The path holds an empty or relative step.")
 
 
 def _api_of(client: ClientRequest) -> Api | None:
@@ -114,13 +127,20 @@ _HANDLERS: list[tuple[str, list[str], Handler]] = [
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]
 _SCOPES = ("", "/w/{workspace}/a/{agent}")
+# For an agent that takes no headers.
+_TAGGED = "/w/{workspace}/a/{agent}/run/{run}/{folder}/{project}/v1"
 # The `AzureOpenAI` client adds `/openai` to an endpoint, and the deployment to some paths.
 _AZURE_BASES = ("/openai", "/openai/v1", "/v1/openai")
 _DEPLOYMENTS = [f"{base}/deployments/{{deployment}}" for base in ("/v1", *_AZURE_BASES)]
+_BASES = [*(scope + base for base in ("/v1", *_AZURE_BASES) for scope in _SCOPES), _TAGGED]
+_OTHER = _Endpoint("{rest:path}", ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"], _other)
 routes = [
-    Route(f"{scope}{base}/{path}", _Endpoint(path, methods, handler))
-    for base in ("/v1", *_AZURE_BASES, *_DEPLOYMENTS)
-    for scope in _SCOPES
-    for path, methods, handler in _HANDLERS
-    if base not in _DEPLOYMENTS or path in BY_DEPLOYMENT
+    *(
+        Route(f"{base}/{path}", _Endpoint(path, methods, handler))
+        for base in (*_BASES, *(scope + base for base in _DEPLOYMENTS for scope in _SCOPES))
+        for path, methods, handler in _HANDLERS
+        if base in _BASES or path in BY_DEPLOYMENT
+    ),
+    # The longest first, since one base may start another.
+    *(Route(f"{base}/{{rest:path}}", _OTHER) for base in sorted(_BASES, key=len, reverse=True)),
 ]

@@ -40,6 +40,7 @@ _FOR_EVERY_MODEL = "aider/extra_params"
 
 class Aider(Agent):
     name = "aider"
+    takes_tools = False
 
     def own_upstream(self) -> str | None:
         url = next(filter(None, map(self._variables.get, _BASE_VARIABLES[self._provider])), None)
@@ -60,6 +61,9 @@ class Aider(Agent):
             saved = [] if self.flag("--set-env") else _listed(self._saved.get("set-env"))
             added += [f"--set-env={pair}" for pair in (*saved, *map("=".join, variables.items()))]
         return Launch(self.after_flags(["--model-settings-file", "--set-env"], added), variables)
+
+    def resuming(self, session: str | None) -> list[str]:
+        return ["--restore-chat-history"]
 
     def _model_settings(self, route: Route) -> list[Any]:
         """Return the settings of the user's own file, with the headers added to those for every model."""
@@ -127,7 +131,7 @@ def _bare_provider(model: str) -> str | None:
 
 def _searched(name: str, given: str | None) -> list[Path]:
     """List the places of one of its files, the weakest first."""
-    folders = dict.fromkeys([Path.home(), project_folders()[0], Path.cwd()])
+    folders = dict.fromkeys([Path.home(), project_folders(Path.cwd())[0], Path.cwd()])
     return [*(folder / name for folder in folders), *([Path(given)] if given else [])]
 
 

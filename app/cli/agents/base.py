@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+from urllib.parse import quote
 
 import click
 
@@ -26,8 +27,13 @@ class Route(NamedTuple):
     """An Anthropic base URL. With /v1, it is an OpenAI one."""
     mcp: str
     tags: Mapping[str, str]
-    """The headers that name the run and the project."""
+    """The headers that name the run, the folder and the project."""
     key: str | None
+
+    @property
+    def tagged_base(self) -> str:
+        """The base with the tags in its path, for an agent that takes no headers."""
+        return "/".join([self.base, "run", *(quote(tag, safe="") for tag in self.tags.values())])
 
     @property
     def key_header(self) -> dict[str, str]:
@@ -49,6 +55,10 @@ class Agent(ABC):
 
     name: ClassVar[str]
     """The agent that its conversations are stored under."""
+    takes_tools = True
+    """Whether it can be given the MCP tools."""
+    obstacle_to_resuming: str | None = None
+    """Why it could not resume this session without Cutline, whatever the session's size."""
 
     def __init__(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
         self.arguments, self.variables = list(arguments), variables
@@ -64,6 +74,21 @@ class Agent(ABC):
     @abstractmethod
     def launch(self, route: Route, folder: Path) -> Launch:
         """Send it along a route. The folder is for files that last as long as the run."""
+
+    @abstractmethod
+    def resuming(self, session: str | None) -> list[str]:
+        """Return the arguments that resume a session, or else the last one."""
+
+    def working_folder(self) -> Path:
+        return Path.cwd()
+
+    def has_flag(self, *names: str) -> bool:
+        return any(argument.partition("=")[0] in names for argument in self.arguments[: self.end_of_flags])
+
+    def refuse_flags(self, *names: str) -> None:
+        """Stop if a flag would run the session somewhere else, and so pass Cutline by."""
+        for name in filter(self.has_flag, names):
+            raise click.ClickException(f"With {name}, the session runs elsewhere, and would not use Cutline.")
 
     def flags(self, *names: str) -> Iterator[tuple[str, int]]:
         """Return each value that the arguments hold for a flag, with the position after it."""
@@ -119,8 +144,8 @@ def text_at(settings: object, *path: str) -> str | None:
     return settings if isinstance(settings, str) and settings else None
 
 
-def project_folders() -> list[Path]:
+def project_folders(working: Path) -> list[Path]:
     """List the folders from the repository's root, if there is one, down to the working one."""
-    upwards = [Path.cwd(), *Path.cwd().parents]
+    upwards = [working, *working.parents]
     depth = next((at for at, folder in enumerate(upwards) if (folder / ".git").exists()), 0)
     return upwards[depth::-1]

@@ -1,59 +1,81 @@
 """Claude Code, as of 2.1.358."""
 
-import json
+import shlex
+import sys
 from pathlib import Path
 
 import click
 
-from app.cli.agents.base import PROVIDER_URLS, Agent, Launch, Route, Settings, merged, parsed, written
+from app.cli.agents.base import PROVIDER_URLS, Agent, Launch, Route, Settings, merged, text_at, written
+from app.cli.agents.claude_settings import ClaudeSettings
 from app.lazy import cached_property
 
-_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_BASE_URL = "ANTHROPIC_BASE_URL"
+_CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 
 
 class Claude(Agent):
     name = "claude-code"
 
     def own_upstream(self) -> str | None:
-        base = self._variable("ANTHROPIC_BASE_URL")
+        if text_at(self._settings.of_project, "env", _BASE_URL) and self._settings.would_ask_for_trust():
+            raise click.ClickException(
+                f"This folder's settings set {_BASE_URL}, and Claude Code does not trust the folder yet. "
+                "Start `claude` here once to decide, or pass --upstream."
+            )
+        base = self._variable(_BASE_URL)
         return f"{base.rstrip('/')}/v1" if base else None
 
     def usual_upstream(self) -> str:
         return PROVIDER_URLS["anthropic"]
 
     def launch(self, route: Route, folder: Path) -> Launch:
-        for cloud in _CLOUDS:
-            if self._variable(cloud).lower() not in ("", "0", "false"):
-                raise click.ClickException(
-                    f"With {cloud}, Claude Code uses an API that Cutline does not serve."
-                )
+        self._refuse_other_ways()
         headers = [self._variable("ANTHROPIC_CUSTOM_HEADERS"), *map(": ".join, route.headers.items())]
-        variables = {
-            "ANTHROPIC_BASE_URL": route.base,
-            "ANTHROPIC_CUSTOM_HEADERS": "\n".join(filter(None, headers)),
-        }
+        variables = {_BASE_URL: route.base, "ANTHROPIC_CUSTOM_HEADERS": "\n".join(filter(None, headers))}
         tools = {"mcpServers": {"cutline": {"type": "http", "url": route.mcp, "headers": route.key_header}}}
-        # Without the equals sign, each of these would take the user's prompt as a second value.
-        added = [f"--mcp-config={written(folder / 'mcp.json', tools)}", "--allowedTools=mcp__cutline"]
-        if variables.keys() & self._set_in_files.keys():
-            settings = merged(self._given_settings, {"env": variables})
-            added.append(f"--settings={written(folder / 'settings.json', settings)}")
+        settings = merged(self._settings.given, {"env": variables, "statusLine": self._status_line()})
+        # Without the equals sign, the first two would take the user's prompt as a second value.
+        added = [
+            f"--mcp-config={written(folder / 'mcp.json', tools)}",
+            "--allowedTools=mcp__cutline",
+            f"--settings={written(folder / 'settings.json', settings)}",
+        ]
         return Launch(self.after_flags(["--settings"], added), variables)
 
+    def resuming(self, session: str | None) -> list[str]:
+        return ["--resume", session] if session else ["--continue"]
+
+    def _refuse_other_ways(self) -> None:
+        self.refuse_flags("--cloud", "--environment", "--desktop", "--bg", "--background")
+        for name in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS):
+            if self._variable(name).lower() in ("1", "true", "yes", "on"):
+                raise click.ClickException(
+                    f"With {name}, Claude Code uses an API that Cutline does not serve."
+                )
+        if self._variable("ANTHROPIC_UNIX_SOCKET"):
+            raise click.ClickException("With ANTHROPIC_UNIX_SOCKET, Claude Code would not use Cutline.")
+        if text_at(self._settings.managed, "env", _BASE_URL):
+            raise click.ClickException(
+                f"Managed settings set {_BASE_URL}, so Claude Code would not use Cutline."
+            )
+
+    def _status_line(self) -> Settings:
+        """Return a status line that shows the user's own, if there is one, and Cutline's below it."""
+        own = merged(self._settings.in_force.get("statusLine"))
+        command = shlex.join([sys.executable, "-P", "-m", "cutline_launcher", "status", "--status-line"])
+        if theirs := text_at(own, "command"):
+            # In a subshell, nothing that theirs does can stop ours.
+            command = (
+                f'session=$(cat); own=$(printf "%s\\n" "$session" | (eval {shlex.quote(theirs)})); '
+                f'[ -z "$own" ] || printf "%s\\n" "$own"; printf "%s" "$session" | {command}'
+            )
+        return {**own, "type": "command", "command": f"{command} 2>/dev/null || true"}
+
     def _variable(self, name: str) -> str:
-        return str(self._set_in_files.get(name, self.variables.get(name, ""))).strip()
+        """Return a variable's value. Those in its settings count over the environment's."""
+        return str(merged(self._settings.in_force.get("env")).get(name, self.variables.get(name, ""))).strip()
 
     @cached_property
-    def _set_in_files(self) -> Settings:
-        """The variables that its settings set, which count over the environment's."""
-        own = self.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
-        files = [own, Path(".claude/settings.json"), Path(".claude/settings.local.json")]
-        return merged(merged(*(parsed(file, json.loads) for file in files), self._given_settings).get("env"))
-
-    @cached_property
-    def _given_settings(self) -> Settings:
-        given = self.flag("--settings") or "{}"
-        try:
-            return merged(json.loads(given))
-        except ValueError:
-            return merged(parsed(Path(given), json.loads))
+    def _settings(self) -> ClaudeSettings:
+        return ClaudeSettings(self)

@@ -19,48 +19,84 @@ from app.cli.agents.base import (
     parsed,
     text_at,
 )
+from app.cli.agents.codex_sessions import resumed_provider
+from app.cli.terminal import notice
 from app.lazy import cached_property
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _OVERRIDE = ("-c", "--config")
-# The built-in provider takes no headers, so one that signs in the same way stands in for it.
+_BUILT_IN, _STAND_IN = "openai", "cutline"
+# The built-in provider takes no headers, so this one stands in where a key must be sent. Codex offers its
+# web search only to a provider of this name.
 _LIKE_BUILT_IN = {
-    "name": "Cutline",
+    "name": "OpenAI",
     "wire_api": "responses",
     "requires_openai_auth": True,
     "env_http_headers.OpenAI-Organization": "OPENAI_ORGANIZATION",
     "env_http_headers.OpenAI-Project": "OPENAI_PROJECT",
 }
+_SYSTEM_FOLDER = Path("/etc/codex")
 
 
 class Codex(Agent):
     name = "codex"
 
     def own_upstream(self) -> str | None:
-        if self._provider != "openai":
+        if self._is_users_own(self._provider):
             return text_at(self._settings, "model_providers", self._provider, "base_url")
-        return text_at(self._settings, "openai_base_url") or self.variables.get("OPENAI_BASE_URL")
+        return text_at(self._settings, "openai_base_url")
 
     def usual_upstream(self) -> str:
+        if self.variables.get("OPENAI_BASE_URL"):
+            notice("Codex ignores OPENAI_BASE_URL, and so does this run. To use it, pass --upstream.")
         return _CHATGPT_URL if self._signed_in_to_chatgpt() else PROVIDER_URLS["openai"]
 
     def launch(self, route: Route, folder: Path) -> Launch:
-        built_in = self._provider == "openai"
-        provider = "cutline" if built_in else self._provider
-        fields = {
-            **(_LIKE_BUILT_IN if built_in else {}),
-            "base_url": f"{route.base}/v1",
-            "supports_websockets": False,
-            **{f"http_headers.{name}": value for name, value in route.tags.items()},
-        }
-        overrides = {"model_provider": provider, "mcp_servers.cutline.url": route.mcp}
+        self.refuse_flags("--cloud", "--remote")
+        provider, key = self._provider_for(route), {f"env_http_headers.{KEY_HEADER}": "CUTLINE_KEY"}
+        settings: Settings = {"mcp_servers.cutline.url": route.mcp}
+        if provider == _BUILT_IN:
+            settings["openai_base_url"] = f"{route.tagged_base}/v1"
+        else:
+            fields = {
+                **({} if self._is_users_own(provider) else _LIKE_BUILT_IN),
+                "base_url": f"{route.base}/v1",
+                "supports_websockets": False,
+                **{f"http_headers.{name}": value for name, value in route.tags.items()},
+                # The key goes by a variable, since other users can read a command line.
+                **(key if route.key else {}),
+            }
+            settings["model_provider"] = provider
+            settings |= {f"model_providers.{provider}.{name}": it for name, it in fields.items()}
+            if not self._is_users_own(provider):
+                self.obstacle_to_resuming = f"the session belongs to the provider `{_STAND_IN}`"
         if route.key:
-            # The key goes by a variable, since other users can read a command line.
-            by_variable = f"env_http_headers.{KEY_HEADER}"
-            fields[by_variable] = overrides[f"mcp_servers.cutline.{by_variable}"] = "CUTLINE_KEY"
-        settings = {**overrides, **{f"model_providers.{provider}.{name}": it for name, it in fields.items()}}
+            settings |= {f"mcp_servers.cutline.{name}": it for name, it in key.items()}
         added = [part for name, value in settings.items() for part in ("-c", f"{name}={json.dumps(value)}")]
         return Launch(self.after_flags(_OVERRIDE, added), {"CUTLINE_KEY": route.key} if route.key else {})
+
+    def resuming(self, session: str | None) -> list[str]:
+        profile = self.flag("-p", "--profile")
+        return [*(["--profile", profile] if profile else []), "resume", session or "--last"]
+
+    def working_folder(self) -> Path:
+        return Path(self.flag("-C", "--cd") or ".").resolve()
+
+    def _provider_for(self, route: Route) -> str:
+        """Keep the user's provider, unless a key must be sent, or the session belongs to the stand-in."""
+        if self._provider != _BUILT_IN:
+            return self._provider
+        among = [_BUILT_IN] if self._is_users_own(_STAND_IN) else [_BUILT_IN, _STAND_IN]
+        resumed = resumed_provider(self._home, self.arguments, self.working_folder(), among)
+        if route.key and resumed == _BUILT_IN:
+            raise click.ClickException(
+                "This session belongs to Codex's built-in provider, which cannot send a Cutline key. "
+                "Resume it on a private server, without CUTLINE_URL and CUTLINE_ADMIN_KEY."
+            )
+        return _STAND_IN if route.key or resumed == _STAND_IN else _BUILT_IN
+
+    def _is_users_own(self, provider: str) -> bool:
+        return provider in merged(self._settings.get("model_providers"))
 
     @cached_property
     def _home(self) -> Path:
@@ -68,8 +104,11 @@ class Codex(Agent):
 
     @cached_property
     def _settings(self) -> Settings:
+        """Its settings. A project's own file cannot set a provider or its address, and is not read."""
         given = merged(*(_override(text) for text, _ in self.flags(*_OVERRIDE)))
-        saved = merged(parsed(self._home / "config.toml", tomllib.loads))
+        files = [_SYSTEM_FOLDER / "config.toml"]
+        files += [] if self.has_flag("--ignore-user-config") else [self._home / "config.toml"]
+        saved = merged(*(parsed(file, tomllib.loads) for file in files))
         if profile := self.flag("-p", "--profile") or text_at(merged(saved, given), "profile"):
             in_own_file = parsed(self._home / f"{profile}.config.toml", tomllib.loads)
             saved = merged(saved, merged(saved.get("profiles")).get(profile), in_own_file)
@@ -77,8 +116,8 @@ class Codex(Agent):
 
     @cached_property
     def _provider(self) -> str:
-        name = "oss" if "--oss" in self.arguments else text_at(self._settings, "model_provider") or "openai"
-        if name != "openai" and name not in merged(self._settings.get("model_providers")):
+        name = "oss" if "--oss" in self.arguments else text_at(self._settings, "model_provider") or _BUILT_IN
+        if name not in (_BUILT_IN, _STAND_IN) and not self._is_users_own(name):
             raise click.ClickException(
                 f"Codex's provider {name} cannot be redirected. Define one under [model_providers]."
             )

@@ -22,6 +22,8 @@ from app.lazy import cached_property
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
+_OTHER_API = re.compile(r"amazon-bedrock|google(-vertex.*)?$")
+_COMMANDS = ("run", "serve", "web", "acp", "agent", "auth", "mcp", "models", "session", "debug", "db")
 
 
 class Opencode(Agent):
@@ -44,6 +46,12 @@ class Opencode(Agent):
         return url
 
     def launch(self, route: Route, folder: Path) -> Launch:
+        package = text_at(self._settings, "provider", self._provider, "npm") or ""
+        if _OTHER_API.match(self._provider) or _OTHER_API.match(package.removeprefix("@ai-sdk/")):
+            raise click.ClickException(
+                f"The provider {self._provider} uses an API that Cutline does not serve."
+            )
+        self.refuse_flags("--attach")
         added = {
             "provider": {
                 self._provider: {"options": {"baseURL": f"{route.base}/v1", "headers": route.headers}}
@@ -51,6 +59,14 @@ class Opencode(Agent):
             "mcp": {"cutline": {"type": "remote", "url": route.mcp, "headers": route.key_header}},
         }
         return Launch(self.arguments, {_INLINE: json.dumps(merged(self._inline, added))})
+
+    def resuming(self, session: str | None) -> list[str]:
+        return ["--session", session] if session else ["--continue"]
+
+    def working_folder(self) -> Path:
+        first = self.arguments[0] if self.arguments else "-"
+        is_folder = first not in _COMMANDS and not first.startswith("-") and Path(first).is_dir()
+        return Path(self.flag("--dir") or (first if is_folder else ".")).resolve()
 
     @cached_property
     def _inline(self) -> Settings:
@@ -61,8 +77,10 @@ class Opencode(Agent):
 
     @cached_property
     def _settings(self) -> Settings:
-        own, project = self.folder("XDG_CONFIG_HOME", ".config") / "opencode", project_folders()
-        folders = [*project, *(folder / ".opencode" for folder in project)]
+        own = self.folder("XDG_CONFIG_HOME", ".config") / "opencode"
+        is_shut_out = self.variables.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
+        project = [] if is_shut_out else project_folders(self.working_folder())
+        folders = [*project, *(folder / ".opencode" for folder in (*project, Path.home()))]
         folders += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG_DIR")]))
         files = [own / name for name in ("config.json", *_NAMES)]
         files += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG")]))

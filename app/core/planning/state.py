@@ -225,6 +225,9 @@ class ExchangeStats(Struct, frozen=True, omit_defaults=True):
     """The manual cut that was in force when the request was made."""
     prefix: str | None = None
     """Names the context that the reply's thinking was signed over."""
+    run: str | None = None
+    upstream: str | None = None
+    """For a run, its upstream's URL, under which the window is found after that run's server has ended."""
 
     @property
     def head_digests(self) -> tuple[str, str]:

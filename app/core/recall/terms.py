@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import filterfalse
 
-import Stemmer
+import snowballstemmer
 
 from app.jsontext import utf8
 
@@ -87,7 +87,7 @@ def _stems(words: Collection[str]) -> list[str]:
 @lru_cache(maxsize=32_768)
 def _stem(word: str) -> str:
     # A stemmer holds state, and is cheap to make, so none is shared.
-    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+    return str(snowballstemmer.stemmer("english").stemWord(word))
 
 
 def _pairs(run: str) -> list[str]:

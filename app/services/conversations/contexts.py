@@ -11,9 +11,11 @@ from app.dialects.rendering import render_messages
 from app.dialects.requests import Instructions
 from app.services.access import ConversationRef
 from app.services.conversations import boundary
+from app.services.money.reports import spending
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
-from app.store import conversations, exchanges
+from app.store import charges, conversations, exchanges
+from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.views import context as views
 
@@ -42,29 +44,46 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
 
 async def measured(runtime: Runtime, ref: ConversationRef) -> views.Usage:
     """Show how full the window is, and the conversation's totals."""
+    return await runtime.transactions.read(lambda it: _usage(it, runtime, ref.find(it)))
 
-    def read(connection: Connection) -> views.Usage:
+
+async def status(runtime: Runtime, ref: ConversationRef) -> views.Status:
+    def read(connection: Connection) -> views.Status:
         conversation = ref.find(connection)
-        snapshot = runtime.snapshots.between_requests(connection, conversation)
-        plan = planner.plan(snapshot.input)
-        full = usage.fullness(plan, exchanges.decode(conversation.latest))
-        totals = usage.decode_totals(conversation.totals)
-        return views.Usage(
-            state=full.state,
-            used_tokens=full.used_tokens,
-            context_window=snapshot.window.tokens,
-            context_window_source=snapshot.window.source,
-            compact_at_tokens=planner.next_cut(plan),
-            percent=full.percent,
-            level=full.level,
-            prompt_tokens=full.last.prompt,
-            completion_tokens=full.last.completion,
-            cached_tokens=full.last.cached,
-            totals=views.TokenTotals(**asdict(totals.chat)),
-            summarizer_totals=views.TokenTotals(**asdict(totals.summarizer)),
+        pk, latest = conversation.pk, exchanges.decode(conversation.latest)
+        cuts, last = exchanges.cuts_by_run(connection, pk), charges.latest(connection, pk).footprint
+        scope = conversation.workspace, conversation.agent
+        return views.Status(
+            usage=_usage(connection, runtime, conversation),
+            cost=spending(charges.total(charges.by_kind(connection, pk).values())),
+            cuts=cuts.total(),
+            cuts_in_last_run=cuts[conversation.run] if conversation.run else 0,
+            uncut_tokens=last.prompt + last.withheld if last else None,
+            model_window=runtime.windows.of(connection, latest.model, None, *scope, latest.upstream).tokens,
         )
 
     return await runtime.transactions.read(read)
+
+
+def _usage(connection: Connection, runtime: Runtime, conversation: ConversationRecord) -> views.Usage:
+    snapshot = runtime.snapshots.between_requests(connection, conversation)
+    plan = planner.plan(snapshot.input)
+    full = usage.fullness(plan, exchanges.decode(conversation.latest))
+    totals = usage.decode_totals(conversation.totals)
+    return views.Usage(
+        state=full.state,
+        used_tokens=full.used_tokens,
+        context_window=snapshot.window.tokens,
+        context_window_source=snapshot.window.source,
+        compact_at_tokens=planner.next_cut(plan),
+        percent=full.percent,
+        level=full.level,
+        prompt_tokens=full.last.prompt,
+        completion_tokens=full.last.completion,
+        cached_tokens=full.last.cached,
+        totals=views.TokenTotals(**asdict(totals.chat)),
+        summarizer_totals=views.TokenTotals(**asdict(totals.summarizer)),
+    )
 
 
 async def exchanges_of(

@@ -3,9 +3,10 @@
 from app import lanes
 from app.core.search_scope import SearchScope
 from app.services.access import Caller, ConversationRef
+from app.services.money.reports import spending
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
-from app.store import conversations, exchanges, scopes
+from app.store import charges, conversations, exchanges, scopes
 from app.store.conversations import ConversationRecord
 from app.store.conversations import Narrowing as Narrowing
 from app.store.db.database import Connection
@@ -24,7 +25,7 @@ async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, pag
 
 
 async def conversations_in(
-    runtime: Runtime, workspace: str, narrowing: Narrowing, page: Page
+    runtime: Runtime, workspace: str, narrowing: Narrowing, page: Page, include_costs: bool
 ) -> ConversationList:
     before = page.time_and_number()
     if narrowing.query:
@@ -34,7 +35,13 @@ async def conversations_in(
         lanes.SCAN if narrowing.query else lanes.REST,
     )
     found, cursor = page.cut(found, lambda row: f"{row.updated_at!r}-{row.pk}")
-    return ConversationList([view(conversation) for conversation in found], cursor)
+    costs = {}
+    if include_costs:
+        sums = await runtime.transactions.read(
+            lambda connection: charges.by_conversation(connection, [row.pk for row in found]), lanes.SCAN
+        )
+        costs = {row.id: spending(sums.get(row.pk, charges.Sums())) for row in found}
+    return ConversationList([view(conversation) for conversation in found], cursor, costs)
 
 
 async def origins_in(runtime: Runtime, workspace: str, agent: str | None) -> Origins:

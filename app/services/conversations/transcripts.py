@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from app import jsontext, lanes
+from app.core.client import Client
 from app.core.cuts import Pin, PinScope
 from app.core.history.message import ParsedMessage
 from app.core.planning import planner
@@ -105,6 +106,7 @@ def _view(
     entries = digested.get(row.meta.position, []) if row.on_main else []
     meta, message = row.meta, jsontext.loads(row.body)
     span = plan.span_at(meta.position) if row.on_main else None
+    parsed = dialect.parse(message)
     form, sent = None, None
     if span:
         # The model gets the client's present wording, if that differs.
@@ -134,11 +136,19 @@ def _view(
         shortened=bool(form and sent),
         role=meta.role,
         message=message,
-        parts=_parts(dialect.parse(message)),
+        parts=_parts(parsed),
+        user_words=_user_words(plan.input.client, parsed),
         sent_parts=_parts(dialect.parse(sent)) if sent and sent != message else None,
         recalled=recalled,
         created_at=moment(row.created_at),
     )
+
+
+def _user_words(client: Client, message: ParsedMessage) -> str | None:
+    if message.role == "assistant" or not client.name:
+        return None
+    words = client.words_in_notice(message.text) if message.role == "system" else client.words(message)
+    return None if words.strip() == message.text.strip() else words
 
 
 def _parts(message: ParsedMessage) -> list[views.MessagePart]:

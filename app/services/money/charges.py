@@ -49,7 +49,8 @@ def add_summary(
     """Charge a conversation for a background summary's calls, under the key and run of its last request."""
     model, now = task.policy.summarizer_model or "", time.time()
     latest = charges.latest(connection, conversation.pk)
-    payer = Payer(conversation.pk, conversation.workspace, conversation.agent, latest.key_id, latest.run)
+    scope = conversation.workspace, conversation.agent
+    payer = Payer(conversation.pk, *scope, latest.key_id, latest.run, conversation.project)
     tariff = tariff_of(prices, model, now, upstream_url)
     charges.add(connection, payer, now, *[for_summary(model, conversation.turns, tariff, it) for it in used])
 

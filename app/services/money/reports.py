@@ -22,8 +22,8 @@ async def cost(runtime: Runtime, ref: ConversationRef) -> views.Cost:
         pk = ref.find(connection).pk
         kinds = charges.by_kind(connection, pk)
         return views.Cost(
-            **asdict(_spending(charges.total(kinds.values()))),
-            summarizer_usd=_spending(kinds.get("summary", Sums())).usd,
+            **asdict(spending(charges.total(kinds.values()))),
+            summarizer_usd=spending(kinds.get("summary", Sums())).usd,
             cache_breaks=[_break(record) for record in charges.breaks(connection, pk)],
         )
 
@@ -47,23 +47,35 @@ async def report(
         column = "key_id" if by == "key" else by
         groups = charges.grouped(connection, workspace, column, Period(*period), agent=agent, run=run)
         names = keys.names(connection, workspace) if by == "key" else {}
-        order = sorted(groups, key=lambda group: (0 if by == "day" else -groups[group].usd, group))
+        order = sorted(groups, key=lambda group: (0 if by == "day" else -groups[group].usd, group or ""))
         stop = start + page.limit
         rows = [
-            views.ReportRow(**asdict(_spending(groups[it])), group=_label(by, it), name=names.get(it))
+            views.ReportRow(**asdict(spending(groups[it])), group=_label(by, it), name=names.get(it))
             for it in order[start:stop]
         ]
         cursor = str(stop) if stop < len(order) else None
-        return views.Report(rows, cursor, _spending(charges.total(groups.values())))
+        return views.Report(rows, cursor, spending(charges.total(groups.values())))
 
     return await runtime.transactions.read(read, lanes.SCAN)
+
+
+async def runs(
+    runtime: Runtime, workspace: str, agent: str | None, prefix: str, page: Page
+) -> views.AgentRunList:
+    start = page.number() or 0
+    found = await runtime.transactions.read(
+        lambda connection: charges.runs(connection, workspace, agent, prefix, start, page.limit + 1),
+        lanes.SCAN,
+    )
+    rows = [views.AgentRun(run_id, moment(at)) for run_id, at in found]
+    return views.AgentRunList(*page.cut(rows, lambda _: start + page.limit))
 
 
 def _label(by: views.Grouping, group: Any) -> str | None:
     return moment(group * DAY_SECONDS).date().isoformat() if by == "day" else group or None
 
 
-def _spending(sums: Sums) -> views.Spending:
+def spending(sums: Sums) -> views.Spending:
     known = sums.priced or not sums.requests
     return views.Spending(
         requests=sums.requests,

@@ -34,7 +34,8 @@ def add_chat(
     """Charge for a request that has just been saved, and for the summary that it waited for."""
     client, found, prices = request.client, sent.match, runtime.settings.prices
     pk = saved.conversation.pk if saved.conversation else None
-    payer = Payer(pk, client.workspace, client.agent, client.caller.key_id or "", client.run or "")
+    project = client.project or (saved.conversation.project if saved.conversation else None)
+    payer = Payer(pk, client.workspace, client.agent, client.caller.key_id or "", client.run or "", project)
     before = (
         charges.latest(connection, pk).footprint if pk and found.conversation and not saved.side else None
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
+from urllib.parse import unquote_to_bytes
 
 from app import lanes
 from app.core.history.message import Api
@@ -10,7 +11,7 @@ from app.dialects.base import Dialect
 from app.dialects.requests import RequestBody
 from app.errors import CutlineError, UpstreamFailed
 from app.lanes import Lane
-from app.names import digest
+from app.names import LONGEST_NAME, digest
 from app.services.access import Caller
 from app.upstream.client import Headers, Upstream, UpstreamResponse
 from app.upstream.overflow import error_message
@@ -33,6 +34,8 @@ class ClientRequest:
     append: bool
     run: str | None
     """A tag by which a report can be narrowed."""
+    folder: str | None
+    """Names the working folder, which tells two projects of one name apart."""
     all_headers: Mapping[bytes, bytes]
     headers: Headers
     """Those that go upstream."""
@@ -46,6 +49,12 @@ class ClientRequest:
     def body_lane(self) -> Lane:
         """Where work that reads only the body runs."""
         return lanes.LOOP if len(self.body) <= SMALL_BYTES else lanes.LARGE_CHAT
+
+    @property
+    def project(self) -> str | None:
+        """The name in `X-Project`. It never fails a request."""
+        name = unquote_to_bytes(self.all_headers.get(b"x-project", b"")).decode(errors="replace")
+        return name.strip()[:LONGEST_NAME] or None
 
     def owner(self, body: RequestBody) -> dict[str, str]:
         """Return what a request with no id must share with the conversation that it continues."""

@@ -68,10 +68,6 @@ class ConversationMatch:
         """The conversation that it continues, or of which it repeats more than a first turn."""
         return self.source if self.shared_turns > 1 else self.conversation
 
-    @property
-    def own_policy(self) -> bytes:
-        return self.origin.policy if self.origin else b"{}"
-
 
 class Lookup(NamedTuple):
     id: str | None

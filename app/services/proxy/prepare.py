@@ -145,9 +145,8 @@ def load(
         if not request.instructions:
             raise Invalid(request.dialect.messages_field, "must hold at least one message")
         raise Unmanaged(request.model)
-    policy = runtime.policies.in_force(
-        connection, client.workspace, client.agent, found.own_policy, found.client
-    )
+    own = runtime.policies.own_layer(connection, client.workspace, client.agent, client.run, found.origin)
+    policy = runtime.policies.in_force(connection, client.workspace, client.agent, own, found.client)
     if found.side and not found.shared:
         # No summary of the main branch covers it, and it gets none of its own.
         policy = policy.model_copy(update={"summarizer_model": None})

@@ -2,26 +2,76 @@
 
 import asyncio
 import dataclasses
+import re
+from urllib.parse import quote
+
+from python_multipart import multipart
 
 from app import jsontext
 from app.core.history.message import Api
 from app.dialects.base import Dialect, member
 from app.dialects.requests import read_fields
-from app.errors import Invalid, NotFound, UpstreamFailed
+from app.errors import BadRequest, Invalid, NotFound, UpstreamFailed
 from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
 from app.services.proxy.parse import Unmanaged, parse
 from app.services.proxy.prepare import RetryState, prepare_from_database
 from app.services.proxy.streaming import StreamRelay
 from app.services.runtime import Runtime
-from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams
+from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams, has_key
 
 _LISTING_SECONDS = 10
+# Beside these, `audio/voices` and `audio/voice_consents` store what they are sent.
+_STATELESS = re.compile(
+    r"moderations|completions|(alpha/)?search|images/(generations|edits|variations)"
+    r"|audio/(speech|transcriptions|translations)"
+)
+# A chat under a mistyped base URL would be answered, but neither stored nor cut.
+_MISPLACED = re.compile(r"(^|/)(v1/messages|chat/completions|responses)$|^v1/")
 
 
 async def model_in(client: ClientRequest) -> str:
     """Return the model that a body names. With none, the default upstream serves it."""
+    if client.body.startswith(b"--"):
+        return await client.body_lane.run(lambda: _model_in_form(client))
     model = client.body and await client.body_lane.run(lambda: member(read_fields(client.body), "model"))
     return model if isinstance(model, str) else ""
+
+
+def _model_in_form(client: ClientRequest) -> str:
+    """Read the `model` field of a multipart form, in which images and audio are uploaded."""
+    model = b""
+
+    def read(field: multipart.Field) -> None:
+        nonlocal model
+        if field.field_name == b"model":
+            model = field.value or b""
+
+    headers = {"Content-Type": client.all_headers.get(b"content-type", b"")}
+    try:
+        # Files stay in memory, where the body is already.
+        parser = multipart.create_form_parser(headers, read, None, {"MAX_MEMORY_FILE_SIZE": len(client.body)})
+        parser.write(client.body)
+    except ValueError:
+        raise BadRequest("The body is not JSON, nor the form that its Content-Type describes.") from None
+    return model.decode(errors="replace")
+
+
+async def other_route(
+    upstreams: Upstreams, method: str, path: str, api: Api | None, client: ClientRequest, responder: Responder
+) -> None:
+    """Relay a route that Cutline does not know, unless that could show one caller what another stored."""
+    if _MISPLACED.search(path):
+        raise NotFound(f"There is no route {path} under this base URL. Check the client's base URL.")
+    if method == "POST" and _STATELESS.fullmatch(path):
+        upstream = upstreams.serving(await model_in(client))
+    else:
+        upstream = upstreams.all[-1]
+        if not (upstream.takes_credential and has_key(client.credential)):
+            raise NotFound(
+                f"{method} {path} is relayed only with the caller's own credential, to an upstream that has "
+                "no key set. Under a shared key, callers could reach each other's data."
+            )
+    await relay(upstream, method, quote(path, safe="/:@"), api, client, responder)
 
 
 async def in_deployment(client: ClientRequest, deployment: str) -> ClientRequest:
@@ -50,9 +100,10 @@ async def relay(
     """Pass a request on unchanged. Given its `dialect`, a stream that breaks off ends in an error event."""
     response = await client.pass_on(upstream, method, path, api, client.body)
     try:
-        if not response.is_stream:
+        # Audio and files are passed on as they come.
+        if not response.is_stream and (b"json" in response.content_type or response.status != 200):
             return await responder.respond(response.status, response.headers, await response.read())
-        if dialect and response.ok:
+        if dialect and response.ok and response.is_stream:
             writer = ResponseWriter(responder, dialect)
             stream = StreamRelay(dialect.assembler(False), response, writer)
             if isinstance(answer := await stream.receive(), UpstreamError):

@@ -62,6 +62,8 @@ def render(
         hidden_steps=plan.hidden_steps,
         window_number=request.sender.window_number(request.client.all_headers) if request.sender else 0,
         compaction_id=plan.manual_cut.id if plan.manual_cut else None,
+        run=request.client.run,
+        upstream=runtime.upstreams.serving(request.model).url if runtime.role == "private" else None,
     )
     thinking = None
     if signs:

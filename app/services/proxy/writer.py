@@ -4,7 +4,6 @@ import dataclasses
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
@@ -80,7 +79,7 @@ class ExchangeWriter:
             id=found.id,
             **request.owner,
             **({"title": "", "resume_key": ""} | (self._description(None, history) if main else {})),
-            policy=found.own_policy,
+            policy=self._own_policy(connection, found.origin),
             latest=jsontext.dumps(stats) if main else b"{}",
             totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
         )
@@ -153,6 +152,8 @@ class ExchangeWriter:
         history = self._answered(connection, conversation)
         shared = messages.shared_length(connection, pk, conversation.head, history)
         columns = self._description(conversation, history, shared)
+        if "run" in columns:
+            columns["policy"] = self._own_policy(connection, conversation)
         if shared <= conversation.head_position:
             if found.begins_chapter:
                 columns["closed_chapters"] = conversation.closed_chapters + 1
@@ -191,6 +192,11 @@ class ExchangeWriter:
         anchor, encoded = history.last.anchor, jsontext.dumps(stats)
         exchanges.add(connection, pk, anchor, encoded, self.response_id, time.time(), side, resume_key)
 
+    def _own_policy(self, connection: Connection, conversation: ConversationRecord | None) -> bytes:
+        client = self.request.client
+        scope = client.workspace, client.agent
+        return self.runtime.policies.own_layer(connection, *scope, client.run, conversation)
+
     def _head_has_moved(self, conversation: ConversationRecord) -> bool:
         return not self.found.conversation or self.found.conversation.head_id != conversation.head_id
 
@@ -220,7 +226,7 @@ class ExchangeWriter:
     def _description(
         self, known: ConversationRecord | None, history: History, shared: int = 0
     ) -> dict[str, Any]:
-        """Return the columns for the conversation's client, title and resume key, where they may change."""
+        """Return the columns for the conversation's origin, title and resume key, where they may change."""
         request, found, parse = self.request, self.found, self.request.dialect.parse_encoded
         columns: dict[str, Any] = {"client": found.client.name, "reworded": bool(found.rewording)}
         if not request.conversation_id:
@@ -240,13 +246,18 @@ class ExchangeWriter:
             columns |= conversations.titled(naming.title_of(history, parse, found.client))
         if not known or known.head_position < 0 or known.client != found.client.name:
             columns |= _relations(request)
+        client = request.client
+        if client.run and client.run != (known and known.run):
+            columns["run"] = client.run
+        if client.folder and client.folder != (known and known.folder):
+            # A session that is resumed in another folder moves there, or its own refs would not be served.
+            columns |= {"folder": client.folder, "project": _relations(request)["project"]}
         return columns
 
 
 def _relations(request: ParsedRequest) -> dict[str, str | None]:
     """Return a conversation's `project` and `parent_id`. Neither ever fails a request."""
-    headers, sender = request.client.all_headers, request.sender
-    project: str | None = unquote_to_bytes(headers.get(b"x-project", b"")).decode(errors="replace").strip()
+    headers, sender, project = request.client.all_headers, request.sender, request.client.project
     if sender and not project:
         project = sender.project(opening_texts(request.dialect, request.instructions, request.bodies))
     parent = (sender and sender.parent_id(headers)) or headers.get(b"x-parent-session-id")

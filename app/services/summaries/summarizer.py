@@ -18,12 +18,13 @@ from app.services.summaries.prompts import passages_of, prompt_for, take
 from app.services.summaries.replies import LONGEST_REASON, ran_out_thinking, summary_in
 from app.services.summaries.sizing import Sizing
 from app.services.windows import Windows
-from app.upstream.client import Headers, Upstreams
+from app.upstream.client import Headers, Upstreams, is_subscription
 from app.upstream.overflow import error_message, overflow_in
 
 _ASSUMED_WINDOW = 24_000
 _SMALLEST_PART = 100
 _MOST_SETBACKS = 8
+_REFUSALS = (400, 401, 403, 429)
 
 
 class _Failed(Exception):
@@ -127,6 +128,12 @@ class Summarizer:
         reason = error_message(body)
         for secret in filter(None, [upstream.api_key, *(value.decode("latin-1") for _, value in credential)]):
             reason = re.sub(rf"(?<!\w){re.escape(secret.rpartition(' ')[2])}(?!\w)", "[key]", reason)
+        if answer.status in _REFUSALS and upstream.takes_credential and is_subscription(credential):
+            raise _Failed(
+                "Summaries need an API key: a subscription's sign-in is only for its vendor's own client. "
+                "Give the summarizer an upstream with a key in CUTLINE_UPSTREAMS, or use the digest instead. "
+                f"It answered {answer.status}: {reason[:LONGEST_REASON]}"
+            )
         lacked_credential = answer.status in (401, 403) and not credential and not upstream.api_key
         raise _Failed(
             f"The summarizer answered {answer.status}: {reason[:LONGEST_REASON]}", lacked_credential

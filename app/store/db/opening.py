@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from platformdirs import user_data_path
-from sqlalchemy import Connection, make_url, text
+from sqlalchemy import Connection, inspect, make_url, text
 from sqlalchemy.exc import SQLAlchemyError
 
+from app import lanes
 from app.errors import DatabaseUnavailable
 from app.settings import Settings, StartupError
 from app.store.db.database import Database
@@ -16,15 +14,15 @@ from app.store.db.database import Database
 _MIGRATION_LOCK = 0x6375746C696E65  # "cutline"
 
 
-async def migrate(settings: Settings) -> None:
+async def migrate(settings: Settings, *, reader: bool = False) -> None:
+    """Bring the schema up to date. A `reader` first looks whether it must, so that it needs no write lock."""
     try:
         database = connect(settings)
         try:
-            await database.change_schema(_upgrade)
+            if not (reader and await database.read(_is_current, lanes.REST)):
+                await database.change_schema(_upgrade)
         finally:
             await database.close()
-    except CommandError as error:
-        raise StartupError(f"The database was written by a newer Cutline: {error}") from None
     except (DatabaseUnavailable, SQLAlchemyError, OSError, ValueError) as error:
         cause = error.__cause__ or error
         reason = str(getattr(cause, "orig", None) or cause).partition("\n")[0] or "no answer"
@@ -47,13 +45,30 @@ def connect(settings: Settings) -> Database:
     return Sqlite(path, 2 * settings.database_timeout)
 
 
+def _migrations() -> Path:
+    package = Path(__file__).parents[2]
+    # A wheel holds the migrations inside the package; a checkout holds them beside it.
+    return package / "migrations" if (package / "migrations").is_dir() else package.parent / "migrations"
+
+
+def _is_current(connection: Connection) -> bool:
+    newest = max(file.name[:4] for file in _migrations().glob("versions/[0-9]*.py"))
+    if not inspect(connection).has_table("alembic_version"):
+        return False
+    return bool(connection.scalar(text("SELECT version_num FROM alembic_version")) == newest)
+
+
 def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     # Replicas that start together take turns. On SQLite the write transaction itself is the lock.
     if connection.dialect.name == "postgresql":
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-    package = Path(__file__).parents[2]
-    # A wheel holds the migrations inside the package; a checkout holds them beside it.
-    folder = package / "migrations" if (package / "migrations").is_dir() else package.parent / "migrations"
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    command.upgrade(config, "head")
+    config.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise StartupError(f"The database was written by a newer Cutline: {error}") from None

@@ -28,6 +28,8 @@ conversations = Table(
     Column("client", Text),
     Column("project", ExactText),
     Column("parent_id", Text),
+    Column("run", Text),
+    Column("folder", Text),
     Column("title_terms", Text, nullable=False, server_default=""),
     Column("renamed", Boolean, nullable=False, server_default=false()),
     Column("reworded", Boolean, nullable=False, server_default=false()),

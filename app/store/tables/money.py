@@ -2,12 +2,12 @@
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
-from app.store.tables.columns import Serial, metadata, required
+from app.store.tables.columns import ExactText, Serial, metadata, required
 
 GROUPS = ("day", "agent", "model", "key_id")
 TOKENS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
 
-# One row for each answered call. It holds no text, and outlives its conversation: the money stays spent.
+# One row for each answered call. It holds no message, and outlives its conversation: the money stays spent.
 charges = Table(
     "charges",
     metadata,
@@ -23,6 +23,7 @@ charges = Table(
     Column("lost_tokens", BigInteger),
     Column("lost_usd", Double),
     Column("footprint", LargeBinary),
+    Column("project", ExactText),
     Index("charges_by_conversation", "conversation", "pk"),
     # A report reads this index alone, and in order, which on SQLite takes under half the time of a sort.
     Index("charges_by_day", "workspace", *GROUPS, "created_at", *TOKENS, "usd", "usd_without_cutline"),
