@@ -125,10 +125,8 @@ def runs(
         _c.workspace == workspace, _c.run != "", func.substr(_c.run, 1, len(prefix)) == prefix
     )
     chosen = chosen.filter_by(**({"agent": agent} if agent else {})).group_by(_c.run)
-    return [
-        (run_id, at)
-        for run_id, at in connection.execute(chosen.order_by(last.desc()).offset(offset).limit(limit))
-    ]
+    rows = connection.execute(chosen.order_by(last.desc()).offset(offset).limit(limit))
+    return [(run_id, at) for run_id, at in rows]
 
 
 def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:

@@ -15,7 +15,7 @@ from app.core.history.message import Api
 from app.errors import UpstreamFailed, UpstreamSilent
 from app.settings import Auth, Settings
 from app.upstream.demo import demo_transport
-from app.upstream.transports import transport_to
+from app.upstream.transports import transport_to, unread_bytes
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -105,8 +105,13 @@ class UpstreamResponse:
 
     async def chunks(self) -> AsyncIterator[bytes]:
         with _translated("broke off its reply", "upstream_interrupted"):
-            async for chunk in self._body():
-                yield chunk
+            try:
+                async for chunk in self._body():
+                    yield chunk
+            except (httpx.HTTPError, aiohttp.ClientError, OSError):
+                if not self._encoded and (rest := unread_bytes(self._response.stream)):
+                    yield rest
+                raise
 
     async def read(self) -> bytes:
         try:

@@ -6,6 +6,7 @@ from urllib.request import getproxies
 
 import httpx
 from httpx_aiohttp import HttpxAiohttpClient
+from httpx_aiohttp.transport import AiohttpResponseStream
 
 from app.settings import StartupError
 
@@ -29,3 +30,10 @@ def transport_to(url: str) -> httpx.AsyncBaseTransport:
 @cache
 def _certificates() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+def unread_bytes(stream: object) -> bytes:
+    """Return what arrived just before a connection broke. aiohttp raises its error without returning that."""
+    if not isinstance(stream, AiohttpResponseStream):
+        return b""
+    return stream._aiohttp_response.content._read_nowait(-1)

@@ -1,6 +1,8 @@
 """Finding each agent's own provider, and redirecting it over its own settings."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import click
@@ -15,6 +17,10 @@ ANTHROPIC, OPENAI = "https://api.anthropic.com/v1", "https://api.openai.com/v1"
 CODEX_PROVIDER = f'[model_providers.mine]\nbase_url = "{MINE}/v1"\n'
 CHATGPT = {"~/.codex/auth.json": '{"tokens": {"access_token": "made-up"}}'}
 OPENCODE = "~/.config/opencode/opencode.jsonc"
+OPENCODE_URL = json.dumps({"provider": {"openai": {"options": {"baseURL": MINE}}}})
+SETS_URL = json.dumps({"env": {"ANTHROPIC_BASE_URL": MINE}})
+OF_PROJECT = {".claude/settings.json": SETS_URL}
+OLD, NEW = "01a2caec-bbbb-7382-a823-004aca1c1805", "01a2caec-da8a-7412-acc7-3f84d9c6a5e7"
 
 
 @pytest.fixture
@@ -44,6 +50,26 @@ def file_after(launch, flag):
             {".claude/settings.local.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": MINE}})},
             {"ANTHROPIC_BASE_URL": "http://other.test"},
             f"{MINE}/v1",
+        ),
+        ("claude --setting-sources user", OF_PROJECT, {}, ANTHROPIC),
+        ("claude --setting-sources=local,project", OF_PROJECT, {}, f"{MINE}/v1"),
+        ("claude --setting-sources=", {"~/.claude/settings.json": SETS_URL}, {}, ANTHROPIC),
+        ("claude --restricted", OF_PROJECT, {}, ANTHROPIC),
+        ("claude --restricted", {"~/.claude.json": SETS_URL}, {}, f"{MINE}/v1"),
+        ("codex", {}, {"OPENAI_BASE_URL": MINE}, OPENAI),
+        ("codex", {".codex/config.toml": f'openai_base_url = "{MINE}"'}, {}, OPENAI),
+        (
+            "codex exec --ignore-user-config",
+            {"~/.codex/config.toml": f'openai_base_url = "{MINE}"'},
+            {},
+            OPENAI,
+        ),
+        ("opencode sub -m openai/m", {"sub/opencode.json": OPENCODE_URL}, {}, MINE),
+        (
+            "opencode -m openai/m",
+            {"opencode.json": OPENCODE_URL},
+            {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"},
+            OPENAI,
         ),
         ("codex", {}, {}, OPENAI),
         ("codex", CHATGPT, {}, "https://chatgpt.com/backend-api/codex"),
@@ -94,6 +120,13 @@ def test_the_upstream_is_the_one_that_the_agent_would_have_called(agent, command
     [
         ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "BEDROCK"),
         ("codex", {"~/.codex/config.toml": "model = "}, {}, "config.toml"),
+        *[("claude", {}, {f"CLAUDE_CODE_USE_{it}": "true"}, it) for it in ("MANTLE", "ANTHROPIC_AWS")],
+        ("claude", {"~/.claude/settings.json": '{"env": {"CLAUDE_CODE_USE_VERTEX": 1}}'}, {}, "VERTEX"),
+        ("claude", {}, {"ANTHROPIC_UNIX_SOCKET": "socket"}, "SOCKET"),
+        ("claude --cloud", {}, {}, "--cloud"),
+        ("claude --settings absent.json", {}, {}, "--settings"),
+        ("codex --remote=ws://other.test", {}, {}, "--remote"),
+        ("opencode -m amazon-bedrock/m", {}, {}, "amazon-bedrock"),
         ("codex --oss", {}, {}, "model_providers"),
         ("opencode", {}, {"OPENAI_API_KEY": "a", "ANTHROPIC_API_KEY": "b"}, "--model"),
         ("aider --model gemini/gemini-2.5-pro", {}, {}, "gemini"),
@@ -145,3 +178,66 @@ def test_aider_keeps_its_settings_and_is_redirected_over_its_env_file(agent, hom
     assert {"--set-env=A=b", f"--set-env=OPENAI_API_BASE={ROUTE.base}/v1"} < set(launch.arguments)
     common = file_after(launch, "--model-settings-file")[-1]
     assert common["extra_params"] == {"max_tokens": 9, "extra_headers": ROUTE.headers}
+
+
+@pytest.mark.parametrize(
+    ("command", "trusted", "is_used"),
+    [("claude", None, False), ("claude -p", None, True), ("claude", ".", True), ("claude", "..", False)],
+)
+def test_on_a_terminal_a_projects_address_needs_claudes_trust(agent, monkeypatch, command, trusted, is_used):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    projects = {str(Path(trusted).resolve()): {"hasTrustDialogAccepted": True}} if trusted else {}
+    claude = agent(command, OF_PROJECT | {"~/.claude.json": json.dumps({"projects": projects})})
+    if is_used:
+        assert claude.own_upstream() == f"{MINE}/v1"
+    else:
+        with pytest.raises(click.ClickException, match="does not trust"):
+            claude.own_upstream()
+
+
+def test_a_worktree_has_the_trust_of_a_repository_that_lists_it(agent, monkeypatch, home):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    record, trust = Path(".git/worktrees/w").resolve(), {str(Path.cwd()): {"hasTrustDialogAccepted": True}}
+    monkeypatch.chdir(home)
+    files = {".git": f"gitdir: {record}", "~/.claude.json": json.dumps({"projects": trust})}
+    files[".claude/settings.local.json"] = SETS_URL
+
+    with pytest.raises(click.ClickException, match="does not trust"):
+        agent("claude", files).own_upstream()
+    assert agent("claude", {f"{record}/gitdir": f"{home}/.git"}).own_upstream() == f"{MINE}/v1"
+
+
+@pytest.fixture
+def sessions(home):
+    """Codex's sessions in this folder: one of the stand-in provider, and a later one of `codex exec`."""
+    folder = home / ".codex/sessions/2026/01/01"
+    folder.mkdir(parents=True)
+    for age, (name, provider, source) in enumerate([(OLD, "cutline", "cli"), (NEW, "openai", "exec")]):
+        payload = {"model_provider": provider, "source": source, "cwd": str(Path.cwd())}
+        (file := folder / f"rollout-{name}.jsonl").write_text(json.dumps({"payload": payload}) + "\n{}")
+        os.utime(file, (age, age))
+
+
+@pytest.mark.parametrize(
+    ("command", "stands_in"),
+    [
+        *[("codex hello", False), (f"codex resume {NEW}", False), ("codex exec resume --last", False)],
+        *[
+            (f"codex exec resume {OLD} hello", True),
+            (f"codex fork {OLD}", True),
+            ("codex resume --last", True),
+        ],
+        ("codex resume -c model_provider=cutline", True),
+    ],
+)
+def test_codex_keeps_its_built_in_provider_unless_the_session_has_another(
+    agent, home, sessions, command, stands_in
+):
+    arguments = agent(command).launch(ROUTE._replace(key=None), home).arguments
+    assert ('model_provider="cutline"' in arguments) == stands_in
+    assert (f'openai_base_url="{ROUTE.base}/run/run/v1"' in arguments) != stands_in
+
+
+def test_with_a_key_codex_is_not_sent_to_an_empty_session(agent, home, sessions):
+    with pytest.raises(click.ClickException, match="cannot send a Cutline key"):
+        agent("codex exec resume --last").launch(ROUTE, home)

@@ -1,10 +1,12 @@
 """The commands that call the REST API."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
+import webbrowser
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from app.cli import cutline as group
 from app.cli.assignments import fields_in
 from app.cli.terminal import bill
 from tests.support.environment import LOOPBACK, ROOT, free_port, unique
+from tests.support.marks import on_both_databases
 from tests.support.replies import Error, Say, Tokens
 
 
@@ -187,3 +190,90 @@ def test_values_are_read_as_people_type_them(typed, value):
 def test_a_bill_says_what_is_estimated_unknown_or_dearer(usd, without, unpriced, words):
     sums = {"requests": 5, "unpriced_requests": unpriced, "usd": usd, "usd_without_cutline": without}
     assert bill(sums).startswith(words)
+
+
+@on_both_databases
+def test_an_id_may_be_a_unique_prefix_or_last(cutline, converse, workspace):
+    def meant(typed):
+        status, out, err = cutline("export", typed, "-w", workspace)
+        return err if status else json.loads(out)["id"]
+
+    for name in ("trip", "trip-2", "Tram", "a_1"):
+        converse(id=name).say(name)
+    converse(id="a_1:helper", headers={"x-parent-session-id": "a_1"}).say()
+
+    assert [*map(meant, ["trip", "trip-", "T", "a", "a_1:", "last"])] == [
+        *("trip", "trip-2", "Tram", "a_1", "a_1:helper", "a_1")
+    ]
+    assert meant("tr") == "cutline: More than one id starts with tr: trip-2, trip\n"
+    assert all("no conversation" in meant(typed) for typed in ("_", "tra"))
+    converse(id="last").say()
+    converse(id="later").say("Later")
+    assert meant("last") == "last"
+
+
+@pytest.mark.parametrize(("answer", "flags"), [("y\n", []), ("", ["--yes"]), ("\n", []), ("", [])])
+def test_rm_asks_first(cutline, chat, monkeypatch, answer, flags):
+    monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+    status, _, err = cutline("rm", "tr", "-w", chat.workspace, *flags)
+    erased = bool(flags or answer.strip())
+    assert (status, chat.rest("GET").status_code) == ((0, 404) if erased else (1, 200))
+    assert ('Erase trip, "[q1] Question", with its 6 messages?' in err) != bool(flags)
+
+
+def test_show_prints_the_users_words_and_not_the_clients(cutline, converse):
+    chat = converse("messages", headers={"user-agent": "claude-cli/2"})
+    chat.ask(f"<system-reminder>{'Rules. ' * 90}</system-reminder>\nFix the rounding", marked=False)
+    assert ["1", "user", "yes", "Fix the rounding"] in cells(
+        cutline("show", "last", "-w", chat.workspace).out
+    )
+
+
+@on_both_databases
+def test_costs_are_shown_by_project_and_run(cutline, chat, converse):
+    here = ["-w", chat.workspace]
+    for project, run, turns in (("shop", "run_a1", 2), ("blog", "run_a2", 1)):
+        converse(model=chat.model, id=project, headers={"x-project": project, "x-run-id": run}).talk(turns)
+
+    assert cells(cutline("ls", *here).out)[2][:5] == ["shop", "default", "2", "shop", "$0.0070"]
+    cutline("rm", "shop", "--yes", *here)
+    by_project = [row[:2] for row in cells(cutline("report", "--by", "project", *here).out)[1:4]]
+    assert by_project == [["(none)", "3"], ["shop", "2"], ["blog", "1"]]
+    assert "for 2 requests" in cutline("report", "--run", "run_a1", *here).out
+    assert "for 1 request." in cutline("report", "--run", "last", *here).out
+    assert "run_a2, run_a1" in cutline("report", "--run", "run_a", *here).err
+
+
+def test_keys_are_created_listed_and_revoked(cutline, start_server):
+    server = start_server(admin_key="admin")
+    os.environ.update(CUTLINE_URL=server.url, CUTLINE_KEY="admin")
+
+    key = cutline("keys", "-w", "acme", "create", "--agent", "bot", "--name", "Support").out.strip()
+
+    with server.client(key) as holder:
+        assert holder.get("/api/v1/access").json()["workspace"] == "acme"
+        _, row = cells(cutline("keys", "-w", "acme").out)
+        assert (row[1:3], row[-1]) == (["bot", key[-4:]], "Support")
+        assert cutline("keys", "revoke", row[0][:8], "-w", "acme", "--yes").out == f"Revoked {row[0]}.\n"
+        assert holder.get("/api/v1/access").status_code == 401
+    assert cutline("keys", "ls", "-w", "acme").out == "No keys.\n"
+
+
+@pytest.mark.parametrize("session", [b"", b"[]", b'{"session_id": 7}', b'{"session_id": "trip"}'])
+def test_the_status_line_is_one_short_line_whatever_fails(cutline, monkeypatch, session):
+    os.environ["CUTLINE_URL"] = f"http://{LOOPBACK}:{free_port()}"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(session)))
+    assert cutline("status", "--status-line") == (0, "Cutline: Status not available\n", "")
+
+
+def test_status_ignores_the_env_file(cutline, chat):
+    os.environ["CUTLINE_PORT"] = os.environ.pop("CUTLINE_URL").rpartition(":")[2]
+    Path(".env").write_text(f"CUTLINE_URL=http://{LOOPBACK}:{free_port()}")
+    line = cutline("status", "-w", chat.workspace).out
+    assert re.fullmatch(r"1,100 tokens · next cut at [\d,]+ · 0 cuts · \$0.0105 · no saving yet\n", line)
+
+
+def test_console_opens_the_running_servers_page(cutline, chat, monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", (opened := []).append)
+    printed = cutline("console", "last", "-w", chat.workspace).out
+    assert opened == [printed.strip()] == [f"{chat.server.url}/#/w/{chat.workspace}/c/trip"]

@@ -3,27 +3,32 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 import pytest
 
+from app.names import digest
 from tests.support.checks import ok
-from tests.support.environment import ROOT, eventually, unique
+from tests.support.environment import eventually, free_port, unique
 from tests.support.replies import Say, Tokens
+from tests.support.transcript import filler
 
 STAND_IN = Path(__file__).with_name("stand_in.py").read_text()
+CUTLINE = str(Path(sys.executable).with_name("cutline"))
 
 
 class Run:
     def __init__(self, arguments, variables, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-P", "-m", "app", "run", *arguments]
-        env = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+        command = [CUTLINE, "run", *arguments]
+        env = {**os.environ, **variables}
         self.process = subprocess.Popen(
             command, env=env, text=True, start_new_session=True, **pipes, **options
         )
@@ -31,9 +36,12 @@ class Run:
     def heard(self):
         return json.loads(self.process.stdout.readline() or pytest.fail(self.process.stderr.read()))
 
+    def type(self, line):
+        print(line, file=self.process.stdin, flush=True)
+        return self.heard()
+
     def ask(self, model):
-        print(model.name, file=self.process.stdin, flush=True)
-        assert self.heard() == {"status": 200}
+        assert self.type(model.name) == {"status": 200}
 
     def server(self):
         [server] = [
@@ -58,7 +66,8 @@ def start(home, tmp_path):
     for name in ("claude", "codex", "opencode", "aider"):
         (tmp_path / name).write_text(f"#!{sys.executable}\n{STAND_IN}")
         (tmp_path / name).chmod(0o755)
-    os.environ.update(PATH=str(tmp_path), OPENAI_API_KEY="made-up")
+    os.environ.update(CUTLINE_PORT=str(free_port()))
+    os.environ.update(PATH=f"{tmp_path}:/usr/bin:/bin", OPENAI_API_KEY="made-up")
     with ExitStack() as stack:
 
         def start(*arguments, options=None, **variables):
@@ -90,12 +99,14 @@ def test_an_agent_runs_through_a_shared_server(start, server, workspace, model, 
 
     name = {"claude": "claude-code"}.get(agent, agent)
     assert (status, out, given["arguments"][-2:]) == (3, "", ["--help", "two words"])
+    resuming = {"codex": "resume --last", "aider": "--restore-chat-history"}.get(agent, "--continue")
     assert notices == [
         f"cutline: The console is at {server.url}/",
-        "cutline: This run: $0.0035 for 1 request. Without Cutline, an estimated $0.0035 too.",
+        "cutline: This run: $0.0035 for 1 request. Without Cutline, an estimated $0.0035 too. 0 cuts. "
+        f"To resume: cutline run --workspace {workspace} {agent} {resuming}",
     ]
     assert model.last.headers["authorization"] == "Bearer own-sign-in"
-    mcp = f"{server.url}/w/{workspace}/a/{name}/mcp?project=project"
+    mcp = f"{server.url}/w/{workspace}/a/{name}/mcp?project=project&folder={digest(str(Path.cwd()))}"
     assert given["mcp"] == (None if agent == "aider" else mcp)
     [stored] = ok(server.http.get(f"/api/v1/workspaces/{workspace}/conversations"))["data"]
     assert (stored["agent"], stored["project"]) == (name, "project")
@@ -163,3 +174,85 @@ def test_an_agent_that_is_already_set_to_use_cutline_gets_no_second_one(start, s
 def test_a_private_server_that_cannot_start_says_why_and_starts_no_agent(start, upstream):
     run = start("--upstream", upstream.url, "--policy", "colour=red", "codex")
     assert run.end() == (1, "", ["cutline: --policy colour: is not a policy field"])
+
+
+def test_a_cut_shows_during_the_run_at_its_end_on_resuming_and_with_no_server(start, upstream, home, cutline):
+    del os.environ["CUTLINE_URL"]
+    model = upstream.model(
+        name=f"{unique('route')}/gpt-4o", listing={"context_length": 8000}, default=filler(1500)
+    )
+    own = {"type": "command", "command": "printf 'mine %s' \"$(cat)\"; exit 1", "padding": 2}
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text(json.dumps({"statusLine": own}))
+    options = ["--upstream", upstream.url]
+
+    run = start(*options, "--policy", "context_window=6000", "claude", SESSION="4f2a-77")
+    run.heard()
+    assert run.type("status line")["out"] == 'mine {"session_id": "4f2a-77"}\nCutline: No requests yet\n'
+    for _ in range(8):
+        run.ask(model)
+    shown, inside = run.type("status line"), run.type(f"!{CUTLINE} status")["out"]
+    closing = run.end()[2][-1]
+
+    sizes = [len(request.messages) for request in model.requests]
+    cuts = sum(after <= before for before, after in pairwise(sizes))
+    assert cuts > 0
+    assert (shown["status"], shown["out"].splitlines()[1]) == (0, f"Cutline: {inside.strip()}")
+    assert re.fullmatch(
+        rf"[\d,]+ tokens · next cut at [\d,]+ · {cuts} cuts · \$[\d.]+ · \w+ about \$.*\n", inside
+    )
+    assert f" {cuts} cuts. Warning: without Cutline, claude may fail to resume" in closing
+    assert closing.endswith(
+        f"window of 8,000. To resume: cutline run {' '.join(options)} claude --resume 4f2a-77"
+    )
+    assert cutline("status").out == inside
+    assert re.search(r"of 6,000 tokens.*\nCut +\d+ earlier turns", cutline("show", "4f").out)
+    assert json.loads(cutline("status", "last", "--json").out)["model_window"] == 8000
+
+    resumed = start(*options, "claude", SESSION="4f2a-77")
+    resumed.heard()
+    resumed.ask(model)
+    assert model.last.tokens < 6000
+    assert re.search(r"for 1 request\..* [01] cuts?\.", resumed.end()[2][-1])
+    assert json.loads(cutline("report", "--run", "last", "--json").out)["total"]["requests"] == 1
+
+
+def test_a_runs_policy_replaces_only_defaults_and_a_later_edit_stands(start, upstream, model):
+    def policy(*arguments):
+        fields = json.loads(run.type(f"!{CUTLINE} policy --json {' '.join(arguments)}")["out"])
+        return [(fields[name]["value"], fields[name]["source"]) for name in ("keep_turns", "step_turns")]
+
+    given = ["--policy", "keep_turns=5", "--policy", "step_turns=5"]
+    run = start("--upstream", upstream.url, *given, "claude", SESSION="one")
+    run.heard()
+    assert policy("step_turns=2") == [(None, "default"), (2, "global")]
+    run.ask(model)
+    assert policy("-c", "last") == [(5, "conversation"), (2, "global")]
+    policy("-c", "one", "keep_turns=9")
+    run.ask(model)
+    assert policy("-c", "one")[0] == (9, "conversation")
+
+
+def test_a_private_server_comes_back_beside_a_projects_own_modules(start, upstream, model):
+    for name in ("app", "click", "uvicorn"):
+        Path(f"{name}.py").write_text("raise SystemExit('This is the project, not Cutline')")
+    run = start("--upstream", upstream.url, "codex", PYTHONPATH=f".:{Path.cwd()}")
+    run.heard()
+    run.ask(model)
+    first = run.server()
+
+    first.kill()
+    eventually(lambda: has_ended(first), "the server to die")
+    run.ask(model)
+
+    second = run.server()
+    assert run.type("!echo $PYTHONPATH")["out"] == f".:{Path.cwd()}\n"
+    assert "Hello" in run.type(f"!{CUTLINE} ls")["out"]
+    assert "for 2 requests." in run.end()[2][-1]
+    assert has_ended(second)
+
+
+def test_the_mcp_tools_are_loaded_before_the_agent_starts(start, start_server):
+    server = start_server()
+    start("codex", CUTLINE_URL=server.url).heard()
+    eventually(lambda: '"route":"/mcp","status":200' in server.logs, "an MCP request")

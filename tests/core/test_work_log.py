@@ -41,9 +41,15 @@ def test_a_long_task_keeps_its_findings_and_the_files_that_it_wrote(api):
     assert [text[:15] for text in sent[-1].texts("user")] == ["[q1] Question", "<earlier_steps>"]
 
 
+def test_steps_stay_word_for_word_while_hiding_them_would_free_less_than_one_step():
+    *_, (sent, plan) = agent(context_window=32_000).work(20, filler(3000))
+    assert "Cutline cleared" in sent.text
+    assert (plan.hidden_steps, len(sent.parts("call"))) == (0, 20)
+
+
 def test_the_log_grows_at_its_end_and_is_the_same_in_any_process():
     chat, logs = agent(context_window=16_000), []
-    for _, plan in chat.work(60, filler(900)):
+    for _, plan in chat.work(200, filler(900)):
         logs += [plan.digest.steps.text] if plan.digest.steps else []
     assert len(set(logs)) > 3
     assert all(after.startswith(before.removesuffix("</earlier_steps>")) for before, after in pairwise(logs))

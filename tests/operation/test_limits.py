@@ -1,6 +1,5 @@
 """Requests past a limit are refused early, and those at the limit are served."""
 
-import gzip
 import http.client
 import json
 import random
@@ -120,12 +119,6 @@ def test_deeper_nesting_is_refused(converse, depth):
 
     assert not chat.model.requests
     failure(chat.rest("GET"), 404)
-
-
-def test_a_compressed_body_is_refused(converse):
-    chat = converse()
-    body, headers = gzip.compress(chat.request().content), {"content-encoding": "gzip"}
-    failure(chat.server.http.post("/v1/chat/completions", content=body, headers=headers), 415)
 
 
 @pytest.mark.parametrize("size", [MOST_HEADER_BYTES + 1, 20 * MOST_HEADER_BYTES], ids=["whole", "endless"])

@@ -1,24 +1,67 @@
-"""The wheel holds all that `cutline` needs, away from the checkout."""
+"""An installed tool holds all that `cutline` needs, away from the checkout."""
 
 import shutil
+import subprocess
 import sys
 
 from tests.operation.programs import run
 from tests.support.checks import ok
-from tests.support.environment import ROOT, require
+from tests.support.environment import ROOT, free_port, require
 
 CONSOLE = ROOT / "app/console"
 
 
-def install_wheel(folder):
+def uv(*arguments, **options):
+    run(require(shutil.which("uv", path=ROOT / ".tools/bin"), "uv (scripts/install)"), *arguments, **options)
+
+
+def install_tool(folder, source):
     """Only the declared dependencies are installed, at their locked versions."""
-    uv = require(shutil.which("uv", path=ROOT / ".tools/bin"), "uv (scripts/install)")
-    run(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
-    run(uv, "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", folder / "locked.txt", cwd=ROOT)
-    run(uv, "venv", "--python", sys.executable, "venv", cwd=folder)
-    [wheel] = folder.glob("*.whl")
-    run(uv, "pip", "install", "--python", "venv", "--constraints", "locked.txt", wheel, cwd=folder)
-    return folder / "venv/bin/cutline"
+    uv("export", "--frozen", "--no-hashes", "--no-emit-project", "-o", folder / "locked.txt", cwd=ROOT)
+    env = {"UV_TOOL_DIR": str(folder / "tools"), "UV_TOOL_BIN_DIR": str(folder / "bin")}
+    uv(
+        "tool",
+        "install",
+        "--python",
+        sys.executable,
+        "--constraints",
+        "locked.txt",
+        source,
+        cwd=folder,
+        env=env,
+    )
+    return folder / "bin/cutline"
+
+
+def install_wheel(folder):
+    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
+    return install_tool(folder, *folder.glob("*.whl"))
+
+
+def test_a_tool_from_a_git_url_runs_an_agent_and_looks_back_in_a_project_with_its_own_app(tmp_path, upstream):
+    require(shutil.which("git"), "git")
+    source, project = tmp_path / "source", tmp_path / "project"
+    for name in ("app", "migrations"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", "cutline_launcher.py"):
+        shutil.copy(ROOT / name, source)
+    commit = "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm all"
+    run("sh", "-c", commit, cwd=source)
+    cutline = install_tool(tmp_path, f"git+file://{source}")
+    (project / "app").mkdir(parents=True)
+    (project / "app/__init__.py").touch()
+    (project / "claude").write_text(f"#!{sys.executable}\n{(ROOT / 'tests/command/stand_in.py').read_text()}")
+    (project / "claude").chmod(0o755)
+    env = {"HOME": str(tmp_path), "PYTHONPATH": ".", "PATH": f"{project}:/usr/bin:/bin", "SESSION": "one"}
+    env["CUTLINE_PORT"] = str(free_port())
+
+    def printed(*arguments, typed=""):
+        options = {"cwd": project, "env": env, "input": typed, "capture_output": True, "text": True}
+        return subprocess.run([cutline, *arguments], **options).stdout
+
+    typed = f"{upstream.model().name}\nstatus line\n"
+    assert "0 cuts" in printed("run", "--upstream", upstream.url, "claude", typed=typed)
+    assert "Hello" in printed("show", "last")
 
 
 def test_an_installed_wheel_serves_the_demo_and_the_console_and_runs_the_commands(start_server, tmp_path):

@@ -64,7 +64,8 @@ class Upstream:
 
     async def _handle(self, http):
         content = await http.read()
-        body = json.loads(content) if content else None
+        is_form = http.content_type.startswith("multipart/")
+        body = content if is_form else json.loads(content) if content else None
         request = Request(http.method, http.path, dict(http.query), http.headers, body)
         self.requests.append(request)
         try:

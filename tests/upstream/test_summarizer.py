@@ -6,7 +6,7 @@ import pytest
 
 from app.services.summaries.replies import is_call
 from app.services.summaries.sizing import Sizing
-from tests.support.replies import Raw, Say, Tokens
+from tests.support.replies import Error, Raw, Say, Tokens
 from tests.support.transcript import filler, summary_of
 from tests.window.histories import preload
 
@@ -87,13 +87,36 @@ def test_a_model_that_thinks_at_length_is_given_more_room(converse, upstream):
 
 
 def test_an_oauth_token_goes_with_its_beta_and_without_the_callers_others(converse, summarizer):
-    betas = "context-1m-2025-08-07, oauth-2025-04-20"
+    betas = "claude-code-20250219,context-1m-2025-08-07, oauth-2025-04-20"
     chat = converse("messages", headers={"authorization": "Bearer token", "anthropic-beta": betas})
     chat.summarize_with(summarizer, keep_turns=1)
 
     assert chat.talk(2).sent.headers.getall("anthropic-beta") == [betas]
 
     assert summarizer.wait().headers["anthropic-beta"] == "oauth-2025-04-20"
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_subscription"),
+    [
+        ({"authorization": "Bearer sk-ant-oat01-made-up"}, True),
+        ({"authorization": "Bearer token", "chatgpt-account-id": "made-up"}, True),
+        ({"authorization": "Bearer key", "anthropic-beta": "claude-code-20250219"}, False),
+    ],
+)
+def test_a_refused_subscription_is_told_that_summaries_need_an_api_key(
+    converse, summarizer, headers, is_subscription
+):
+    chat = converse(headers=headers)
+    chat.talk(2)
+    chat.summarize_with(summarizer)
+    summarizer.default = Error(401, "Not for this client")
+
+    error = chat.server.http.post(f"{chat.path}/compact", json={"wait": True}, headers=headers).json()[
+        "error"
+    ]
+
+    assert ("Summaries need an API key" in error, "Not for this client" in error) == (is_subscription, True)
 
 
 def test_speakers_are_named_and_no_text_can_pose_as_the_frame(converse, summarizer):

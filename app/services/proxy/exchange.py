@@ -135,7 +135,8 @@ def _set_headers(
 def _discover_window(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
 ) -> None:
-    if not outgoing.policy.context_window and not retry.unstored:
+    # A run's closing line needs the model's own window, whatever the policy says.
+    if (runtime.role == "private" or not outgoing.policy.context_window) and not retry.unstored:
         runtime.windows.discover(request.model, request.dialect.api, request.client.credential)
 
 

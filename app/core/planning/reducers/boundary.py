@@ -45,11 +45,14 @@ def _hide_steps(fit: Fit, trim: TrimState, goal: Goal, end: int, enough: float) 
     if not fit.has_steps:
         return trim
     hidden, size, budget = _advance(fit, trim, goal, end), goal.size(trim), fit.budget
-    if fit.digest_room or budget.is_early or size >= budget.limit:
+    if size >= budget.limit:
         return hidden
+    freed = size - goal.size(hidden)
+    if fit.digest_room or budget.is_early:
+        # Freeing less than a step's room would not put the next cut off.
+        return hidden if freed >= fit.usual_step or size > budget.high else trim
     # With no work log, steps whose outputs are cleared are the only record of what was done.
-    is_worth_it = size > enough and size - goal.size(hidden) >= max(budget.quarter, fit.usual_step)
-    return hidden if is_worth_it else trim
+    return hidden if size > enough and freed >= max(budget.quarter, fit.usual_step) else trim
 
 
 def _advance(fit: Fit, trim: TrimState, goal: Goal, end: int) -> TrimState:
