@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import click
 import httpx
 from starlette.types import Receive, Scope, Send
+from uvicorn.loops.auto import auto_loop_factory
 
 from app import logs
 from app.api.gate import Gate
@@ -37,7 +38,8 @@ class _InProcess(Server):
 def viewer() -> Iterator[Server]:
     """Open the database. It asks for no key, since whoever can open the database can read all of it."""
     logs.configure("error")
-    with asyncio.Runner() as runner:
+    # Codex's sandbox forbids the socket call by which a thread wakes asyncio's own loop. uvloop needs none.
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         try:
             settings = load_settings(env_file=False)
             runtime = runner.run(

@@ -41,7 +41,7 @@ def test_a_long_task_keeps_its_findings_and_the_files_that_it_wrote(api):
     assert [text[:15] for text in sent[-1].texts("user")] == ["[q1] Question", "<earlier_steps>"]
 
 
-def test_steps_stay_word_for_word_while_hiding_them_would_free_less_than_one_step():
+def test_steps_stay_word_for_word_while_hiding_them_would_free_under_half_a_step():
     *_, (sent, plan) = agent(context_window=32_000).work(20, filler(3000))
     assert "Cutline cleared" in sent.text
     assert (plan.hidden_steps, len(sent.parts("call"))) == (0, 20)

@@ -49,8 +49,8 @@ def _hide_steps(fit: Fit, trim: TrimState, goal: Goal, end: int, enough: float) 
         return hidden
     freed = size - goal.size(hidden)
     if fit.digest_room or budget.is_early:
-        # Freeing less than a step's room would not put the next cut off.
-        return hidden if freed >= fit.usual_step or size > budget.high else trim
+        # Freeing under half a step's room would seldom put the next cut off.
+        return hidden if freed >= fit.usual_step / 2 or size > budget.high else trim
     # With no work log, steps whose outputs are cleared are the only record of what was done.
     return hidden if size > enough and freed >= max(budget.quarter, fit.usual_step) else trim
 
