@@ -24,6 +24,7 @@ def describe_run(server: Server, workspace: str, run_id: str) -> dict[str, str]:
 def find_server(*, env_file: bool = True) -> Server:
     """Return the server that is running, or else one in this process, which ends with the command."""
     if server := running_server(env_file=env_file):
+        server.require_current()
         return server
     if env_file:
         mention_env_file("With no server running, this command")

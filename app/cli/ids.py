@@ -27,9 +27,9 @@ def find_conversation(server: Server, workspace: str | None, typed: str) -> dict
         return server.call("GET", f"{listing}/{segment(typed)}")
     except Missing:
         if typed == LAST:
-            last = (server.run and newest(server, workspace, server.run)) or newest(server, workspace)
-            if not last:
-                raise Missing(f"The workspace {server.workspace(workspace)} has no conversations.") from None
+            if not (last := newest(server, workspace, server.run)):
+                where = "This run" if server.run else f"The workspace {server.workspace(workspace)}"
+                raise Missing(f"{where} has no conversation yet.") from None
             return last
         page = server.call("GET", listing, id_prefix=typed, limit=_MOST_READ)
         if not (found := [it for it in page["data"] if it["id"].startswith(typed)]):
@@ -39,7 +39,7 @@ def find_conversation(server: Server, workspace: str | None, typed: str) -> dict
     return only_match(typed, [it for it in found if it["parent_id"] not in ids] or found)
 
 
-def newest(server: Server, workspace: str | None, run: str | None = None) -> dict[str, Any] | None:
+def newest(server: Server, workspace: str | None, run: str | None) -> dict[str, Any] | None:
     """Return the conversation that was updated last, of all or of one run. Subagents' are passed over."""
     found = server.call("GET", f"{server.workspace_path(workspace)}/conversations", run=run)["data"]
     return next(iter([it for it in found if not it["parent_id"]] or found), None)

@@ -51,6 +51,11 @@ class Server:
         """What the key may reach."""
         return self.call("GET", "/access")
 
+    def require_current(self) -> None:
+        """Stop if the server is of a release that lacks the routes and fields which commands now use."""
+        if "version" not in self.access:
+            raise click.ClickException(f"{self.url} runs an older Cutline than this command. Upgrade it.")
+
     def workspace(self, name: str | None) -> str:
         """Return the workspace that was named, or else the run's, the key's or the default one."""
         if name is not None:

@@ -75,6 +75,7 @@ class AgentRun:
         if shared and (self.upstream or self.policy):
             raise click.UsageError(f"--upstream and --policy set up a private server, not {shared.url}.")
         if shared:
+            shared.require_current()
             yield shared
             return
         upstream = self.upstream or agent.own_upstream() or os.environ.get("CUTLINE_UPSTREAM_URL")
@@ -86,7 +87,6 @@ class AgentRun:
         # The path itself may name a person, and the server needs only to tell two folders apart.
         project, folder = (cwd.name.strip() or "/")[:LONGEST_NAME], digest(str(cwd))
         base = f"{server.url}/w/{segment(workspace)}/a/{segment(name)}"
-        # A server of an earlier release knows only the project.
         scope = {"project": project, "folder": folder} if project.isprintable() else {"folder": folder}
         narrowed = "" if self.all_projects else f"?{urlencode(scope)}"
         # A header holds only ASCII, and the server undoes this quoting.

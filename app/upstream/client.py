@@ -172,9 +172,14 @@ class Upstream:
         """Where a server keeps its own routes, beside the OpenAI-compatible ones."""
         return self.url.removesuffix("/v1")
 
+    @property
+    def has_deployments(self) -> bool:
+        """Whether it is Azure's dated API, which names a model in the path."""
+        return urlsplit(self.url).path == "/openai"
+
     def path_for(self, path: str, deployment: str) -> str:
-        """Return the path that serves a model. Azure's dated API, under `/openai`, names it there."""
-        if path in BY_DEPLOYMENT and deployment and urlsplit(self.url).path == "/openai":
+        """Return the path that serves a model."""
+        if path in BY_DEPLOYMENT and deployment and self.has_deployments:
             return f"deployments/{quote(deployment, safe='')}/{path}"
         return path
 

@@ -19,6 +19,7 @@ class Access:
     agent: str | None
     demo: bool
     forwards_credential: Annotated[bool, Field(description="Whether a caller's own key goes upstream.")]
+    version: Annotated[str, Field(description="This service's version.")]
 
 
 @dataclass

@@ -64,6 +64,20 @@ def file_after(launch, flag):
             {},
             OPENAI,
         ),
+        (
+            "opencode --agent plan",
+            {OPENCODE: '{"model": "a/m", "agent": {"plan": {"model": "openai/m"}}}'},
+            {},
+            OPENAI,
+        ),
+        ("opencode", {OPENCODE: '{"model": "{env:MODEL}"}'}, {"MODEL": "anthropic/m"}, ANTHROPIC),
+        (
+            "opencode -m openai/m",
+            {OPENCODE: OPENCODE_URL.replace(MINE, "{file:~/url}"), "~/url": f"{MINE}\n"},
+            {},
+            MINE,
+        ),
+        ("opencode ../home/a/b -m openai/m", {"~/a/opencode.json": OPENCODE_URL, "~/a/b/file": ""}, {}, MINE),
         ("opencode sub -m openai/m", {"sub/opencode.json": OPENCODE_URL}, {}, MINE),
         (
             "opencode -m openai/m",
@@ -241,3 +255,24 @@ def test_codex_keeps_its_built_in_provider_unless_the_session_has_another(
 def test_with_a_key_codex_is_not_sent_to_an_empty_session(agent, home, sessions):
     with pytest.raises(click.ClickException, match="cannot send a Cutline key"):
         agent("codex exec resume --last").launch(ROUTE, home)
+
+
+@pytest.mark.parametrize(
+    ("command", "resuming"),
+    [
+        (
+            "claude --setting-sources=user --restricted -p hello",
+            "--setting-sources user --restricted --resume S",
+        ),
+        ('claude --settings {"env":{}}', "--settings VALUE --resume S"),
+        ("codex exec -p work -c model_provider=mine hello", "-p work -c model_provider=mine resume S"),
+        ("opencode run -m two/coder hello", "-m two/coder --session S"),
+        ("aider --sonnet a.py", "--sonnet --restore-chat-history"),
+        (
+            "aider --model o3 --openai-api-key sk-1",
+            "--model o3 --openai-api-key VALUE --restore-chat-history",
+        ),
+    ],
+)
+def test_resuming_keeps_the_flags_that_choose_the_provider_and_prints_no_key(agent, command, resuming):
+    assert agent(command).resuming("S") == resuming.split()

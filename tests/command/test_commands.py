@@ -16,7 +16,7 @@ from app.cli.assignments import fields_in
 from app.cli.terminal import bill
 from tests.support.environment import LOOPBACK, ROOT, free_port, unique
 from tests.support.marks import on_both_databases
-from tests.support.replies import Error, Say, Tokens
+from tests.support.replies import Error, Raw, Say, Tokens
 
 
 def cells(text):
@@ -277,3 +277,15 @@ def test_console_opens_the_running_servers_page(cutline, chat, monkeypatch):
     monkeypatch.setattr(webbrowser, "open", (opened := []).append)
     printed = cutline("console", "last", "-w", chat.workspace).out
     assert opened == [printed.strip()] == [f"{chat.server.url}/#/w/{chat.workspace}/c/trip"]
+
+
+def test_inside_a_run_last_is_never_another_runs_conversation(cutline, chat):
+    os.environ["CUTLINE_RUN"] = json.dumps({"url": chat.server.url, "workspace": chat.workspace, "id": "new"})
+    assert cutline("rm", "last", "--yes").err == "cutline: This run has no conversation yet.\n"
+    assert "trip" in cutline("ls").out
+
+
+def test_an_older_server_is_named(cutline, upstream, monkeypatch):
+    monkeypatch.setitem(upstream.routes, "/api/v1/access", Raw([b'{"role": "admin"}']))
+    os.environ["CUTLINE_URL"] = upstream.url
+    assert "older Cutline" in cutline("ls").err

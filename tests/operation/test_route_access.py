@@ -24,7 +24,8 @@ W = "/api/v1/workspaces/{workspace}"
 PUBLIC = {("GET", "/healthz"), ("GET", "/readyz")}
 FOR_ANY_KEY = PUBLIC | {("GET", "/api/v1/access"), ("GET", "/api/v1/workspaces"), ("POST", "/api/v1/format")}
 FOR_ANY_AGENT = FOR_ANY_KEY | {
-    ("GET", f"{W}/{route}") for route in ("agents", "conversations", "policy", "matches", "origins", "report")
+    ("GET", f"{W}/{route}")
+    for route in ("agents", "conversations", "policy", "matches", "origins", "report", "runs")
 }
 
 

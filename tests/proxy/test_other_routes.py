@@ -66,6 +66,13 @@ def test_an_upload_goes_whole_to_its_models_upstream(start_server, provider):
     failure(server.http.post("/v1/audio/transcriptions", content=b"--not a form"), 400)
 
 
+@pytest.mark.parametrize(("base", "path"), [("/openai", "/openai/deployments/d"), ("/v1", "/v1")])
+def test_a_deployments_route_goes_where_its_upstream_serves_it(start_server, provider, base, path):
+    server = start_server(provider.url.replace("/v1", base), upstream_api_key="shared")
+    ok(server.http.post("/openai/deployments/d/audio/speech", json={}))
+    assert provider.requests[0].path == f"{path}/audio/speech"
+
+
 def test_audio_is_passed_on_as_it_comes(start_server, provider):
     provider.routes["/v1/audio/speech"] = Raw([b"first", gate := Gate(), b"last"], content_type="audio/mpeg")
 

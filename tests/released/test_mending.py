@@ -30,7 +30,7 @@ INSERT INTO message_search (rowid, terms) SELECT pk, terms FROM messages WHERE {
 """
 
 
-def damaged_copy(folder):
+def copy_at_0007(folder):
     path = shutil.copy(DATABASE, folder / "cutline.db")
     engine = create_engine(f"sqlite:///{path}")
     with engine.begin() as connection:
@@ -38,6 +38,11 @@ def damaged_copy(folder):
         config.set_main_option("script_location", str(ROOT / "migrations"))
         command.upgrade(config, "0007")
     engine.dispose()
+    return path
+
+
+def damaged_copy(folder):
+    path = copy_at_0007(folder)
     with closing(sqlite3.connect(path)) as database:
         before = database.execute("SELECT count(*) FROM messages").fetchone()[0]
         database.executescript(DAMAGE)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import Depends, Request
 from pydantic import Field
 
 from app.api.bodies import Body, Name
@@ -24,7 +24,7 @@ class KeyRequest(Body):
 
 
 @router.get("/api/v1/access")
-async def get_access(runtime: Service, caller: Who) -> views.Access:
+async def get_access(runtime: Service, caller: Who, request: Request) -> views.Access:
     """What the caller's key may reach."""
     return views.Access(
         authentication=bool(runtime.settings.admin_key),
@@ -32,6 +32,7 @@ async def get_access(runtime: Service, caller: Who) -> views.Access:
         workspace=caller.workspace,
         agent=caller.agent,
         demo=runtime.settings.demo,
+        version=request.app.version,
         forwards_credential=any(
             each.passes_credential and not each.api_key for each in runtime.upstreams.all
         ),

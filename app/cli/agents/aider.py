@@ -63,7 +63,9 @@ class Aider(Agent):
         return Launch(self.after_flags(["--model-settings-file", "--set-env"], added), variables)
 
     def resuming(self, session: str | None) -> list[str]:
-        return ["--restore-chat-history"]
+        kept = self.repeated("--model", "--alias", "-c", "--config", "--env-file", "--set-env")
+        kept += self.repeated("--openai-api-base", "--api-key", "--openai-api-key", "--anthropic-api-key")
+        return [*(f"--{name}" for name in self._shortcuts), *kept, "--restore-chat-history"]
 
     def _model_settings(self, route: Route) -> list[Any]:
         """Return the settings of the user's own file, with the headers added to those for every model."""
@@ -74,12 +76,15 @@ class Aider(Agent):
         added = {"name": _FOR_EVERY_MODEL, "extra_params": {"extra_headers": route.headers}}
         return [*models, merged(common, added)]
 
+    @property
+    def _shortcuts(self) -> list[str]:
+        """The models that are named by flags of their own, such as `--sonnet`."""
+        names = [flag[2:] for flag in self.arguments if flag.startswith("--")]
+        return [name for name in names if _bare_provider(name) and "-model" not in name]
+
     @cached_property
     def _provider(self) -> str:
-        shortcuts = (
-            flag[2:] for flag in self.arguments if flag.startswith("--") and _bare_provider(flag[2:])
-        )
-        model = next((name for name in shortcuts if "-model" not in name), None) or self._option("model")
+        model = next(iter(self._shortcuts), None) or self._option("model")
         if not model:
             return next((name for name in _BASE_VARIABLES if self._has_key(name)), "openai")
         aliases = dict(alias.partition(":")[::2] for alias in self._options("alias"))

@@ -1,6 +1,7 @@
 """What the agents have in common: reading their flags and files, and the route that they are given."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ PROVIDER_URLS = {
     "openrouter": "https://openrouter.ai/api/v1",
     "deepseek": "https://api.deepseek.com/v1",
 }
+_MAY_BE_SECRET = re.compile(r"key|token|secret|auth|header|[?{]", re.IGNORECASE)
 
 Settings = dict[str, Any]
 
@@ -77,7 +79,16 @@ class Agent(ABC):
 
     @abstractmethod
     def resuming(self, session: str | None) -> list[str]:
-        """Return the arguments that resume a session, or else the last one."""
+        """Return the arguments that resume a session, or else the last one, with the same provider."""
+
+    def repeated(self, *names: str) -> list[str]:
+        """Return the named flags with their values, to be printed. A value that may be secret is left out."""
+        return [
+            part
+            for name in names
+            for value, _ in self.flags(name)
+            for part in (name, "VALUE" if _MAY_BE_SECRET.search(f"{name} {value}") else value)
+        ]
 
     def working_folder(self) -> Path:
         return Path.cwd()

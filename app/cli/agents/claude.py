@@ -44,7 +44,10 @@ class Claude(Agent):
         return Launch(self.after_flags(["--settings"], added), variables)
 
     def resuming(self, session: str | None) -> list[str]:
-        return ["--resume", session] if session else ["--continue"]
+        kept = self.repeated("--setting-sources", "--settings") + ["--restricted"] * self.has_flag(
+            "--restricted"
+        )
+        return [*kept, *(["--resume", session] if session else ["--continue"])]
 
     def _refuse_other_ways(self) -> None:
         self.refuse_flags("--cloud", "--environment", "--desktop", "--bg", "--background")

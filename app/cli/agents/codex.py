@@ -76,8 +76,10 @@ class Codex(Agent):
         return Launch(self.after_flags(_OVERRIDE, added), {"CUTLINE_KEY": route.key} if route.key else {})
 
     def resuming(self, session: str | None) -> list[str]:
-        profile = self.flag("-p", "--profile")
-        return [*(["--profile", profile] if profile else []), "resume", session or "--last"]
+        kept = self.repeated("-p", "--profile", "-C", "--cd", *_OVERRIDE)
+        # Only `exec` takes this flag.
+        command = ["exec", "--ignore-user-config"] if self.has_flag("--ignore-user-config") else []
+        return [*kept, *command, "resume", session or "--last"]
 
     def working_folder(self) -> Path:
         return Path(self.flag("-C", "--cd") or ".").resolve()

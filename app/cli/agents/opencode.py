@@ -22,6 +22,8 @@ from app.lazy import cached_property
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
+_REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
+_READ = ("model", "baseURL", "api")
 _OTHER_API = re.compile(r"amazon-bedrock|google(-vertex.*)?$")
 _COMMANDS = ("run", "serve", "web", "acp", "agent", "auth", "mcp", "models", "session", "debug", "db")
 
@@ -34,7 +36,7 @@ class Opencode(Agent):
         url = text_at(provider, "options", "baseURL") or text_at(provider, "api")
         if not url and self._provider in ("anthropic", "openai"):
             return self.variables.get(f"{self._provider.upper()}_BASE_URL")
-        return url and re.sub(r"\{env:(\w+)\}", lambda named: self.variables.get(named[1], ""), url)
+        return url
 
     def usual_upstream(self) -> str:
         catalogue = self.folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json"
@@ -61,7 +63,9 @@ class Opencode(Agent):
         return Launch(self.arguments, {_INLINE: json.dumps(merged(self._inline, added))})
 
     def resuming(self, session: str | None) -> list[str]:
-        return ["--session", session] if session else ["--continue"]
+        folder = [] if self.working_folder() == Path.cwd() else [str(self.working_folder())]
+        kept = self.repeated("-m", "--model", "--agent")
+        return [*folder, *kept, *(["--session", session] if session else ["--continue"])]
 
     def working_folder(self) -> Path:
         first = self.arguments[0] if self.arguments else "-"
@@ -79,18 +83,41 @@ class Opencode(Agent):
     def _settings(self) -> Settings:
         own = self.folder("XDG_CONFIG_HOME", ".config") / "opencode"
         is_shut_out = self.variables.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
-        project = [] if is_shut_out else project_folders(self.working_folder())
+        project = project_folders(self.working_folder())
+        if not (project[0] / ".git").exists():
+            project[:0] = reversed(project[0].parents)
+        project = [] if is_shut_out else project
         folders = [*project, *(folder / ".opencode" for folder in (*project, Path.home()))]
         folders += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG_DIR")]))
         files = [own / name for name in ("config.json", *_NAMES)]
         files += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG")]))
         files += [folder / name for folder in folders for name in _NAMES]
-        return merged(*(parsed(file, json5.loads) for file in files), self._inline)
+        layers = [(parsed(file, json5.loads), file.parent) for file in files]
+        return merged(*(self._filled(*layer) for layer in (*layers, (self._inline, Path.cwd()))))
+
+    def _filled(self, value: object, folder: Path) -> object:
+        """Put variables and files in place of the references in a model's name or an address."""
+
+        def content(reference: re.Match[str]) -> str:
+            if reference[1] == "env":
+                return self.variables.get(reference[2], "")
+            return parsed(folder / Path(reference[2]).expanduser(), str.strip) or ""
+
+        if not isinstance(value, dict):
+            return value
+        return {
+            name: _REFERENCE.sub(content, it)
+            if name in _READ and isinstance(it, str)
+            else self._filled(it, folder)
+            for name, it in value.items()
+        }
 
     @cached_property
     def _provider(self) -> str:
         """The provider of the model that is named, or else was last used, or else the only one set up."""
-        if model := self.flag("-m", "--model") or text_at(self._settings, "model"):
+        agent = self.flag("--agent") or text_at(self._settings, "default_agent") or "build"
+        saved = text_at(self._settings, "agent", agent, "model") or text_at(self._settings, "model")
+        if model := self.flag("-m", "--model") or saved:
             return model.partition("/")[0]
         match parsed(self.folder("XDG_STATE_HOME", ".local/state") / "opencode/model.json", json.loads):
             case {"recent": [{"providerID": str(last_used)}, *_]}:

@@ -58,9 +58,12 @@ class Exporter:
         sizes = [row.size for row in rows]
         self.held_bytes = len(self._frame) + min(sum(sizes), _PIECE_BYTES + max(sizes, default=0))
         """The most memory that it takes while it is being sent."""
+        # Most exports are one piece, which a delete then cannot break off.
+        self._first_piece = self._piece(0, connection)
 
     async def pieces(self) -> AsyncIterator[bytes]:
-        start = 0
+        (piece, start), self._first_piece = self._first_piece, (b"", 0)
+        yield piece
         while start < len(self._frame):
             piece, start = await self._runtime.transactions.read(partial(self._piece, start), lanes.SCAN)
             yield piece

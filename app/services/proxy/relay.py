@@ -22,8 +22,8 @@ from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams, has
 _LISTING_SECONDS = 10
 # Beside these, `audio/voices` and `audio/voice_consents` store what they are sent.
 _STATELESS = re.compile(
-    r"moderations|completions|(alpha/)?search|images/(generations|edits|variations)"
-    r"|audio/(speech|transcriptions|translations)"
+    r"(deployments/(?P<deployment>[^/]+)/)?(?P<route>moderations|completions|(alpha/)?search"
+    r"|images/(generations|edits|variations)|audio/(speech|transcriptions|translations))"
 )
 # A chat under a mistyped base URL would be answered, but neither stored nor cut.
 _MISPLACED = re.compile(r"(^|/)(v1/messages|chat/completions|responses)$|^v1/")
@@ -62,8 +62,9 @@ async def other_route(
     """Relay a route that Cutline does not know, unless that could show one caller what another stored."""
     if _MISPLACED.search(path):
         raise NotFound(f"There is no route {path} under this base URL. Check the client's base URL.")
-    if method == "POST" and _STATELESS.fullmatch(path):
-        upstream = upstreams.serving(await model_in(client))
+    if method == "POST" and (stateless := _STATELESS.fullmatch(path)):
+        upstream = upstreams.serving(await model_in(client) or stateless["deployment"] or "")
+        path = path if upstream.has_deployments else stateless["route"]
     else:
         upstream = upstreams.all[-1]
         if not (upstream.takes_credential and has_key(client.credential)):
