@@ -61,7 +61,9 @@ FORMAT = Lane("format", 2)
 SIMULATION = Lane("simulation", 1, slow=True)
 INDEX = Lane("index", 1, slow=True)
 UPKEEP = Lane("upkeep", 2, slow=True)
-"""Erasing, and removing expired rows."""
+"""Erasing, removing expired rows, and pricing stored calls."""
+PAUSE_BETWEEN_WRITES = 0.01
+"""In seconds. Other processes poll for SQLite's lock, and would never find it free in a run of writes."""
 
 
 def call(work: Callable[[], T]) -> T:

@@ -13,6 +13,7 @@ NAME_PATTERN = r"^\.*[A-Za-z0-9_:@-][A-Za-z0-9._:@-]*$"
 NAME_RULE = f"must be 1 to {LONGEST_NAME} of A-Z a-z 0-9 . _ : @ -, and not only dots"
 
 _NAME = re.compile(NAME_PATTERN)
+_PRIVATE_DOMAINS = (".local", ".localhost", ".internal", ".lan", ".svc", ".home.arpa", ".ts.net")
 
 
 def is_name(text: str) -> bool:
@@ -39,3 +40,11 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def is_local(host: str) -> bool:
+    """Tell whether a host is this machine, or one that only a private network can reach."""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(host) and ("." not in host or host.lower().endswith(_PRIVATE_DOMAINS))

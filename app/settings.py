@@ -104,6 +104,7 @@ class Settings(BaseSettings):
 
     policy: Annotated[Json[PolicyPatch], AfterValidator(_consistent), NoDecode] = Field("{}")  # type: ignore[assignment]
     prices: Annotated[Json[dict[str, Price]], NoDecode] = Field("{}")  # type: ignore[arg-type]
+    update_prices: bool = False
 
     max_body_bytes: int = Field(64 * 1024 * 1024, ge=1024)
     max_held_bytes: int = Field(1024 * 1024 * 1024, ge=1024)

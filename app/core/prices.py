@@ -1,6 +1,7 @@
 """What a model's tokens cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,25 +27,27 @@ class Tariff(NamedTuple):
     tiers: Sequence[tuple[int, Rates]]
     """Rates for every token of a call whose prompt is above a size. The first size is 0, and they rise."""
     per_call: float = 0
+    surcharges: Mapping[str, float] = MappingProxyType({})
+    """By unit, such as an audio token or a web search, the dollars that one costs beyond a plain token."""
+    is_configured: bool = False
+    """It comes from `CUTLINE_PRICES`, and so counts for more than a cost that a reply states."""
 
-    def usd(self, usage: ReportedUsage) -> float | None:
-        """Price a call. None if the upstream did not say how large it was."""
-        if usage.prompt is None or usage.completion is None:
-            return None
-        rates = self.tiers[0][1]
+    def usd(self, usage: ReportedUsage) -> float:
+        """Price a call's tokens as plain text."""
+        prompt, rates = usage.prompt or 0, self.tiers[0][1]
         for size, higher in self.tiers:
-            if usage.prompt > size:
+            if prompt > size:
                 rates = higher
         # Figures that contradict each other must not make a part negative.
-        cached = min(usage.cached or 0, usage.prompt)
-        written = min(usage.cache_write or 0, usage.prompt - cached)
+        cached = min(usage.cached or 0, prompt)
+        written = min(usage.cache_write or 0, prompt - cached)
         for_an_hour = min(usage.cache_write_hour or 0, written)
         millionths = (
-            (usage.prompt - cached - written) * rates.input
+            (prompt - cached - written) * rates.input
             + cached * rates.cached
             + (written - for_an_hour) * rates.cache_write
             + for_an_hour * rates.cache_write_hour
-            + usage.completion * rates.output
+            + (usage.completion or 0) * rates.output
         )
         return millionths / 1e6 + self.per_call
 

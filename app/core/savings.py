@@ -31,8 +31,8 @@ REASONS: dict[Reason, tuple[Cause, str]] = {
 # Providers cache in blocks, and only prompts above some size.
 _BLOCK_TOKENS = 128
 _SMALLEST_CACHED = 1024
-# Anthropic keeps a prompt for five minutes or an hour, as asked; OpenAI for up to half an hour by default.
-_SHORTEST_LIFE, _AUTOMATIC_LIFE, _LONG_LIFE = 300, 1800, 3600
+# Anthropic keeps a prompt for five minutes or an hour, as asked; OpenAI for half an hour or twelve hours.
+_SHORTEST_LIFE, _AUTOMATIC_LIFE, _HOUR = 300, 1800, 3600
 _NO_TRIM = TrimState()
 
 
@@ -86,6 +86,8 @@ class CacheBreak(NamedTuple):
 class Comparison(NamedTuple):
     uncut: ReportedUsage
     """What the upstream would have reported without Cutline."""
+    compaction: ReportedUsage | None
+    """The call by which the client would first have compacted its own history."""
     cache_break: CacheBreak | None
     footprint: Footprint | None
 
@@ -110,7 +112,7 @@ def rewording_of(rewording: Rewording) -> str:
 def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) -> int:
     """Tell how many seconds the provider should keep a prompt. 0 if it shows no sign of a cache."""
     if usage.cache_write_hour:
-        return _LONG_LIFE
+        return 12 * _HOUR if api == "responses" else _HOUR
     if api == "messages":
         return _SHORTEST_LIFE if usage.cached or usage.cache_write or has_marks() else 0
     return 0 if usage.cached is None else _AUTOMATIC_LIFE
@@ -120,7 +122,7 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
     """Compare a request with the one before it on the main branch, if there is one."""
     prompt, cached = _last_round(now.usage)
     if not prompt:
-        return Comparison(now.usage, None, None)
+        return Comparison(now.usage, None, None, None)
     head = now.overhead * prompt / max(now.sent, 1)
     reason = _reason(now, before, head_held=cached > 0.9 * head) if before else None
     caches = _caches(now, before, reason)
@@ -152,7 +154,7 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
         cache_life=now.cache_life,
         caches=caches,
     )
-    return Comparison(_uncut(now, prompt + withheld, warm), cache_break, footprint)
+    return Comparison(_uncut(now, prompt + withheld, warm), None, cache_break, footprint)
 
 
 def _last_round(usage: ReportedUsage) -> tuple[int, int]:

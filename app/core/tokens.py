@@ -54,7 +54,7 @@ class ReportedUsage(Struct, frozen=True, omit_defaults=True):
     cached: int | None = None
     cache_write: int | None = None
     cache_write_hour: int | None = None
-    """The part of `cache_write` that is kept for an hour, which costs more."""
+    """The part of `cache_write` that is kept longer and costs more: Anthropic's hour, or OpenAI's twelve."""
     context: int | None = None
     """Where the provider ran several rounds, the last one's size with its reply. The others are sums."""
 

@@ -18,6 +18,11 @@ class Background:
         task.add_done_callback(self._ended)
         return task
 
+    async def wait(self) -> None:
+        """Wait for the tasks that are running now."""
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()

@@ -20,8 +20,6 @@ from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection, Work
 
 _RETENTION_BATCH = 500
-# Other processes poll for SQLite's lock, and would never find it free between two slices.
-_PAUSE_SECONDS = 0.01
 # A purge rewrites the whole index, so one that is not quick is followed by a rest of ten times its length.
 _QUICK_PURGE_SECONDS, _RESTS_PER_PURGE = 0.25, 10
 # How long a delete, and a shutdown, wait for a purge.
@@ -90,7 +88,7 @@ class Eraser:
     async def _repeat(self, step: Work[bool]) -> None:
         """Run a short write again and again, until it returns True."""
         while not await self._transactions.write(step, lanes.UPKEEP):  # noqa: ASYNC110
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
 
     async def _purge(self) -> None:
         """On SQLite, merge the search index, which holds deleted words until then, and shrink the file."""

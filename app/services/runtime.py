@@ -6,6 +6,7 @@ from typing import Literal
 
 from app import lanes
 from app.jsontext import Json
+from app.logs import log
 from app.services.access import Authenticator
 from app.services.background import Background, report
 from app.services.caches import Caches
@@ -14,6 +15,7 @@ from app.services.idempotency import KeptResponses
 from app.services.indexing import Indexer
 from app.services.last_known import REFRESH_SECONDS, LastKnown
 from app.services.memory import HeldBytes
+from app.services.money.ledger import Ledger
 from app.services.policies import Policies
 from app.services.snapshots import Snapshots
 from app.services.summaries.summarizer import Summarizer
@@ -24,9 +26,9 @@ from app.settings import Settings
 from app.store import probes
 from app.store.db.opening import connect
 from app.upstream.client import Upstreams
-from app.upstream.tariffs import load_table
+from app.upstream.tariffs import load_table, update_table
 
-_SWEEP_SECONDS = 600
+_SWEEP_SECONDS, _PRICE_SECONDS, _BACKLOG_SECONDS = 600, 3600, 1
 
 
 Role = Literal["server", "private", "viewer"]
@@ -48,7 +50,10 @@ class Runtime:
         self.policies = Policies(settings.policy.layer(), run_policy or {})
         self.snapshots = Snapshots(self.windows, self.policies, caches)
         self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
-        self.summaries = SummaryWorker(settings, transactions, self.snapshots, self.summarizer, background)
+        self.ledger = ledger = Ledger(transactions, settings.prices)
+        self.summaries = SummaryWorker(
+            settings, transactions, self.snapshots, self.summarizer, ledger, background
+        )
         self.eraser = Eraser(transactions, background, caches)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
@@ -62,6 +67,8 @@ class Runtime:
         if not self.settings.prices:
             # The first chat would otherwise load the table on the event loop.
             self._background.start(lanes.UPKEEP.run(load_table))
+        self._background.start(_every(_PRICE_SECONDS, self._catch_up_on_prices))
+        self._background.start(_every(_BACKLOG_SECONDS, self.ledger.write_backlog))
         self._background.start(_every(min(self.settings.summary_lease / 2, 2), self.summaries.take_over))
         for sweep in (
             self.eraser.resume,
@@ -88,9 +95,18 @@ class Runtime:
 
     async def close(self) -> None:
         await self._background.close()
+        await self.ledger.close()
         await self.eraser.close()
         await self.upstreams.close()
         await self.transactions.close()
+
+    async def _catch_up_on_prices(self) -> None:
+        if self.settings.update_prices:
+            try:
+                await lanes.UPKEEP.run(update_table)
+            except Exception as error:
+                log.warning("price table not updated", extra={"fields": {"cause": str(error)}})
+        await self.ledger.price_stored_calls()
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

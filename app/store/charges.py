@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from app.core.savings import Footprint, Reason
 from app.store.db.statements import fetch, run
 from app.store.tables.money import GROUPS, TOKENS, charges
 
-Kind = Literal["chat", "side", "summary"]
+Kind = Literal["chat", "side", "summary", "other"]
+"""`other` is a call that has no stored exchange, such as an embedding or a reply that broke off."""
 DAY_SECONDS = 24 * 3600
 
 _c = charges.c
@@ -21,6 +22,10 @@ _LATEST = (
     .order_by(_c.pk.desc())
     .limit(1)
 )
+_SAME_CALL = select(_c.pk).filter_by(
+    **{name: bindparam(name) for name in ("workspace", *GROUPS, "created_at")}
+)
+_UNPRICED_BATCH = 200
 _SUMS = [
     func.count(),
     func.count(_c.usd),
@@ -54,6 +59,8 @@ class Charge(NamedTuple):
     lost_tokens: int | None = None
     lost_usd: float | None = None
     footprint: bytes | None = None
+    unpriced_model: str | None = None
+    unpriced_call: bytes | None = None
 
 
 class Latest(NamedTuple):
@@ -88,10 +95,33 @@ class BreakRecord(NamedTuple):
     created_at: float
 
 
-def add(connection: Connection, payer: Payer, moment: float, *added: Charge) -> None:
+def add(connection: Connection, payer: Payer, moment: float, charge: Charge) -> None:
     common = {**payer._asdict(), "created_at": moment, "day": int(moment // DAY_SECONDS)}
-    if added:
-        run(connection, _INSERT, *[{**common, **charge._asdict()} for charge in added])
+    run(connection, _INSERT, common | charge._asdict())
+
+
+def exists(connection: Connection, payer: Payer, model: str, moment: float) -> bool:
+    """Tell whether a call is charged already. Its payer, its model and its exact time identify it."""
+    who = {"workspace": payer.workspace, "agent": payer.agent, "key_id": payer.key_id, "model": model}
+    return bool(fetch(connection, _SAME_CALL, **who, created_at=moment, day=int(moment // DAY_SECONDS)))
+
+
+def next_unpriced_model(connection: Connection, after: str) -> str | None:
+    found: str | None = connection.scalar(
+        select(func.min(_c.unpriced_model)).where(_c.unpriced_model > after)
+    )
+    return found
+
+
+def unpriced(connection: Connection, model: str, after: int) -> list[tuple[int, bytes]]:
+    """Read a batch of one model's unpriced calls, each with its key."""
+    chosen = select(_c.pk, _c.unpriced_call).where(_c.unpriced_model == model, _c.pk > after)
+    return [(pk, call) for pk, call in connection.execute(chosen.order_by(_c.pk).limit(_UNPRICED_BATCH))]
+
+
+def set_price(connection: Connection, pk: int, **dollars: float | None) -> None:
+    chosen = update(charges).where(_c.pk == pk, _c.usd.is_(None))
+    connection.execute(chosen.values(**dollars, unpriced_model=None, unpriced_call=None))
 
 
 def latest(connection: Connection, conversation: int) -> Latest:

@@ -9,12 +9,11 @@ from app.core.history.message import Api
 from app.core.planning.state import ExchangeStats
 from app.core.prices import Price
 from app.core.savings import Footprint, Observation, cache_life, cut_of
-from app.core.tokens import ReportedUsage
 from app.core.usage import decode_totals
-from app.services.money.charges import for_request, for_summary
+from app.dialects.bills import Bill
+from app.services.money.charges import for_request
 from app.store.charges import Charge
 from app.upstream.discovery import tabled_window
-from app.upstream.tariffs import tariff_of
 
 _STATS = json.Decoder(ExchangeStats)
 _FOOTPRINT = json.Decoder(Footprint)
@@ -45,7 +44,7 @@ def old_requests(
         stats = _STATS.decode(exchange.stats)
         window = windows.get(stats.model) or tabled_window(stats.model)
         now = _observe(api, exchange, stats, before, not last or exchange.position > last.position, window)
-        charge = for_request("chat", exchange.turn, tariff_of(prices, now.model, now.moment), now, before)
+        charge = for_request(prices, "chat", exchange.turn, _bill(stats, exchange.created_at), now, before)
         before, last = _FOOTPRINT.decode(charge.footprint) if charge.footprint else None, exchange
         yield exchange.created_at, charge
 
@@ -54,8 +53,25 @@ def old_summaries(totals: bytes, turn: int) -> list[Charge]:
     """Count a conversation's calls to the summarizer. Their model was not stored, so they have no price."""
     sums = decode_totals(totals).summarizer
     # Nor were their sizes, so the first carries the tokens of all.
-    first = ReportedUsage(sums.prompt_tokens, sums.completion_tokens, sums.cached_tokens)
-    return [for_summary("", turn, None, ReportedUsage() if call else first) for call in range(sums.requests)]
+    first = sums.prompt_tokens, sums.cached_tokens, 0, sums.completion_tokens
+    counts = [(0, 0, 0, 0) if call else first for call in range(sums.requests)]
+    return [Charge("summary", "", turn, *each, None, None) for each in counts]
+
+
+def _bill(stats: ExchangeStats, moment: float) -> Bill:
+    """Make up a bill with an exchange's counts. Its upstream was not stored."""
+    usage = stats.usage
+    details = {
+        "cached_tokens": usage.cached,
+        "cache_write_tokens": usage.cache_write,
+        "cache_write_tokens_details": {"ttl_12h_tokens": usage.cache_write_hour},
+    }
+    counts = {
+        "input_tokens": usage.prompt,
+        "input_tokens_details": details,
+        "output_tokens": usage.completion,
+    }
+    return Bill("responses", "", stats.model, moment, usage=counts)
 
 
 def _observe(

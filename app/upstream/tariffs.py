@@ -1,20 +1,26 @@
 """Finding what a model charges: in `CUTLINE_PRICES`, or else in the genai-prices table."""
 
 import contextlib
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from app.core.prices import Price, Tariff
+from app.dialects.bills import Bill, Route
+from app.dialects.content import count_at
+from app.names import is_local
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+    from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices, UsageExtractor
 
 Service = tuple[tuple[str, str], ...]
-"""The request's fields that choose another price, such as `service_tier`, with their values."""
+"""The fields that choose another price, such as `service_tier`, with their values."""
 
 _KEY_OF = {
     "input": "input_mtok",
@@ -23,21 +29,74 @@ _KEY_OF = {
     "cache_write": "cache_write_mtok",
     "cache_write_hour": "cache_write_1h_mtok",
 }
+_TOKEN_KINDS = ("input_audio", "input_image", "output_audio", "output_image", "output_reasoning")
+_SEARCHES = ("web_searches", "storage_searches")
+_FLAVORS: dict[Route, tuple[str, str]] = {
+    "messages": ("anthropic", "default"),
+    "audio": ("openai", "realtime"),
+    "other": ("openai", "chat"),
+}
+# The families whose weights are published, except for the names that only their makers' own APIs use.
+_OPEN_WEIGHTS = re.compile(
+    r"deepseek(?!-chat$|-reasoner$)|(stral|xtral)(?!.*-latest$)|kimi|glm|minimax|^command|gpt-oss|whisper(?!-1)"
+    r"|qwen|llama|gemma|distill|gguf",
+    re.IGNORECASE,
+)
 
 
 def tariff_of(
-    prices: Mapping[str, Price], model: str, moment: float, upstream_url: str = "", service: Service = ()
+    prices: Mapping[str, Price],
+    names: Sequence[str],
+    moment: float,
+    upstream_url: str = "",
+    service: Service = (),
 ) -> Tariff | None:
-    """Return what a model charged at a moment. None if that is not known."""
-    for glob, price in prices.items():
-        if fnmatchcase(model, glob):
-            return Tariff([(0, price.rates())])
-    return _tabled(model, int(moment // 60), upstream_url, service)
+    """Return what a model charged at a moment, under the first of its names that has a price."""
+    for name in names:
+        for glob, price in prices.items():
+            if fnmatchcase(name, glob):
+                return Tariff([(0, price.rates())], is_configured=True)
+    minute = int(moment // 60)
+    return next(filter(None, (_tabled(name, minute, upstream_url, service) for name in names)), None)
+
+
+def units_in(bill: Bill) -> Mapping[str, float]:
+    """Count a bill's audio and image tokens, searches and the like, under the table's names for them."""
+    if extractor := _extractor(bill.route):
+        # It raises for a usage that lacks the usual counts.
+        with contextlib.suppress(ValueError):
+            counted = extractor.extract({"usage": bill.usage, "response": {"usage": bill.usage}})[1]
+            return {name: it for name, it in vars(counted).items() if count_at(it)} | bill.tool_calls
+    return bill.tool_calls
 
 
 def load_table() -> None:
     """Load the price table now, which takes a third of a second."""
-    _entry("", "")
+    _table()
+
+
+def update_table() -> None:
+    """Replace the price table by the newest one that genai-prices publishes."""
+    from genai_prices import UpdatePrices
+    from genai_prices.data_snapshot import set_custom_snapshot
+
+    set_custom_snapshot(UpdatePrices().fetch())
+    for cached in (_entry, _extractor, _tabled):
+        cached.cache_clear()
+
+
+def _table() -> "DataSnapshot":
+    # Imported here, since a deployment that states its prices never needs the table's memory.
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()
+
+
+@lru_cache
+def _extractor(route: Route) -> "UsageExtractor | None":
+    provider, flavor = _FLAVORS.get(route, ("openai", route))
+    extractors = _table().find_provider(None, provider, None).extractors or ()
+    return next((each for each in extractors if each.api_flavor == flavor), None)
 
 
 # The table's own arithmetic takes a third of a millisecond for each call, so only its rates are used.
@@ -46,7 +105,7 @@ def _tabled(model: str, minute: int, upstream_url: str, service: Service) -> Tar
     if not (entry := _entry(model, upstream_url)):
         return None
     listed = entry.get_prices(datetime.fromtimestamp(minute * 60, UTC), dict(service))
-    if listed.input_mtok is None or listed.output_mtok is None:
+    if listed.input_mtok is None:
         # The table has no figures both for what is free and for what it does not know.
         return Tariff([(0, Price(input=0, output=0).rates())]) if model.endswith(":free") else None
     return _converted(listed)
@@ -55,28 +114,38 @@ def _tabled(model: str, minute: int, upstream_url: str, service: Service) -> Tar
 @lru_cache(maxsize=1024)
 def _entry(model: str, upstream_url: str) -> "ModelInfo | None":
     """Find a model among those of the upstream's provider or, behind an unknown host, by its name alone."""
-    # Imported here, since a deployment that states its prices never needs the table's memory.
-    from genai_prices.data_snapshot import get_snapshot
-
-    table = get_snapshot()
+    table, name = _table(), model.rpartition("/")[2]
     with contextlib.suppress(LookupError):
         provider = table.find_provider(None, None, upstream_url)
         return provider.find_model(model, all_providers=table.providers)
-    # A tag, as in `deepseek-r1:8b`, names a local copy, for which its maker's price is not paid.
-    if ":" not in model:
-        with contextlib.suppress(LookupError):
-            return table.find_provider_model(model.rpartition("/")[2], None, None, None)[1]
+    # A local host may be a gateway to a provider, or may run a copy, for which its maker is not paid.
+    if ":" in model or (is_local(urlsplit(upstream_url).hostname or "") and _OPEN_WEIGHTS.search(name)):
+        return None
+    with contextlib.suppress(LookupError):
+        maker = "openai" if name.startswith("text-embedding-") else None
+        return table.find_provider_model(name, None, maker, None)[1]
     return None
 
 
 def _converted(listed: "ModelPrice") -> Tariff:
     stated = {kind: rate for kind, key in _KEY_OF.items() if (rate := getattr(listed, key)) is not None}
     sizes = {0, *(tier.start for rate in stated.values() for tier in getattr(rate, "tiers", ()))}
-    tiers = [
-        (size, Price(**{kind: _above(size, rate) for kind, rate in stated.items()}).rates())
-        for size in sorted(sizes)
-    ]
-    return Tariff(tiers, _above(0, listed.requests_kcount or Decimal(0)) / 1000)
+    tiers = []
+    for size in sorted(sizes):
+        rates = {"output": 0.0} | {kind: _above(size, rate) for kind, rate in stated.items()}
+        if "cache_write" in rates:
+            # The table lacks OpenAI's rate for twelve hours. Like Anthropic's hour, it is twice the input's.
+            rates.setdefault("cache_write_hour", 2 * rates["input"])
+        tiers.append((size, Price(**rates).rates()))
+    surcharges = {
+        f"{kind}_tokens": (_above(0, rate) - getattr(tiers[0][1], kind.partition("_")[0])) / 1e6
+        for kind in _TOKEN_KINDS
+        if (rate := getattr(listed, f"{kind}_mtok")) is not None
+    }
+    surcharges |= {
+        it: _above(0, rate) / 1000 for it in _SEARCHES if (rate := getattr(listed, f"{it}_kcount"))
+    }
+    return Tariff(tiers, _above(0, listed.requests_kcount or Decimal(0)) / 1000, surcharges)
 
 
 def _above(size: int, rate: "Decimal | TieredPrices") -> float:

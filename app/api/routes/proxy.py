@@ -16,6 +16,7 @@ from app.names import DEFAULT
 from app.services.proxy import references, relay
 from app.services.proxy.client import ClientRequest
 from app.services.proxy.exchange import exchange
+from app.services.proxy.relay_charging import charged
 from app.services.runtime import Runtime
 from app.upstream.client import BY_DEPLOYMENT, Headers
 
@@ -94,7 +95,8 @@ async def _relayed(
     # The admin reaches every scope, unless the request names one.
     if client.caller.workspace or client.workspace != DEFAULT or client.body:
         await references.require_own(runtime, client, path.replace("{rest:path}", rest))
-    await relay.relay(upstream, scope["method"], target, api, client, responder)
+    async with charged(runtime, upstream, scope["method"], target, model, client, responder) as charging:
+        await relay.relay(upstream, scope["method"], target, api, client, charging)
 
 
 async def _other(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
@@ -102,7 +104,7 @@ async def _other(runtime: Runtime, client: ClientRequest, responder: _AsgiRespon
     _check_steps(path)
     if b"sec-websocket-key" in client.all_headers:
         raise NoWebSocket("Cutline serves no WebSocket.")
-    await relay.other_route(runtime.upstreams, scope["method"], path, _api_of(client), client, responder)
+    await relay.other_route(runtime, scope["method"], path, _api_of(client), client, responder)
 
 
 def _check_steps(path: str) -> None:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from app import jsontext
-from app.core.tokens import ReportedUsage
 from app.dialects.base import Reply
-from app.dialects.content import count_at
+from app.dialects.usage import reported
 from app.jsontext import Json
 
 
@@ -18,15 +17,8 @@ def chat_reply(body: Json) -> Reply:
 
 
 def reply_from(message: Json, finish_reason: Any, usage: Any) -> Reply:
-    cached = count_at(usage, "prompt_tokens_details", "cached_tokens")
-    measured = ReportedUsage(
-        count_at(usage, "prompt_tokens") or None,
-        count_at(usage, "completion_tokens"),
-        count_at(usage, "prompt_cache_hit_tokens") if cached is None else cached,
-        count_at(usage, "prompt_tokens_details", "cache_write_tokens"),
-    )
     cut_off = finish_reason in ("length", "content_filter", "model_length")
     # Upstreams refuse a null content that no call stands beside, when it is sent back.
     blank = message.get("content") is None and not (message.get("tool_calls") or message.get("function_call"))
     stored = {**message, "role": "assistant", **({"content": ""} if blank else {})}
-    return Reply([stored], measured, cut_off=cut_off)
+    return Reply([stored], reported("chat", usage), cut_off=cut_off)

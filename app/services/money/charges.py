@@ -1,62 +1,122 @@
 """Pricing each call as it is stored, so that it keeps the price of its day."""
 
-import time
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
-from app.core.planning.summaries import SummaryTask
+from app import jsontext
 from app.core.prices import Price, Tariff
 from app.core.savings import Footprint, Observation, compare
 from app.core.tokens import ReportedUsage
-from app.store import charges
-from app.store.charges import Charge, Kind, Payer
-from app.store.conversations import ConversationRecord
-from app.store.db.database import Connection
-from app.upstream.tariffs import tariff_of
+from app.dialects.bills import Bill
+from app.dialects.usage import stated_cost
+from app.store.charges import Charge, Kind
+from app.upstream.tariffs import tariff_of, units_in
+
+Prices = Mapping[str, Price]
+
+# The usual ratios between the kinds of token, by which a stated cost is shared out if no price is known.
+_USUAL_RATIOS = Tariff([(0, Price(input=1, cached=0.1, cache_write=1.25, output=5).rates())])
+_LARGEST_STORED_CALL = 16_000
+
+
+class Call(Struct, omit_defaults=True):
+    """A bill, and how it would have differed without Cutline. Stored as JSON while it has no price."""
+
+    bill: Bill
+    sent: ReportedUsage = ReportedUsage()
+    without_cutline: Sequence[ReportedUsage] = ()
+    """The calls that would have been made in place of `sent`. Empty: the same one."""
+    lost_tokens: int = 0
+    """How many more would have been read from the cache, had it not been broken."""
+
+
+class Dollars(NamedTuple):
+    usd: float
+    usd_without_cutline: float
+    lost_usd: float | None
+
+
+def for_call(prices: Prices, bill: Bill, turn: int) -> Charge:
+    """Price a summary, or a call that is compared with no other."""
+    return _charge(prices, "summary" if bill.is_summary else "other", turn, Call(bill))
 
 
 def for_request(
-    kind: Kind, turn: int, tariff: Tariff | None, now: Observation, before: Footprint | None
+    prices: Prices, kind: Kind, turn: int, bill: Bill, now: Observation, before: Footprint | None
 ) -> Charge:
     """Price a client's request, as it was and as it would have been without Cutline."""
-    usage = now.usage
-    uncut, cache_break, footprint = compare(now, before)
-    usd, without = (tariff.usd(usage), tariff.usd(uncut)) if tariff else (None, None)
+    uncut, compaction, cache_break, footprint = compare(now, before)
     reason, lost = cache_break or (None, None)
-    lost_usd = None
-    if tariff and lost and usd is not None:
-        lost_usd = usd - (tariff.usd(_with_cached(usage, lost)) or 0)
+    instead = [compaction, uncut] if compaction else [uncut]
+    charge = _charge(prices, kind, turn, Call(bill, now.usage, instead, lost or 0))
     encoded = json.encode(footprint) if footprint else None
-    return Charge(kind, now.model, turn, *_tokens(usage), usd, without, reason, lost, lost_usd, encoded)
+    return charge._replace(break_reason=reason, lost_tokens=lost, footprint=encoded)
 
 
-def for_summary(model: str, turn: int, tariff: Tariff | None, usage: ReportedUsage) -> Charge:
-    """Price a call to the summarizer, which nobody would have made without Cutline."""
-    usd = tariff.usd(usage) if tariff else None
-    return Charge("summary", model, turn, *_tokens(usage), usd, None if usd is None else 0)
+def price(prices: Prices, call: Call, rounds: Sequence[tuple[str, ReportedUsage]]) -> Dollars | None:
+    """Price a call, given its bill's rounds. None if its usage or a model's price is not known."""
+    bill, tariff = call.bill, tariff_for(prices, call.bill)
+    usd, scale = _by_tokens(prices, bill, rounds, tariff), 1.0
+    stated, is_whole = (None, False) if tariff and tariff.is_configured else stated_cost(bill.usage)
+    if stated is not None and is_whole:
+        if tariff and usd:
+            # A stated cost above the listed one holds fees, which do not grow with the prompt.
+            scale = min(stated / usd, 1)
+        else:
+            tariff, scale = _USUAL_RATIOS, stated / (_USUAL_RATIOS.usd(call.sent) or 1)
+        usd = stated
+    elif usd is None or not tariff:
+        return None
+    else:
+        usd += stated or 0
+    as_sent = tariff.usd(call.sent)
+    more = sum(map(tariff.usd, call.without_cutline)) - as_sent if call.without_cutline else 0
+    lost = as_sent - tariff.usd(_with_cached(call.sent, call.lost_tokens)) if call.lost_tokens else None
+    return Dollars(usd, 0 if bill.is_summary else max(usd + scale * more, 0), lost and scale * lost)
 
 
-def add_summary(
-    connection: Connection,
-    prices: Mapping[str, Price],
-    conversation: ConversationRecord,
-    task: SummaryTask,
-    used: Sequence[ReportedUsage],
-    upstream_url: str = "",
-) -> None:
-    """Charge a conversation for a background summary's calls, under the key and run of its last request."""
-    model, now = task.policy.summarizer_model or "", time.time()
-    latest = charges.latest(connection, conversation.pk)
-    scope = conversation.workspace, conversation.agent
-    payer = Payer(conversation.pk, *scope, latest.key_id, latest.run, conversation.project)
-    tariff = tariff_of(prices, model, now, upstream_url)
-    charges.add(connection, payer, now, *[for_summary(model, conversation.turns, tariff, it) for it in used])
+def tariff_for(prices: Prices, bill: Bill, model: str = "") -> Tariff | None:
+    """Return the tariff of a round's own model, or else of the model that served a call or was asked for."""
+    names = [model] if model and model != bill.model else filter(None, (model or bill.served_by, bill.model))
+    return tariff_of(prices, [*names], bill.moment, bill.upstream, tuple(bill.service.items()))
 
 
-def _tokens(usage: ReportedUsage) -> tuple[int, int, int, int]:
-    return usage.prompt or 0, usage.cached or 0, usage.cache_write or 0, usage.completion or 0
+def _charge(prices: Prices, kind: Kind, turn: int, call: Call) -> Charge:
+    bill, rounds = call.bill, call.bill.rounds()
+    counts = [(it.prompt or 0, it.cached or 0, it.cache_write or 0, it.completion or 0) for _, it in rounds]
+    prompt, cached, written, completion = map(sum, zip(*counts, strict=True))
+    charge = Charge(kind, bill.model, turn, prompt, cached, written, completion, None, None)
+    if dollars := price(prices, call, rounds):
+        return charge._replace(**dollars._asdict())
+    if not (_are_known(rounds) and bill.upstream and (bill.model or bill.served_by)):
+        return charge
+    encoded = jsontext.dumps(call)
+    # The usage is the upstream's own JSON. Half a surrogate pair in it could not be decoded again.
+    if len(encoded) > _LARGEST_STORED_CALL or b"\\ud" in encoded:
+        return charge
+    models = jsontext.dumps([bill.upstream, bill.model, bill.served_by]).decode()
+    return charge._replace(unpriced_model=models, unpriced_call=encoded)
+
+
+def _are_known(rounds: Sequence[tuple[str, ReportedUsage]]) -> bool:
+    return any(it.prompt for _, it in rounds) and all(it.completion is not None for _, it in rounds)
+
+
+def _by_tokens(
+    prices: Prices, bill: Bill, rounds: Sequence[tuple[str, ReportedUsage]], tariff: Tariff | None
+) -> float | None:
+    if not tariff or not _are_known(rounds):
+        return None
+    units = units_in(bill) if tariff.surcharges else {}
+    usd = sum([rate * units.get(unit, 0) for unit, rate in tariff.surcharges.items()])
+    for model, tokens in rounds:
+        if not (own := tariff_for(prices, bill, model) if model else tariff):
+            return None
+        usd += own.usd(tokens)
+    return max(usd, 0)
 
 
 def _with_cached(usage: ReportedUsage, more: int) -> ReportedUsage:

@@ -13,6 +13,7 @@ from app.errors import CutlineError, UpstreamFailed
 from app.lanes import Lane
 from app.names import LONGEST_NAME, digest
 from app.services.access import Caller
+from app.store.charges import Payer
 from app.upstream.client import Headers, Upstream, UpstreamResponse
 from app.upstream.overflow import error_message
 
@@ -55,6 +56,10 @@ class ClientRequest:
         """The name in `X-Project`. It never fails a request."""
         name = unquote_to_bytes(self.all_headers.get(b"x-project", b"")).decode(errors="replace")
         return name.strip()[:LONGEST_NAME] or None
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(None, self.workspace, self.agent, self.caller.key_id or "", self.run or "", self.project)
 
     def owner(self, body: RequestBody) -> dict[str, str]:
         """Return what a request with no id must share with the conversation that it continues."""

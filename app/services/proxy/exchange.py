@@ -17,6 +17,7 @@ from app.services.proxy.parse import ParsedRequest, Unmanaged, parse
 from app.services.proxy.prepare import RetryState, prepare
 from app.services.proxy.record import KeyedResponse, record
 from app.services.proxy.relay import relay
+from app.services.proxy.relay_charging import charged
 from app.services.proxy.render import UpstreamRequest
 from app.services.proxy.retry import after_error
 from app.services.proxy.send import send
@@ -83,20 +84,40 @@ async def _answer(
         await references.require_own(runtime, client, dialect.path)
         writer.mark_unmanaged()
         upstream = runtime.upstreams.serving(unmanaged.model)
-        return await relay(upstream, "POST", dialect.path, dialect.api, client, writer, dialect)
+        async with charged(
+            runtime, upstream, "POST", dialect.path, unmanaged.model, client, writer
+        ) as charging:
+            return await relay(upstream, "POST", dialect.path, dialect.api, client, charging, dialect)
     if key:
         # An upstream that honours the key would refuse it with the smaller body of a retry.
         client.headers = [header for header in client.headers if header[0] != idempotency.HEADER]
+    try:
+        await _call_until_answered(runtime, request, retry, outgoing, writer, key, started)
+    finally:
+        # Recording a reply charges for it. These calls were paid for, but led to nothing that was stored.
+        await runtime.ledger.charge(client.payer, outgoing.match.id, retry.uncharged)
+
+
+async def _call_until_answered(
+    runtime: Runtime,
+    request: ParsedRequest,
+    retry: RetryState,
+    outgoing: UpstreamRequest,
+    writer: ResponseWriter,
+    key: RequestKey | None,
+    started: float,
+) -> None:
+    """Send a prepared request and record its reply, or prepare it again after a refusal."""
     upstream = runtime.upstreams.serving(request.model)
     with _in_flight(runtime, request, outgoing), MemoryReservation(runtime.held_bytes) as memory:
-        memory.add(max(len(outgoing.body) - len(client.body), 0))
+        memory.add(max(len(outgoing.body) - len(request.client.body), 0))
         await lanes.yield_to_loop()
         _discover_window(runtime, request, retry, outgoing)
         outgoing = await with_summary(runtime, request, retry, outgoing)
         seconds_before = time.perf_counter() - started
         while True:
             _set_headers(writer, request, retry, outgoing)
-            async with send(upstream, request, outgoing, writer, keeps_body=bool(key)) as relayed:
+            async with send(upstream, request, outgoing, writer, bool(key), retry.uncharged) as relayed:
                 answer = await relayed.receive()
                 if isinstance(answer, Reply):
                     replied = time.perf_counter()

@@ -16,6 +16,7 @@ from app.core.planning.state import AttachmentLimits, ExchangeStats
 from app.core.recall.selection import Recalled, recall
 from app.core.tokens import ReportedUsage
 from app.core.window import Refusal
+from app.dialects.bills import Bill
 from app.errors import Conflict, DatabaseUnavailable, Invalid
 from app.services.last_known import LastKnown
 from app.services.proxy.match import ConversationMatch, Lookup, look_up, match
@@ -47,7 +48,12 @@ class RetryState:
     """The database is out, and the request is answered without being stored."""
     summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
-    summarizer_usage: list[ReportedUsage] = field(default_factory=list)
+    uncharged: list[Bill] = field(default_factory=list)
+    """The calls that were made for the request and are not charged yet, oldest first."""
+
+    @property
+    def summarizer_usage(self) -> list[ReportedUsage]:
+        return [bill.reported for bill in self.uncharged if bill.is_summary]
 
 
 async def prepare(runtime: Runtime, request: ParsedRequest, retry: RetryState) -> UpstreamRequest:

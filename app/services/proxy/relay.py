@@ -15,6 +15,7 @@ from app.errors import BadRequest, Invalid, NotFound, UpstreamFailed
 from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
 from app.services.proxy.parse import Unmanaged, parse
 from app.services.proxy.prepare import RetryState, prepare_from_database
+from app.services.proxy.relay_charging import charged
 from app.services.proxy.streaming import StreamRelay
 from app.services.runtime import Runtime
 from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams, has_key
@@ -57,22 +58,25 @@ def _model_in_form(client: ClientRequest) -> str:
 
 
 async def other_route(
-    upstreams: Upstreams, method: str, path: str, api: Api | None, client: ClientRequest, responder: Responder
+    runtime: Runtime, method: str, path: str, api: Api | None, client: ClientRequest, responder: Responder
 ) -> None:
     """Relay a route that Cutline does not know, unless that could show one caller what another stored."""
     if _MISPLACED.search(path):
         raise NotFound(f"There is no route {path} under this base URL. Check the client's base URL.")
+    model, route = None, path
     if method == "POST" and (stateless := _STATELESS.fullmatch(path)):
-        upstream = upstreams.serving(await model_in(client) or stateless["deployment"] or "")
-        path = path if upstream.has_deployments else stateless["route"]
+        model, route = await model_in(client) or stateless["deployment"] or "", stateless["route"]
+        upstream = runtime.upstreams.serving(model)
+        path = path if upstream.has_deployments else route
     else:
-        upstream = upstreams.all[-1]
+        upstream = runtime.upstreams.all[-1]
         if not (upstream.takes_credential and has_key(client.credential)):
             raise NotFound(
                 f"{method} {path} is relayed only with the caller's own credential, to an upstream that has "
                 "no key set. Under a shared key, callers could reach each other's data."
             )
-    await relay(upstream, method, quote(path, safe="/:@"), api, client, responder)
+    async with charged(runtime, upstream, method, route, model, client, responder) as charging:
+        await relay(upstream, method, quote(path, safe="/:@"), api, client, charging)
 
 
 async def in_deployment(client: ClientRequest, deployment: str) -> ClientRequest:

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from app.dialects.base import Dialect, Reply
+from app.dialects.bills import Bill
 from app.dialects.decoding import decode_reply
 from app.errors import CutlineError
 from app.services.proxy.client import ResponseWriter
@@ -21,15 +22,21 @@ class BodyRelay:
     dialect: Dialect
     response: UpstreamResponse
     writer: ResponseWriter
+    bill: Bill
     body: bytes = b""
+    was_refused: bool = False
 
     async def receive(self) -> Reply | UpstreamError:
         response = self.response
         self.body = body = await response.read()
+        decoded = (response.ok and decode_reply(body)) or {}
+        self.bill.read_reply(decoded)
+        reply = self.dialect.reply(decoded)
+        self.was_refused = not reply.messages
         # A whole reply cannot go into the stream that an earlier attempt opened.
-        usable = response.ok and not self.writer.opened
-        reply = self.dialect.reply(decode_reply(body) or {}) if usable else Reply()
-        return reply if reply.messages else UpstreamError(response.status, response.headers, body, body)
+        if reply.messages and not self.writer.opened:
+            return reply
+        return UpstreamError(response.status, response.headers, body, body)
 
     async def fail(self, error: CutlineError) -> None:
         raise error
@@ -45,16 +52,26 @@ async def send(
     outgoing: UpstreamRequest,
     writer: ResponseWriter,
     keeps_body: bool,
+    uncharged: list[Bill],
 ) -> AsyncIterator[BodyRelay | StreamRelay]:
-    """Call the upstream, and yield the relay for its response. The call ends with the block."""
+    """Call the upstream, and yield the relay for its response. The call ends with the block.
+
+    From the moment that the upstream accepts the call, its bill is the last in `uncharged`. The bill is
+    taken out again if the upstream then refuses it at no cost.
+    """
     dialect = request.dialect
+    bill = Bill(dialect.api, upstream.url, request.model)
+    bill.read_request(request.fields)
     response = await request.client.pass_on(upstream, "POST", dialect.path, dialect.api, outgoing.body)
+    relay: BodyRelay | StreamRelay = BodyRelay(dialect, response, writer, bill)
+    if response.ok and (response.is_stream or (request.stream and b"json" not in response.content_type)):
+        may_retry = outgoing.policy.auto_compact and outgoing.match.last.position > 0
+        assembler = dialect.assembler(outgoing.usage_added)
+        relay = StreamRelay(assembler, response, writer, bill, may_retry=may_retry, keeps_events=keeps_body)
+    uncharged.append(bill)
     try:
-        if response.ok and (response.is_stream or (request.stream and b"json" not in response.content_type)):
-            may_retry = outgoing.policy.auto_compact and outgoing.match.last.position > 0
-            assembler = dialect.assembler(outgoing.usage_added)
-            yield StreamRelay(assembler, response, writer, may_retry=may_retry, keeps_events=keeps_body)
-        else:
-            yield BodyRelay(dialect, response, writer)
+        yield relay
     finally:
+        if not response.ok or (relay.was_refused and not bill.has_output):
+            uncharged.pop()
         await response.close()

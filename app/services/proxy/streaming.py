@@ -7,6 +7,7 @@ import time
 from enum import Enum, auto
 
 from app.dialects.base import Assembler, Event, Reply
+from app.dialects.bills import Bill
 from app.errors import CutlineError, UpstreamFailed
 from app.services.proxy.client import ResponseWriter
 from app.upstream.client import UpstreamError, UpstreamResponse
@@ -32,6 +33,7 @@ class StreamRelay:
         assembler: Assembler,
         response: UpstreamResponse,
         writer: ResponseWriter,
+        bill: Bill | None = None,
         *,
         may_retry: bool = False,
         keeps_events: bool = False,
@@ -40,6 +42,7 @@ class StreamRelay:
         self._assembler = assembler
         self.response = response
         self._writer = writer
+        self._bill = bill
         self._may_retry = may_retry
         self._chunks = response.chunks()
         self._splitter = EventSplitter()
@@ -47,13 +50,18 @@ class StreamRelay:
         self._ready: list[bytes] = []
         self._held: list[bytes] = []
         self._kept: list[bytes] | None = [] if keeps_events else None
-        self._over = False
+        self._has_output = self._over = False
         self._error: bytes | None = None
 
     @property
     def body(self) -> bytes:
         """The events so far, if they are kept."""
         return b"".join(self._kept or ())
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the upstream ended the stream before any output."""
+        return self._over and not self._has_output
 
     async def receive(self) -> Reply | UpstreamError | None:
         """Relay the stream up to its closing events, which wait for `finish`, and return the reply.
@@ -125,6 +133,9 @@ class StreamRelay:
     def _take(self, event: bytes) -> None:
         data = b"" if self._over else data_of(event)
         kind = self._assembler.feed(data) if data else Event.PREAMBLE
+        if self._bill:
+            self._bill.read_event(data)
+        self._has_output |= kind is not Event.PREAMBLE and kind is not Event.ERROR
         if kind is Event.UNASKED:
             return
         self._held.append(event)

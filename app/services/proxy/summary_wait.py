@@ -64,6 +64,6 @@ async def _summarize_here(
     task = await runtime.transactions.read(describe, request.thread_lane)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(deadline - time.monotonic()):
-            result = await runtime.summarizer.write(task, request.client.credential, retry.summarizer_usage)
+            result = await runtime.summarizer.write(task, request.client.credential, retry.uncharged)
             if isinstance(result, str):
                 retry.summary = task.summary(result)

@@ -7,10 +7,11 @@ from cachetools import LRUCache
 
 from app import jsontext, lanes, metrics
 from app.core.planning.summaries import SummaryTask
-from app.core.tokens import ReportedUsage, estimate
+from app.core.tokens import estimate
 from app.core.window import Overflow
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect, Reply
+from app.dialects.bills import Bill
 from app.dialects.decoding import decode_reply
 from app.errors import UpstreamFailed
 from app.services.summaries.jobs import SummaryFailure
@@ -39,22 +40,17 @@ class Summarizer:
         self._timeout = timeout
         self._long_thinkers: LRUCache[str, bool] = LRUCache(1024)
 
-    async def write(
-        self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]
-    ) -> str | SummaryFailure:
-        """Write a summary. Each call's reported usage is added to `used`, whatever comes of it."""
+    async def write(self, task: SummaryTask, credential: Headers, bills: list[Bill]) -> str | SummaryFailure:
+        """Write a summary. Each call's bill is added to `bills`, whatever comes of it."""
         try:
-            summary = await self._write(task, credential, used)
+            summary = await self._write(task, credential, bills)
         except _Failed as failed:
             metrics.summaries.labels("failed").inc()
             return failed.failure
         metrics.summaries.labels("done").inc()
         return summary
 
-    def upstream_url(self, task: SummaryTask) -> str:
-        return self._upstreams.serving(task.policy.summarizer_model or "").url
-
-    async def _write(self, task: SummaryTask, credential: Headers, used: list[ReportedUsage]) -> str:
+    async def _write(self, task: SummaryTask, credential: Headers, bills: list[Bill]) -> str:
         model = task.policy.summarizer_model
         if not model:
             raise _Failed("No summarizer model is set.")
@@ -78,11 +74,10 @@ class Summarizer:
             part = take(passages, room)
             prompt = prompt_for(task, sizing.target, summary, part)
             size, most = estimate(prompt), sizing.most
-            reply = await self._ask(dialect, model, prompt, sizing.cap, credential)
+            reply = await self._ask(dialect, model, prompt, sizing.cap, credential, bills)
             if isinstance(reply, Overflow):
                 sizing.refused(reply, size)
             else:
-                used.append(reply.usage)
                 metrics.count_tokens("summarizer", reply.usage)
                 loaded = await self._loaded_window(model, dialect, credential) if may_be_unloaded else None
                 may_be_unloaded = False
@@ -101,7 +96,13 @@ class Summarizer:
         return window.tokens if window.source == "upstream" else None
 
     async def _ask(
-        self, dialect: Dialect, model: str, prompt: str, most_tokens: int, credential: Headers
+        self,
+        dialect: Dialect,
+        model: str,
+        prompt: str,
+        most_tokens: int,
+        credential: Headers,
+        bills: list[Bill],
     ) -> Reply | Overflow:
         upstream = self._upstreams.serving(model)
         request = jsontext.dumps(dialect.summary_request(model, prompt, most_tokens))
@@ -119,7 +120,11 @@ class Summarizer:
             raise _Failed(f"The summarizer did not answer within {self._timeout:g} seconds.") from None
         except UpstreamFailed as error:
             raise _Failed(error.message) from None
-        reply = dialect.reply(decode_reply(body) or {}) if answer.ok else Reply()
+        decoded = (answer.ok and decode_reply(body)) or {}
+        reply, bill = dialect.reply(decoded), Bill(dialect.api, upstream.url, model, is_summary=True)
+        bill.read_reply(decoded)
+        if reply.messages or bill.has_output:
+            bills.append(bill)
         if reply.messages:
             return reply
         if overflow := await lanes.LARGE_CHAT.run(lambda: overflow_in(answer.status, body, request)):

@@ -3,26 +3,28 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from app import lanes
 from app.core import usage
 from app.core.planning import planner
 from app.core.planning.plan import Plan
-from app.core.tokens import ReportedUsage
+from app.dialects.bills import Bill
 from app.errors import DatabaseUnavailable
 from app.lanes import Lane
 from app.logs import log
 from app.services.background import Background, report
-from app.services.money import charges
+from app.services.money.ledger import Ledger
 from app.services.snapshots import Snapshots
 from app.services.summaries import jobs
 from app.services.summaries.jobs import Claim, SummaryFailure
 from app.services.summaries.summarizer import Summarizer
 from app.services.transactions import UnitOfWork, after_commit
 from app.settings import Settings
-from app.store import conversations
+from app.store import charges, conversations
 from app.store import jobs as stored_jobs
+from app.store.charges import Payer
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 from app.store.jobs import Job
@@ -42,12 +44,14 @@ class SummaryWorker:
         transactions: UnitOfWork,
         snapshots: Snapshots,
         summarizer: Summarizer,
+        ledger: Ledger,
         background: Background,
     ) -> None:
         self._settings = settings
         self._transactions = transactions
         self._snapshots = snapshots
         self._summarizer = summarizer
+        self._ledger = ledger
         self._background = background
 
     async def start_if_due(self, pk: int, credential: Headers, lane: Lane) -> None:
@@ -83,7 +87,14 @@ class SummaryWorker:
         """Claim the summary that a plan lacks, and start it once this write is durable. False: no claim."""
         claim = jobs.claim(connection, self._settings, conversation, plan, bool(credential))
         if claim:
-            after_commit(connection, lambda: self._background.start(self._work(claim, credential)))
+            # A summary is charged to the key and the run of the conversation's last request.
+            latest, scope = (
+                charges.latest(connection, conversation.pk),
+                (conversation.workspace, conversation.agent),
+            )
+            payer = Payer(None, *scope, latest.key_id, latest.run, conversation.project)
+            charge = partial(self._ledger.charge, payer, conversation.id)
+            after_commit(connection, lambda: self._background.start(self._work(claim, credential, charge)))
         return bool(claim)
 
     async def _catch_up(self, pk: int, credential: Headers) -> None:
@@ -117,9 +128,15 @@ class SummaryWorker:
                 return True
         return False
 
-    async def _work(self, claim: Claim, credential: Headers) -> None:
-        pk, used = claim.job.conversation, list[ReportedUsage]()
-        result = await self._write_under_lease(claim, credential, used)
+    async def _work(
+        self, claim: Claim, credential: Headers, charge: Callable[[list[Bill]], Awaitable[None]]
+    ) -> None:
+        pk, bills = claim.job.conversation, list[Bill]()
+        try:
+            result = await self._write_under_lease(claim, credential, bills)
+        finally:
+            await charge(bills)
+        used = [bill.reported for bill in bills]
         if isinstance(result, SummaryFailure):
             log.warning("summary failed", extra={"fields": {"failures": claim.job.failures + 1}})
 
@@ -127,14 +144,6 @@ class SummaryWorker:
             if not (conversation := conversations.lock(connection, pk)):
                 return None
             conversations.change(connection, pk, totals=usage.added(conversation.totals, summarizer=used))
-            charges.add_summary(
-                connection,
-                self._settings.prices,
-                conversation,
-                claim.task,
-                used,
-                self._summarizer.upstream_url(claim.task),
-            )
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
             self.start_due(connection, pk, credential)
             return retry
@@ -144,11 +153,11 @@ class SummaryWorker:
             await self._catch_up(pk, credential)
 
     async def _write_under_lease(
-        self, claim: Claim, credential: Headers, used: list[ReportedUsage]
+        self, claim: Claim, credential: Headers, bills: list[Bill]
     ) -> str | SummaryFailure | None:
         """Write the summary. None if the lease was lost: it was cancelled, or taken over."""
         lease = self._settings.summary_lease
-        writing = asyncio.create_task(self._summarizer.write(claim.task, credential, used))
+        writing = asyncio.create_task(self._summarizer.write(claim.task, credential, bills))
         try:
             while not (await asyncio.wait([writing], timeout=min(lease / 4, _RENEWAL_SECONDS)))[0]:
                 if not await self._renew(claim.job, time.time() + lease):

@@ -1,11 +1,12 @@
 """What requests cost."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, Table, Text, text
 
 from app.store.tables.columns import ExactText, Serial, metadata, required
 
 GROUPS = ("day", "agent", "model", "key_id")
 TOKENS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "completion_tokens")
+_UNPRICED = text("unpriced_model IS NOT NULL")
 
 # One row for each answered call. It holds no message, and outlives its conversation: the money stays spent.
 charges = Table(
@@ -24,6 +25,10 @@ charges = Table(
     Column("lost_usd", Double),
     Column("footprint", LargeBinary),
     Column("project", ExactText),
+    # While a call has no price: its upstream and model names, and all else that pricing it takes. Both JSON.
+    Column("unpriced_model", Text),
+    Column("unpriced_call", LargeBinary),
+    Index("charges_unpriced", "unpriced_model", "pk", sqlite_where=_UNPRICED, postgresql_where=_UNPRICED),
     Index("charges_by_conversation", "conversation", "pk"),
     # A report reads this index alone, and in order, which on SQLite takes under half the time of a sort.
     Index("charges_by_day", "workspace", *GROUPS, "created_at", *TOKENS, "usd", "usd_without_cutline"),

@@ -1,0 +1,112 @@
+"""Charging for the calls that are not stored with a turn, and pricing stored calls that had no price."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import json
+
+from app import jsontext, lanes
+from app.dialects.bills import Bill
+from app.errors import DatabaseUnavailable
+from app.services.background import Background
+from app.services.money.charges import Call, Prices, for_call, price, tariff_for
+from app.services.transactions import UnitOfWork
+from app.store import charges, conversations
+from app.store.charges import Payer
+from app.store.db.database import Connection
+
+_LONGEST_BACKLOG = 100_000
+# How long a response, and a shutdown, wait for charges to be written.
+_RESPONSE_SECONDS, _CLOSE_SECONDS = 1, 3
+_CALL = json.Decoder(Call)
+
+
+class _Entry(NamedTuple):
+    payer: Payer
+    conversation_id: str | None
+    bills: Sequence[Bill]
+
+
+class Ledger:
+    """Writes charges in transactions of their own. During an outage they wait in memory."""
+
+    def __init__(self, transactions: UnitOfWork, prices: Prices) -> None:
+        self._transactions = transactions
+        self._prices = prices
+        self._writes = Background()
+        self._backlog: deque[_Entry] = deque(maxlen=_LONGEST_BACKLOG)
+
+    async def charge(self, payer: Payer, conversation_id: str | None, bills: Sequence[Bill]) -> None:
+        """Charge for some calls, also to the conversation if it is stored. Cancelling this loses nothing."""
+        if bills:
+            write = self._writes.start(self._write_or_queue(_Entry(payer, conversation_id, [*bills])))
+            await asyncio.wait([write], timeout=_RESPONSE_SECONDS)
+
+    async def write_backlog(self) -> None:
+        """Write the charges that an outage has held up, until one fails again."""
+        while waiting := len(self._backlog):
+            await self._write_or_queue(self._backlog.popleft())
+            if len(self._backlog) >= waiting:
+                return
+
+    async def price_stored_calls(self) -> None:
+        """Price the stored calls whose models had no price and now have one."""
+        model, read = "", partial(self._transactions.read, lane=lanes.UPKEEP)
+        while found := await read(partial(self._next_unpriced, after=model)):
+            (model, has_more), last = found, 0
+            while has_more:
+                last = await self._transactions.write(partial(self._price_some, model, last), lanes.UPKEEP)
+                has_more = bool(last)
+                await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
+
+    async def close(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._writes.wait()
+                await self.write_backlog()
+        await self._writes.close()
+
+    async def _write_or_queue(self, entry: _Entry) -> None:
+        try:
+            await self._transactions.write(partial(self._write, entry), lanes.LOOP)
+        except DatabaseUnavailable:
+            self._backlog.append(entry)
+
+    def _write(self, entry: _Entry, connection: Connection) -> None:
+        payer, turn = entry.payer, 0
+        found = entry.conversation_id and conversations.by_id(
+            connection, payer.workspace, entry.conversation_id
+        )
+        if (
+            found
+            and found.agent == payer.agent
+            and (conversation := conversations.lock(connection, found.pk))
+        ):
+            payer = payer._replace(
+                conversation=conversation.pk, project=payer.project or conversation.project
+            )
+            turn = conversation.turns
+        for bill in entry.bills:
+            # An earlier write may have been committed without its caller learning of it.
+            if not charges.exists(connection, payer, bill.model, bill.moment):
+                charges.add(connection, payer, bill.moment, for_call(self._prices, bill, turn))
+
+    def _next_unpriced(self, connection: Connection, after: str) -> tuple[str, bool] | None:
+        """Find the next model that has unpriced calls, and tell whether it has a price now."""
+        if not (model := charges.next_unpriced_model(connection, after)):
+            return None
+        upstream, asked, served_by = jsontext.loads(model.encode())
+        return model, bool(tariff_for(self._prices, Bill("other", upstream, asked, served_by=served_by)))
+
+    def _price_some(self, model: str, after: int, connection: Connection) -> int:
+        """Price a batch of one model's calls, and return the key of the last. 0: there are no more."""
+        rows = charges.unpriced(connection, model, after)
+        for pk, encoded in rows:
+            call = _CALL.decode(encoded)
+            if dollars := price(self._prices, call, call.bill.rounds()):
+                charges.set_price(connection, pk, **dollars._asdict())
+        return rows[-1][0] if rows else 0

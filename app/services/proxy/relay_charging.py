@@ -1,0 +1,102 @@
+"""Charging for a relayed call, by reading its reply on the way to the client."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from app import jsontext, lanes
+from app.dialects.bills import Bill, Route, name_in
+from app.jsontext import Json
+from app.services.proxy.client import SMALL_BYTES, ClientRequest, Responder
+from app.services.runtime import Runtime
+from app.upstream.client import Headers, Upstream
+from app.upstream.sse import EventSplitter, data_of
+
+_ROUTES: dict[str, Route] = {
+    "chat": "chat",
+    "messages": "messages",
+    "responses": "responses",
+    "embeddings": "embeddings",
+    "images": "images",
+    "audio": "audio",
+}
+_READ = ("model", "service_tier", "usage", "output", "error")
+
+
+@contextlib.asynccontextmanager
+async def charged(
+    runtime: Runtime,
+    upstream: Upstream,
+    method: str,
+    path: str,
+    model: str | None,
+    client: ClientRequest,
+    responder: Responder,
+) -> AsyncIterator[Responder]:
+    """Yield a responder that charges for the reply which it passes on, even if that breaks off.
+
+    With no `model`, the route is an unknown one, which counts only if its reply names a model and usage.
+    """
+    # A stored object repeats the usage of the call that made it, whenever it is read or cancelled.
+    if method != "POST" or path == "moderations" or path.endswith("/cancel"):
+        yield responder
+        return
+    bill = Bill(_ROUTES.get(path.partition("/")[0], "other"), upstream.url, name_in(model))
+    charging = _ChargingResponder(runtime, client, responder, bill, is_known_route=model is not None)
+    try:
+        yield charging
+    finally:
+        await charging.charge()
+
+
+class _ChargingResponder:
+    def __init__(
+        self, runtime: Runtime, client: ClientRequest, responder: Responder, bill: Bill, is_known_route: bool
+    ) -> None:
+        self.headers = responder.headers
+        self._ledger = runtime.ledger
+        self._client = client
+        self._responder = responder
+        self._bill = bill
+        self._is_known_route = is_known_route
+        self._is_due = False
+        self._splitter: EventSplitter | None = None
+
+    async def start(self, status: int, headers: Headers) -> None:
+        self._is_due = status < 300
+        if b"event-stream" in dict(headers).get(b"content-type", b""):
+            self._splitter = EventSplitter()
+        await self._responder.start(status, headers)
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        if self._splitter:
+            for event in (*self._splitter.feed(data), self._splitter.rest() if last else b""):
+                self._bill.read_event(data_of(event))
+        if last:
+            await self.charge()
+        await self._responder.write(data, last=last)
+
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        self._is_due = status < 300
+        if self._is_due:
+            lane = lanes.LOOP if len(body) <= SMALL_BYTES else lanes.LARGE_CHAT
+            reply = await lane.run(lambda: _billing_fields(body))
+            self._bill.read_reply(reply or {})
+            self._is_due = self._bill.has_output or (reply is not None and not reply.get("error"))
+            await self.charge()
+        await self._responder.respond(status, headers, body)
+
+    async def charge(self) -> None:
+        """Charge for the call, at most once."""
+        is_due, self._is_due, bill = self._is_due, False, self._bill
+        if is_due and (self._is_known_route or (bill.served_by and bill.usage)):
+            bill.model = bill.model or bill.served_by
+            await self._ledger.charge(self._client.payer, self._client.conversation_id, [bill])
+
+
+def _billing_fields(body: bytes) -> Json | None:
+    """Decode the fields that bear on a price, and no embedding or image. None: the body is not JSON."""
+    try:
+        fields = jsontext.split_object(body) or {}
+        return {name: jsontext.loads(fields[name]) for name in _READ if name in fields}
+    except (ValueError, RecursionError):
+        return None
