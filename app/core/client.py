@@ -46,6 +46,10 @@ class Client:
     opening_block: str | None = None
     """How the blocks start that stand even without a name, in the message that opens the context."""
 
+    def compaction_size(self, window: int | None) -> float:
+        """Return the context size at which it compacts by itself, on a model with this window."""
+        return min(self.compacts_at, (window or inf) * self.compacts_at_share)
+
     def names(self, block: str) -> tuple[str, ...]:
         """Name what one of its own blocks governs. With no name, the block is a one-off notice."""
         return ()

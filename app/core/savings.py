@@ -1,14 +1,17 @@
 """What a request would have been without Cutline, and why it missed the provider's cache.
 
 Both come from comparing a request with the one before it. Where the figures leave doubt, the uncut request
-gets the warmer cache, so that a saving is understated.
+gets the warmer cache, so that a saving is understated. A known coding agent would have replaced its history
+by a summary each time that it grew too large, so its uncut requests are smaller by what those took away.
 """
 
 from collections.abc import Callable
+from math import inf
 from typing import Literal, NamedTuple
 
 import xxhash
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from app.core.history.message import Api
 from app.core.history.rewording import Rewording
@@ -34,6 +37,8 @@ _SMALLEST_CACHED = 1024
 # Anthropic keeps a prompt for five minutes or an hour, as asked; OpenAI for half an hour or twelve hours.
 _SHORTEST_LIFE, _AUTOMATIC_LIFE, _HOUR = 300, 1800, 3600
 _NO_TRIM = TrimState()
+# The usual size of a coding agent's own summary.
+_AGENT_SUMMARY_TOKENS = 2900
 
 
 class Observation(NamedTuple):
@@ -57,6 +62,10 @@ class Observation(NamedTuple):
     cache_life: int
     window: int | None
     """The model's own, whatever the policy says."""
+    compacts_at: float = inf
+    """The size at which the client would compact its history by itself."""
+    compacted: int = 0
+    """How many tokens it would have compacted away before this request."""
 
 
 class Footprint(Struct, frozen=True, array_like=True):
@@ -76,6 +85,8 @@ class Footprint(Struct, frozen=True, array_like=True):
     cache_life: int
     caches: bool | None
     """Whether the upstream has been seen to cache, or seen not to."""
+    compacted: int = 0
+    """How much of the whole history the client's own compactions would have taken away."""
 
 
 class CacheBreak(NamedTuple):
@@ -140,6 +151,17 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
         elif cached and not cache_break:
             warm = cached + withheld
 
+    # A history that has shrunk to less than was compacted away has been begun anew.
+    compacted = now.compacted if withheld and prompt + withheld - now.compacted > head else 0
+    size, warm = prompt + withheld - compacted, max(warm - compacted, min(warm, round(head)))
+    compaction = None
+    if withheld and size > now.compacts_at:
+        compaction = replace(_uncut(now, size, warm), completion=_AGENT_SUMMARY_TOKENS)
+        # It goes on with its instructions, the summary and what is new since its last request.
+        new = max(prompt + withheld - before.prompt - before.withheld, 0) if before else 0
+        left = min(round(head) + _AGENT_SUMMARY_TOKENS + new, size)
+        compacted, size, warm = compacted + size - left, left, min(warm, round(head))
+
     footprint = Footprint(
         moment=now.moment,
         model=now.model,
@@ -153,8 +175,9 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
         withheld=withheld,
         cache_life=now.cache_life,
         caches=caches,
+        compacted=compacted,
     )
-    return Comparison(_uncut(now, prompt + withheld, warm), None, cache_break, footprint)
+    return Comparison(_uncut(now, size, warm), compaction, cache_break, footprint)
 
 
 def _last_round(usage: ReportedUsage) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Charging a conversation for an exchange."""
 
 import time
+from math import inf
 
 import xxhash
 
@@ -31,13 +32,16 @@ def add_chat(
     before, turn = None, found.last.turn
     if conversation := saved.conversation:
         payer = payer._replace(conversation=conversation.pk, project=payer.project or conversation.project)
-        if found.conversation and not saved.side:
+        if found.conversation:
             before = charges.latest(connection, conversation.pk).footprint
     *earlier, bill = retry.uncharged
     for each in earlier:
         charges.add(connection, payer, each.moment, for_call(prices, each, turn))
-    now = _observe(connection, runtime, request, sent, stats)
-    charge = for_request(prices, "side" if saved.side else "chat", turn, bill, now, before)
+    now = _observe(connection, runtime, request, sent, stats, before.compacted if before else 0)
+    if saved.side:
+        charge = for_request(prices, "side", turn, bill, now._replace(compacts_at=inf), None)
+    else:
+        charge = for_request(prices, "chat", turn, bill, now, before)
     charges.add(connection, payer, bill.moment, charge)
     after_commit(connection, retry.uncharged.clear)
 
@@ -48,12 +52,14 @@ def _observe(
     request: ParsedRequest,
     sent: UpstreamRequest,
     stats: ExchangeStats,
+    compacted: int,
 ) -> Observation:
     found, cut = sent.match, cut_of(stats)
     inserted = sum([insert.tokens for insert in found.rewording.inserts])
     whole = stats.overhead + found.last.total_tokens + inserted
     scope = request.client.workspace, request.client.agent
     head = found.conversation.head_position if found.conversation else -1
+    window = runtime.windows.of(connection, request.model, None, *scope).tokens if cut else None
     return Observation(
         usage=stats.usage,
         moment=time.time(),
@@ -67,5 +73,7 @@ def _observe(
         sent=sent.tokens if cut else whole,
         extends=found.shared > head,
         cache_life=cache_life(request.dialect.api, stats.usage, lambda: b'"cache_control"' in sent.body),
-        window=runtime.windows.of(connection, request.model, None, *scope).tokens if cut else None,
+        window=window,
+        compacts_at=found.client.compaction_size(window),
+        compacted=compacted,
     )
