@@ -115,9 +115,9 @@ def rewording_of(rewording: Rewording) -> str:
     """Name what the client has rewritten of its history. Empty if nothing."""
     if not rewording:
         return ""
-    keys = [each.key.encode() for each in rewording.wordings]
+    keys, dropped = [each.key.encode() for each in rewording.wordings], rewording.dropped.stop
     inserted = [b"%d%b" % (each.before, body) for each in rewording.inserts for body in each.bodies]
-    return xxhash.xxh3_64_hexdigest(b"".join([*keys, *inserted]))
+    return xxhash.xxh3_64_hexdigest(b"".join([*keys, *inserted, b"%d" % dropped if dropped else b""]))
 
 
 def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) -> int:

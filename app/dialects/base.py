@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from app import jsontext
@@ -18,6 +19,7 @@ Fields = Mapping[str, Encoded]
 """A request's top-level members, still encoded."""
 
 _LARGEST_CACHED_BYTES = 8000
+_ALWAYS_FIRST = ("compaction", "tool_result")
 
 
 class Malformed(Exception):
@@ -78,6 +80,7 @@ class Dialect(ABC):
     places_system = False
     """A `system` message must follow a user's, and come before a reply or last."""
     takes_cache_marks = False
+    """Whether it takes Anthropic's marks. The other APIs take OpenAI's breakpoints, on some models."""
 
     @abstractmethod
     def parse(self, message: Json) -> ParsedMessage:
@@ -135,9 +138,18 @@ class Dialect(ABC):
         return {"type": "text", "text": text}
 
     def with_preface(self, message: Json, text: str) -> Json:
+        """Put text at the start of a message, with the same result for a string and for a text block."""
         content = message.get("content") or ""
-        prefaced = f"{text}\n\n{content}" if isinstance(content, str) else [self.text_part(text), *content]
-        return {**message, "content": prefaced}
+        if isinstance(content, str):
+            return {**message, "content": f"{text}\n\n{content}"}
+        leading = list(takewhile(lambda block: block.get("type") in _ALWAYS_FIRST, content))
+        rest = content[len(leading) :]
+        if rest and rest[0].get("type") == self.text_part("")["type"]:
+            first = rest.pop(0)
+            prefaced = {**first, "text": f"{text}\n\n{first.get('text') or ''}"}
+        else:
+            prefaced = self.text_part(text)
+        return {**message, "content": [*leading, prefaced, *rest]}
 
     def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
         return None if value is None else jsontext.split_array(value)

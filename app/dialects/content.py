@@ -27,7 +27,7 @@ _MEDIA = {
 # Clients add, move and drop these between requests.
 _VOLATILE = {"cache_control", "prompt_cache_breakpoint", "id", "status", "citations", "annotations"}
 _THINKING = ("thinking", "redacted_thinking")
-_MARK = {"cache_control"}
+_MARKS = {"cache_control", "prompt_cache_breakpoint"}
 # A longer string without a space is encoded data, which costs nothing like its length in tokens.
 _LONGEST_WORD = 2000
 
@@ -139,7 +139,7 @@ def with_attachments(message: Json, rewrite: Rewrite, text_part: Callable[[str],
     def replaced(block: Json) -> Json:
         part = read_block(block, "") if block.get("type") in _MEDIA else None
         text = rewrite(part) if part and part.kind == "media" else None
-        return block if text is None else text_part(text) | {key: block[key] for key in block.keys() & _MARK}
+        return block if text is None else text_part(text) | {key: block[key] for key in block.keys() & _MARKS}
 
     content = message.get("content")
     return (
@@ -155,9 +155,10 @@ def with_result(holder: Json, key: str, call_id: str | None, rewrite: Rewrite) -
     text = rewrite(result)
     if text is None or (text == result.text and not result.media):
         return holder
-    marked = [block for block in jsontext.objects_in(holder.get(key)) if "cache_control" in block]
-    if marked:
-        return {**holder, key: [{"type": "text", "text": text, "cache_control": marked[-1]["cache_control"]}]}
+    blocks = jsontext.objects_in(holder.get(key))
+    if marks := {name: block[name] for block in blocks for name in block.keys() & _MARKS}:
+        # Only the Responses API keeps a result under `output`.
+        return {**holder, key: [{"type": "input_text" if key == "output" else "text", "text": text, **marks}]}
     return {**holder, key: text}
 
 

@@ -17,6 +17,7 @@ from app.core.history.steps import lead_end
 from app.core.planning.digest import Section
 from app.core.planning.forms import Form, Span
 from app.core.planning.given import PlanInput
+from app.core.planning.pieces import opening_step
 from app.core.planning.plan import Plan
 from app.core.planning.standing import WORDS, name_for
 from app.core.refs import ref_to
@@ -82,7 +83,10 @@ class _Renderer:
             self._own(summary_text, reply=_ACKNOWLEDGEMENT)
         self._spans(turn_start)
         if plan.hidden_steps:
+            opening = self._take_opening_step()
             stable += self._stable_spans(plan.boundary)
+            if opening:
+                self._spans(plan.boundary)
             last, count = self.history[plan.boundary - 1], plan.boundary - lead_end(self.history, turn)
             note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count), bool(plan.digest.steps))
             note = f"{summary_text}\n\n{note}" if summary and summary.anchor.turn == turn else note
@@ -90,6 +94,7 @@ class _Renderer:
                 stable += self._digest(plan.digest.steps, f"\n\n{note}", paged)
             else:
                 self._own(note)
+            self.spans.extendleft(reversed(opening))
         self._spans(len(self.history))
         self._inserts_through(len(self.history))
         if self.loose and plan.input.current > self.history.last.turn:
@@ -98,6 +103,15 @@ class _Renderer:
         reply = self.history.last.last_reply
         bodies = self.joiner.bodies(lambda: self.history.read(max(reply, 0), reply + 1)[1])
         return Rendered(bodies, self.shortened, places)
+
+    def _take_opening_step(self) -> list[Span]:
+        """Take out the step that must directly follow the note, since to the model that opens a turn."""
+        item = opening_step(self.plan.input)
+        positions = [piece.position for piece in item.pieces] if item else []
+        taken = [span for span in self.spans if span.piece and span.start in positions]
+        for span in taken:
+            self.spans.remove(span)
+        return taken
 
     def _here(self) -> list[MarkPlace]:
         return [MarkPlace(len(self.joiner) - 1)] if len(self.joiner) else []
@@ -132,7 +146,8 @@ class _Renderer:
         """Add the spans before a position, up to the first that the next cut is likely to change."""
         kinds = self.plan.kept_as
         changing = (span.start for span in self.spans if _CHANGING.intersection(kinds.get(span.start, ())))
-        stop = min(stop, next(changing, stop))
+        # A provider's own compaction at the start of a history has to stay first.
+        stop = min(stop, next((at for at in changing if at or not self.history[0].lasting_turn), stop))
         self._spans(stop)
         self._inserts_through(stop - 1)
         return self._here()
@@ -142,6 +157,13 @@ class _Renderer:
             self._span(self.spans.popleft())
 
     def _span(self, span: Span) -> None:
+        dropped = self.history.rewording.dropped
+        if max(span.start, dropped.start) < (resumed := min(span.stop, dropped.stop)):
+            # These may be most of a long history, so they are not even read.
+            self._span(span._replace(stop=max(span.start, dropped.start)))
+            if self.next_position == max(span.start, dropped.start):
+                self.next_position = resumed
+            span = span._replace(start=resumed)
         metas, bodies = self.history.read(span.start, span.stop)
         if (
             span.piece
@@ -199,7 +221,7 @@ class _Renderer:
         change: object = bytes(body) if altered else None
         if meta.position == self.quoted_at and self.quotation:
             body = jsontext.dumps(dialect.with_preface(jsontext.loads(body), self.quotation))
-            change = change or self.quotation
+            change = change, self.quotation
         self._seam(meta, role, span)
         self.joiner.add([self.thinking.admit(meta, body, change) if self.thinking else body], role)
         self.next_position = meta.position + 1

@@ -71,7 +71,9 @@ class Caches:
         self.renamed: RenamedCache = LockedCache(100_000)
         # The models that have refused a change of Cutline's own, which it then stops making for an hour.
         self.refusing_usage = LockedCache[str, bool](1024, seconds=3600)
-        self.demanding_thinking = LockedCache[str, bool](1024, seconds=3600)
+        self.refusing_breakpoints = LockedCache[str, bool](1024, seconds=3600)
+        self.binding_thinking = LockedCache[str, bool](1024, seconds=3600)
+        """Whether a model binds thinking to its prefix, where a refusal has shown that."""
 
     def make_room_for(self, messages: int) -> None:
         """Grow with the longest history, which would otherwise evict its own start on every request."""

@@ -127,6 +127,7 @@ class Snapshots:
             pinned_messages={pin.anchor.position for pin in held_pins if pin.scope == "message"},
             client=client,
             signs_thinking=DIALECTS[api].signs_thinking,
+            opens_with_thinking=stats.opens_with_thinking,
             storage=StoredConversation(connection, source.pk, marked=source.marked) if source else None,
             summarizing=job.position if job and job.running else None,
             digests=self._caches.digests,

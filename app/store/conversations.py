@@ -23,8 +23,9 @@ from sqlalchemy import (
 )
 
 from app.core.history.branch import History
-from app.core.history.chain import Anchor, Position, Turn
+from app.core.history.chain import Anchor, MessageMeta, Position, Turn
 from app.core.history.message import Api
+from app.core.history.steps import LONGEST_REPLY
 from app.names import is_name
 from app.store import search
 from app.store.db.database import upsert
@@ -101,6 +102,11 @@ _HOLDERS = select(messages.c.conversation).filter_by(id=bindparam("message_id"))
 _HOLDERS = _HOLDERS.order_by(messages.c.conversation.desc()).limit(200)
 _HELD = _HOLDERS.limit(1)
 _SHARING = _SAME_USER.where(_c.pk.in_(_HOLDERS)).order_by(_c.marked.desc(), _c.updated_at.desc()).limit(1)
+_REPLYING_TO = _SAME_USER.where(
+    _c.pk.in_(_HOLDERS),
+    _c.turns == bindparam("turn"),
+    (_c.head_position - bindparam("position")).between(1, LONGEST_REPLY),
+).order_by(_c.updated_at.desc())
 _SHALLOWER_TRIES = 4
 _ORIGINS_READ = 5000
 _MOST_TITLE_TERMS, _SHORTEST_ID_PART = 32, 4
@@ -155,6 +161,14 @@ def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -
         for each in ids[deepest:][:_SHALLOWER_TRIES]
     )
     return next(filter(None, found), None)
+
+
+def replying_to(
+    connection: Connection, owner: dict[str, str], asked: MessageMeta
+) -> list[ConversationRecord]:
+    """Find the owner's conversations that hold a message, and end a few messages after it, in its turn."""
+    place = {"message_id": asked.id, "position": asked.position, "turn": asked.turn}
+    return _records(fetch(connection, _REPLYING_TO, **owner, **place))
 
 
 @cache

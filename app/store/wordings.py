@@ -5,12 +5,12 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from app import jsontext
 from app.core.history.chain import Position
-from app.core.history.rewording import Insert, Rewording, Sizes, Wording
+from app.core.history.rewording import REMOVED, Insert, Rewording, Sizes, Wording
 from app.store.db.statements import fetch, run
 from app.store.tables.history import wordings
 
 _w = wordings.c
-_INSERTED = "inserted "
+_INSERTED, _DROPPED = "inserted ", "dropped"
 _OWN = _w.conversation == bindparam("conversation")
 _ALL = select(
     _w.message_id,
@@ -34,13 +34,17 @@ def of(connection: Connection, conversation: int) -> Rewording:
         Wording(id, at, key, Sizes(*sizes), body, bool(differ)) for id, at, key, *sizes, body, differ in rows
     ]
     inserts = [_insert_from(each) for each in found if each.message_id.startswith(_INSERTED)]
-    return Rewording([each for each in found if not each.message_id.startswith(_INSERTED)], inserts)
+    dropped = [range(each.position, int(each.key)) for each in found if each.message_id == _DROPPED]
+    reworded = [each for each in found if not each.message_id.startswith((_INSERTED, _DROPPED))]
+    return Rewording(reworded, inserts, *dropped)
 
 
 def put(connection: Connection, conversation: int, rewording: Rewording) -> None:
     """Replace a conversation's rewording. Rows that have not changed are left alone."""
-    inserts = [_row_for(number, each) for number, each in enumerate(rewording.inserts)]
-    wanted = {each[:3]: each for each in (*rewording.wordings, *inserts)}
+    others = [_row_for(number, each) for number, each in enumerate(rewording.inserts)]
+    if dropped := rewording.dropped:
+        others.append(Wording(_DROPPED, Position(dropped.start), str(dropped.stop), Sizes(0, 0, 0), REMOVED))
+    wanted = {each[:3]: each for each in (*rewording.wordings, *others)}
     stored = {tuple(row) for row in fetch(connection, _KEYS, conversation=conversation)}
     gone, new = stored - wanted.keys(), [wanted[key] for key in wanted.keys() - stored]
     if gone:

@@ -7,6 +7,7 @@ before a reply that both hold counts as rewritten: the rest is an edit, or is ne
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from app.core.client import Client
 from app.core.history import gist
@@ -22,6 +23,8 @@ from app.jsontext import Encoded
 # A note that moves with the conversation stays near its end.
 _NEAR_THE_END = 24
 _PLACEHOLDER_TOKENS = 60
+# A message such as "go on" may stand at many places.
+_MOST_WINDOW_STARTS = 16
 _MADE_UP = "made up: "
 
 RenamedCache = Cache[tuple[str, bytes], bool]
@@ -67,6 +70,26 @@ def align(
     return _Walk(stored, ids, start, {each.message_id: each for each in known.wordings}, resent).run()
 
 
+def align_window(
+    stored: History, ids: Sequence[str], start: int, known: Rewording, resent: Resent
+) -> Alignment | None:
+    """Line up a history that leaves out the stored messages from `start` up to its last few."""
+    facts, by_id = resent.facts, {each.message_id: each for each in known.wordings}
+    last_reply = max(at for at, each in enumerate(facts) if each.role == "assistant")
+    # Most often, its last reply is the last that is stored. After an edit, it starts earlier.
+    usual = len(stored) - 1 - (last_reply - start)
+    places = range(len(stored) - 1, start, -1)
+    equal = (at for at in places if id_after(ids[at - start - 1], facts[start].identity) == ids[at - start])
+    best = None
+    for first in chain([usual] * (usual > start), islice(equal, _MOST_WINDOW_STARTS)):
+        found = _Walk(stored, ids, start, by_id, resent).run_from(first)
+        if found and (not best or len(found.new_facts) < len(best.new_facts)):
+            best = found
+        if best and len(best.new_facts) < len(facts) - last_reply:
+            break
+    return best
+
+
 class _Walk:
     def __init__(
         self, stored: History, ids: Sequence[str], start: int, known: Mapping[str, Wording], resent: Resent
@@ -81,6 +104,17 @@ class _Walk:
         self.moved = {each.key for each in known.values() if each.body == REMOVED}
         self.after_made_up = False
         self.differences, self.doubtful = 0, False
+        self.dropped = range(0)
+
+    def run_from(self, first: int) -> Alignment | None:
+        """Skip to a stored message, and go on if it is the resent one that is up next."""
+        self.dropped = range(self.start, first)
+        self.bodies += [REMOVED] * len(self.dropped)
+        if not self._is_equal(first, self.next):
+            [meta], [body] = self.stored.read(first, first + 1)
+            if not self._is_same(meta, self.resent.parse(body), self._resent()):
+                return None
+        return self.run()
 
     def run(self) -> Alignment | None:
         facts, end = self.resent.facts, self.start + len(self.ids) - 1
@@ -118,7 +152,7 @@ class _Walk:
             else:
                 new.append(self.next)
                 self.next += 1
-        rewording = Rewording(self.wordings, self.inserts)
+        rewording = Rewording(self.wordings, self.inserts, self.dropped)
         tail = [facts[at] for at in new], [bodies[at] for at in new]
         return Alignment(
             self.ids[len(self.bodies) - self.start],

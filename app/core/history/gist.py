@@ -1,6 +1,7 @@
 """What a rewrite leaves of a message: the words that the user typed, and what the model answered."""
 
 import re
+from collections.abc import Sequence
 
 from app.core.client import Client
 from app.core.history.identity import canonical
@@ -19,6 +20,9 @@ _BRACKETED_LINE = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _LONGEST_PLACEHOLDER = 200
+# A random id has a long run of letters and digits, of many different ones, that often changes between kinds.
+_LONG_RUN, _STRETCH = re.compile(r"[A-Za-z0-9]{8,}"), re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
+_FEWEST_DISTINCT, _FEWEST_STRETCHES = 6, 3
 
 
 def typed(message: ParsedMessage, client: Client) -> str:
@@ -74,11 +78,46 @@ def same_answer(stored: ParsedMessage, resent: ParsedMessage) -> bool:
         hosted = stored.has("other") or resent.has("other")
         return not hosted or stored.json.get("type") == resent.json.get("type")
     before, now = _calls(stored), _calls(resent)
+    if not before and not now and same_data([stored], [resent]):
+        return True
     if stored.text.split() != resent.text.split():
         return False
     if not now:
         return bool(stored.text)
     return len(before) == len(now) and all(map(_is_pruned_call, before, now))
+
+
+def is_distinctive(reply: Sequence[ParsedMessage]) -> bool:
+    """Tell whether a reply could be recognised by `share_a_call_id` or `same_data`."""
+    return bool(_random_call_ids(reply) or _data_in(reply))
+
+
+def share_a_call_id(stored: Sequence[ParsedMessage], resent: Sequence[ParsedMessage]) -> bool:
+    """Tell whether two replies hold a call with the same id, of a kind that a provider gives only once."""
+    return not _random_call_ids(stored).isdisjoint(_random_call_ids(resent))
+
+
+def same_data(stored: Sequence[ParsedMessage], resent: Sequence[ParsedMessage]) -> bool:
+    """Tell whether a reply's structured output has come back as the same JSON, written anew as text."""
+    calls = [canonical(part.text) for message in stored for part in _calls(message)]
+    return bool(data := _data_in(resent)) and (data == _data_in(stored) or [data] == calls)
+
+
+def _data_in(reply: Sequence[ParsedMessage]) -> str:
+    text = "".join([message.text for message in reply]).strip()
+    return canonical(text) if text.startswith(("{", "[")) and not any(map(_calls, reply)) else ""
+
+
+def _random_call_ids(reply: Sequence[ParsedMessage]) -> set[str]:
+    """Return the ids that look random. Some servers only count their calls, or repeat the tool's name."""
+    return {
+        call.call_id
+        for message in reply
+        for call in _calls(message)
+        if call.call_id
+        for run in _LONG_RUN.findall(call.call_id.replace(call.name or " ", " "))
+        if len(set(run)) >= _FEWEST_DISTINCT and len(_STRETCH.findall(run)) >= _FEWEST_STRETCHES
+    }
 
 
 def _is_pruned_call(stored: Part, resent: Part) -> bool:

@@ -14,7 +14,7 @@ import xxhash
 from msgspec.structs import replace
 
 from app.core.cuts import Summary
-from app.core.history.chain import Anchor, MessageMeta, Position
+from app.core.history.chain import START, Anchor, MessageMeta, Position
 from app.core.history.message import Role
 from app.core.storage import Postings, Storage
 from app.jsontext import Encoded
@@ -59,12 +59,16 @@ class Rewording:
 
     wordings: Sequence[Wording] = ()
     inserts: Sequence[Insert] = ()
+    dropped: range = range(0)
+    """The positions of the old messages that a client leaves out when it sends only its last few."""
 
     def __bool__(self) -> bool:
-        return bool(self.wordings or self.inserts)
+        return bool(self.wordings or self.inserts or self.dropped)
 
     def words_before(self, position: int) -> str:
         keys = [each.key for each in self.wordings if each.words_differ and each.position < position]
+        if self.dropped:
+            keys.append(f"{self.dropped.start} to {min(self.dropped.stop, position)}")
         return xxhash.xxh3_64_hexdigest("".join(keys).encode()) if keys else ""
 
 
@@ -78,6 +82,7 @@ class RewordedStorage:
         self._stored = stored
         self._bodies = bodies
         self._wordings = {wording.position: wording for wording in rewording.wordings}
+        self._dropped = rewording.dropped
         self._positions = list(self._wordings)
         self._growth = list(
             accumulate([each.growth for each in rewording.wordings], _sum, initial=Sizes(0, 0, 0))
@@ -86,10 +91,16 @@ class RewordedStorage:
     def adjusted(self, meta: MessageMeta) -> MessageMeta:
         """Return a stored meta with the sizes that the rewording leaves."""
         count = bisect_right(self._positions, meta.position)
-        if not count:
+        follows_dropped = self._dropped and meta.position >= self._dropped.start
+        if not count and not follows_dropped:
             return meta
         total, wording = self._growth[count], self._wordings.get(meta.position)
         own = wording.growth if wording else self._growth[0]
+        if meta.position in self._dropped:
+            own = Sizes(-meta.tokens, -meta.output_tokens, -meta.argument_tokens)
+            total = _sum(total, self._lost_through(meta))
+        elif follows_dropped:
+            total = _sum(total, self._lost_through(self._stored.meta(self._dropped[-1])))
         return replace(
             meta,
             tokens=meta.tokens + own.tokens,
@@ -130,7 +141,16 @@ class RewordedStorage:
         if self._bodies is not None:
             return self._bodies[meta.position]
         wording = self._wordings.get(meta.position)
-        return wording.body if wording else stored
+        return wording.body if wording else REMOVED if meta.position in self._dropped else stored
+
+    def _lost_through(self, last: MessageMeta) -> Sizes:
+        """Return how the totals change by the dropped messages up to one of them."""
+        before = self._stored.meta(self._dropped.start - 1) if self._dropped.start else START
+        return Sizes(
+            before.total_tokens - last.total_tokens,
+            before.total_output_tokens - last.total_output_tokens,
+            before.total_argument_tokens - last.total_argument_tokens,
+        )
 
 
 def _sum(first: Sizes, second: Sizes) -> Sizes:

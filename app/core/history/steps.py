@@ -10,6 +10,8 @@ from app.core.history.message import ParsedMessage
 from app.jsontext import Encoded
 
 Parse = Callable[[Encoded], ParsedMessage]
+LONGEST_REPLY = 64
+"""How many messages of one reply are compared, to recognise it."""
 
 
 class Read(NamedTuple):
@@ -78,3 +80,11 @@ def count_steps(history: History, parse: Parse, start: int, stop: int) -> int:
         return stands_apart(Read(metas[at - 1], parse(bodies[at - 1])), Read(metas[at], parse(bodies[at])))
 
     return sum([meta.role == "assistant" and (not at or begins(at)) for at, meta in enumerate(metas)])
+
+
+def last_reply(history: History, parse: Parse, end: int) -> tuple[int, list[ParsedMessage]]:
+    """Return where the run of assistant messages that ends at a position starts, and those messages."""
+    start = end
+    while start > 0 and history[start - 1].role == "assistant" and end - start < LONGEST_REPLY:
+        start -= 1
+    return start, [message for _, message in read(history, parse, start, end + 1)]

@@ -1,6 +1,6 @@
 """What a plan takes over from the last exchange, and the budget that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -27,6 +27,8 @@ def carry_over(given: PlanInput) -> CarriedState:
         last_cut = replace(state.last_cut, digest_room=0)
         state = replace(state, fingerprint=fingerprint, trim=TrimState(), stated_limit=None, ceiling=None)
         state = replace(state, allowance=allowance, last_cut=last_cut)
+    if dropped := given.history.rewording.dropped:
+        state = _only(state, lambda position: position not in dropped)
     if given.allowance:
         state = replace(state, allowance=given.allowance)
     if not refusal:
@@ -59,10 +61,10 @@ def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
 
 def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
     """Forget what a state says of single messages that are no longer sent, so that it stays small."""
+    return _only(state, lambda position: span_at(spans, position) is not None)
+
+
+def _only(state: CarriedState, is_sent: Callable[[int], bool]) -> CarriedState:
     trim, calibration = state.trim, state.calibration
-
-    def is_sent(position: int) -> bool:
-        return span_at(spans, position) is not None
-
     surcharges = tuple(each for each in calibration.surcharges if is_sent(each[0]))
     return replace(state, trim=trim.among(is_sent), calibration=replace(calibration, surcharges=surcharges))

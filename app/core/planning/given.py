@@ -46,6 +46,8 @@ class PlanInput:
     client: Client = ANY_CLIENT
     signs_thinking: bool = False
     """Whether the API signs reasoning over all that came before it."""
+    opens_with_thinking: bool = False
+    """Whether the model goes on thinking only in a turn whose first reply has its thinking."""
     storage: Storage | None = None
     """The conversation whose summaries and search index serve this history."""
     unstored_summary: Summary | None = None

@@ -33,7 +33,8 @@ class _Findings:
     @cached_property
     def items(self) -> Sequence[StandingItem]:
         self.scan = standing.scan(self._given)
-        items = self.scan.items
+        dropped = self._given.history.rewording.dropped
+        items = [item for item in self.scan.items if item.position not in dropped]
         tasks = [item for item in items if item.kind == "task"]
         if not tasks or not self._given.cuts:
             return items
@@ -51,6 +52,10 @@ class _Findings:
     @cached_property
     def pins(self) -> list[StandingItem]:
         return [pieces.pinned(self._given, position) for position in sorted(self._given.pinned_messages)]
+
+    @cached_property
+    def opening_step(self) -> StandingItem | None:
+        return pieces.opening_step(self._given)
 
 
 class Layout:
@@ -138,6 +143,7 @@ class Layout:
         if (key := (self._horizon, trim.evicted_items, trim.previous_turn)) not in self._standing:
             found = standing.in_force(self._findings.items, self._horizon)
             items = [*found, *self._findings.pins, *(self.previous_reply(trim) or ())]
+            items += filter(None, [self._findings.opening_step])
             if evicted := set(trim.evicted_items):
                 items = [item for item in items if item.key not in evicted]
             needed = (piece for item in items for piece in item.pieces if not piece.blocks)

@@ -80,6 +80,18 @@ def pinned(given: PlanInput, position: Position) -> StandingItem:
     return StandingItem("pin", name, tuple(whole if each.position == position else each for each in step))
 
 
+def opening_step(given: PlanInput) -> StandingItem | None:
+    """Return the current turn's first step, if the model would stop thinking without it."""
+    history = given.history
+    if not given.opens_with_thinking or given.current != history.last.turn:
+        return None
+    if (first := steps.lead_end(history, given.current)) == len(history):
+        return None
+    step = step_at(given, first)
+    has_thought = step[0].message.has("reasoning")
+    return StandingItem("working_state", ("opening step",), of_step(step)) if has_thought else None
+
+
 def merged(pieces: Iterable[Piece]) -> dict[int, Piece]:
     """Join, by position, the pieces that several items need of one message."""
     found: dict[int, Piece] = {}

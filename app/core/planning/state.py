@@ -225,6 +225,10 @@ class ExchangeStats(Struct, frozen=True, omit_defaults=True):
     """The manual cut that was in force when the request was made."""
     prefix: str | None = None
     """Names the context that the reply's thinking was signed over."""
+    keeps_thinking: bool = False
+    """The model does not check that prefix, so no cut takes its thinking away."""
+    opens_with_thinking: bool = False
+    """The model goes on thinking only in a turn whose first reply has its thinking."""
     run: str | None = None
     upstream: str | None = None
     """For a run, its upstream's URL, under which the window is found after that run's server has ended."""

@@ -11,7 +11,7 @@ _MOST_MARKS = 4
 _KEY = "cache_control"
 # Inside a string, the quotes would be escaped.
 _MARK = re.compile(rb'"cache_control"\s*:\s*(\{[^{}]*\})')
-_UNMARKABLE = ("thinking", "redacted_thinking")
+_UNMARKABLE = ("thinking", "redacted_thinking", "fallback", "mcp_tool_listing")
 
 
 class MarkPlace(NamedTuple):
@@ -45,24 +45,29 @@ def with_marks(
         free += len(theirs.pop(oldest))
         marked[oldest] = jsontext.dumps(_unmarked(jsontext.loads(marked[oldest])))
     for place in wanted[: max(free, 0)]:
-        # A mark that lasts an hour may not follow a shorter one, so each copies the client's next.
-        later = [found[0] for at, found in theirs.items() if at > place.message] + closing
-        mark = jsontext.loads(later[0]) if later else {"type": "ephemeral"}
         for at in range(place.message, -1, -1):
-            if message := _marked(jsontext.loads(marked[at]), place.block, mark):
+            # A mark that lasts an hour may not follow a shorter one, so each copies the client's next.
+            later = [found[0] for index, found in theirs.items() if index > at] + closing
+            mark = jsontext.loads(later[0]) if later else {"type": "ephemeral"}
+            block = place.block if at == place.message else -1
+            if message := _marked(jsontext.loads(marked[at]), block, mark):
                 marked[at] = jsontext.dumps(message)
                 break
     return marked
 
 
 def _marked(message: Json, index: int, mark: Json) -> Json | None:
-    """Mark a block. None if the message has none that may be marked."""
+    """Mark a block, or the nearest before it that may be marked. None if the message has none."""
     content = message.get("content") or []
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
-    if not blocks or blocks[index].get("type") in _UNMARKABLE:
+    # A message that Anthropic clears later takes no mark.
+    if not blocks or message.get("clear_at") not in (None, "never"):
         return None
-    blocks[index] = {**blocks[index], _KEY: blocks[index].get(_KEY) or mark}
-    return {**message, "content": blocks}
+    for at in range(index % len(blocks), -1, -1):
+        if blocks[at].get("type") not in _UNMARKABLE and blocks[at].get("text") != "":
+            blocks[at] = {**blocks[at], _KEY: blocks[at].get(_KEY) or mark}
+            return {**message, "content": blocks}
+    return None
 
 
 def _unmarked(holder: Json) -> Json:

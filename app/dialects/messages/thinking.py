@@ -1,4 +1,4 @@
-"""Signed thinking. Anthropic signs each block over all that came before it, and refuses it after a change.
+"""Signed thinking. Anthropic's newer models bind each block to all before it, and refuse it after a change.
 
 Each exchange stores a digest of the context that its reply was made in. A block goes upstream again only
 while the context before it has the same digest.
@@ -18,9 +18,22 @@ from app.jsontext import Encoded, Json
 
 DEMANDED = re.compile(r"must start with a thinking block|Expected `thinking`")
 """How Anthropic's older models refuse an open tool loop that lacks its thinking."""
+BOUND = re.compile(r"bound to a different conversation")
+"""How its newer ones refuse a block whose prefix has changed."""
+
+_VERSION = re.compile(r"claude-(?:([a-z]+)-)?(\d+)(?:[-.](\d)(?!\d))?")
+_FIRST_BINDING = {"fable": (5, 1), "mythos": (5, 1)}
+_USUAL_FIRST_BINDING = (5, 5)
 
 Exchanges = Callable[[int, int], Iterable[tuple[str, ExchangeStats]]]
 """Reads the exchanges in a range of positions, oldest first, each with the id of its reply."""
+
+
+def binds_thinking(model: str, has_budget: bool) -> bool:
+    """Tell whether a model checks a block's prefix. Of unknown ones, those with a budget count as older."""
+    if not (found := _VERSION.search(model)):
+        return not has_budget
+    return (int(found[2]), int(found[3] or 0)) >= _FIRST_BINDING.get(found[1], _USUAL_FIRST_BINDING)
 
 
 class ThinkingFilter:

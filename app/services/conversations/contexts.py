@@ -30,7 +30,8 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
         instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
         bodies = []
         if include_messages:
-            thinking = ThinkingFilter(plan, snapshot.exchanges) if dialect.signs_thinking else None
+            filters = dialect.signs_thinking and not exchanges.decode(conversation.latest).keeps_thinking
+            thinking = ThinkingFilter(plan, snapshot.exchanges) if filters else None
             bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking).bodies]
         return views.Context(
             messages=[jsontext.loads(body) for body in bodies],

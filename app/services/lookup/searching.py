@@ -9,6 +9,7 @@ from app.core.history.message import ParsedMessage
 from app.core.quoting import fenced
 from app.core.recall import ranking
 from app.core.recall.scores import Scores, query_terms
+from app.core.recall.terms import index_terms
 from app.core.refs import ref_to
 from app.core.search_scope import SearchScope
 from app.core.tokens import estimate
@@ -116,7 +117,10 @@ class _Search:
             conversation, served = self._open(pk, None if row.on_main else row.chapter)
             if served(meta):
                 message = DIALECTS[conversation.api].parse_encoded(row.body)
-                return None if _is_a_search(message) else _Hit(conversation.id, meta, message.transcript)
+                text = _without_searches(message)
+                if text != message.transcript and self._scores.weights.keys().isdisjoint(index_terms(text)):
+                    return None
+                return _Hit(conversation.id, meta, text)
         return None
 
     def _open(self, pk: int, chapter: int | None) -> tuple[ConversationRecord, Served]:
@@ -146,14 +150,16 @@ class _Search:
         return late
 
 
-def _is_a_search(message: ParsedMessage) -> bool:
-    """Tell whether it is only a call of this search, or its result. Both are stored, and would rank first."""
-    calls = [part.name or "" for part in message.parts if part.kind == "call"]
-    results = [part.text for part in message.parts if part.kind == "result"]
-    return (
-        bool(calls or results)
-        and not message.text
+def _without_searches(message: ParsedMessage) -> str:
+    """Return a message's text, with blanks for calls of this search and their results.
+
+    Those are stored too, and would rank first. The blanks keep the offsets that `read_history` takes.
+    """
+    text = message.transcript
+    for part in message.parts:
         # Clients put the server's name before a tool's, and some put a line of their own before its result.
-        and all(name.endswith("search_history") for name in calls)
-        and all(_HEADING in text[: 3 * len(_HEADING)] for text in results)
-    )
+        is_call = part.kind == "call" and (part.name or "").endswith("search_history")
+        if is_call or (part.kind == "result" and _HEADING in part.text[: 3 * len(_HEADING)]):
+            line = ParsedMessage(message.api, {}, message.role, [part]).transcript
+            text = text.replace(line, " " * len(line))
+    return text.rstrip() if text != message.transcript else text

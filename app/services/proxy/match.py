@@ -141,7 +141,11 @@ def match(
         and shared <= conversation.head_position
     ):
         new_chapter = begins_chapter(connection, request, conversation, history, shared, client)
-        if not new_chapter and starts_apart(connection, request, conversation, history, client):
+        if (
+            not new_chapter
+            and request.conversation_id
+            and starts_apart(connection, request, conversation, history, client)
+        ):
             side = "other"
     return ConversationMatch(
         id=conversation_id or (conversation.id if conversation else new_id()),

@@ -22,7 +22,7 @@ from app.services.last_known import LastKnown
 from app.services.proxy.match import ConversationMatch, Lookup, look_up, match
 from app.services.proxy.outage import clears_by_turn
 from app.services.proxy.parse import ParsedRequest, Unmanaged
-from app.services.proxy.render import UpstreamRequest, render
+from app.services.proxy.render import UpstreamRequest, render, thinking_rules
 from app.services.runtime import Runtime
 from app.services.snapshots import ConversationSnapshot, PlanContext
 from app.store import conversations, unindexed
@@ -46,6 +46,8 @@ class RetryState:
     """The stored conversation that the request was first found to continue."""
     unstored: bool = False
     """The database is out, and the request is answered without being stored."""
+    thinking_refused: bool = False
+    """Kept thinking was refused. A model that also demands it would otherwise be asked for ever."""
     summary: Summary | None = None
     """Written for a conversation that is not stored yet."""
     uncharged: list[Bill] = field(default_factory=list)
@@ -157,7 +159,10 @@ def load(
         # No summary of the main branch covers it, and it gets none of its own.
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
+    keeps_thinking, opens_with_thinking = thinking_rules(runtime, request)
     stats = ExchangeStats(
+        keeps_thinking=keeps_thinking,
+        opens_with_thinking=opens_with_thinking,
         model=request.model,
         overhead=found.instructions.tokens() + request.tool_tokens,
         reply_cap=request.reply_cap,

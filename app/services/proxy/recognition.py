@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from app import clients, jsontext
 from app.core.client import ANY_CLIENT
-from app.core.history import naming
-from app.core.history.alignment import Alignment, Resent, align
+from app.core.history import gist, naming, steps
+from app.core.history.alignment import Alignment, Resent, align, align_window
 from app.core.history.branch import History
 from app.core.history.rewording import AS_STORED
 from app.services.proxy.parse import ParsedRequest
@@ -68,8 +68,11 @@ class Recogniser:
             return Recognised(forked_from=similar)
 
         keys = (key for _, key in resume_keys(request, history, reply))
-        if found := self._resumed(next(keys, "")):
+        key = next(keys, "")
+        if found := self._resumed(key):
             return found
+        if answered := self._by_last_reply(key, reply):
+            return Recognised(answered, None, self.aligned(answered))
         # The client may have added whole turns that were not stored, as it does during an outage.
         if similar and history.holds(similar.head):
             return Recognised(similar)
@@ -89,13 +92,20 @@ class Recogniser:
         if shared > conversation.head_position or history.last.last_reply < shared:
             return None
         client, caches = request.sender or clients.named(conversation.client), self.runtime.caches
-        return align(
+        main, ids = (
             main_history(connection, conversation),
             messages.main_ids(connection, pk, shared, caches.main_ids),
-            shared,
-            wordings.of(connection, pk) if conversation.reworded else AS_STORED,
-            Resent(request.facts, history.bodies, client, request.dialect.parse_encoded, caches.renamed),
         )
+        known = wordings.of(connection, pk) if conversation.reworded else AS_STORED
+        resent = Resent(request.facts, history.bodies, client, request.dialect.parse_encoded, caches.renamed)
+        found = align(main, ids, shared, known, resent)
+        # A window may keep the opening message. A gap after a whole turn is the user's own deletion.
+        may_be_window = request.conversation_id and (not shared or history[shared - 1].last_reply < 0)
+        if may_be_window and not (found and len(found.bodies) == len(main)):
+            window = align_window(main, ids, shared, known, resent)
+            if window and (not found or len(window.new_facts) < len(found.new_facts)):
+                return window
+        return found
 
     def _last_answer(self) -> int:
         """Find the model's last answer before the request's last question. -1 if there is none."""
@@ -118,6 +128,25 @@ class Recogniser:
         earlier = (conversations.by_pk(connection, pk) for pk in exchanges.resumed_by(connection, key))
         found = self._rewritten(filter(None, earlier), whole=False)
         return found and Recognised(None, found.continued, found.alignment)
+
+    def _by_last_reply(self, key: str, reply: int) -> ConversationRecord | None:
+        """Find the conversation with the same question, whose last reply has come back in another form."""
+        connection, history, parse = self.connection, self.history, self.request.dialect.parse_encoded
+        first, resent = steps.last_reply(history, parse, reply)
+        if not self.has_messages or not gist.is_distinctive(resent):
+            return None
+        after_same = conversations.replying_to(connection, self.request.owner, history[first - 1])
+        with_same_key = conversations.resumed_by(connection, key, whole=True)
+        for conversation in self._idle([*after_same, *with_same_key]):
+            main = main_history(connection, conversation)
+            _, stored = steps.last_reply(main, parse, conversation.head_position)
+            if gist.share_a_call_id(stored, resent):
+                # An edit of an earlier message still makes a conversation of its own.
+                if conversation in after_same or conversation.turns == 1:
+                    return conversation
+            elif conversation in after_same and gist.same_data(stored, resent):
+                return conversation
+        return None
 
     def _rewritten(self, candidates: Iterable[ConversationRecord], whole: bool = True) -> Recognised | None:
         """Choose the conversation that the history rewrites, whole or in part.

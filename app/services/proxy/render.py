@@ -11,8 +11,10 @@ from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.recall.selection import Recalled
 from app.core.tokens import estimate
+from app.dialects import breakpoints
+from app.dialects.base import member
 from app.dialects.messages import marks
-from app.dialects.messages.thinking import ThinkingFilter
+from app.dialects.messages.thinking import ThinkingFilter, binds_thinking
 from app.dialects.rendering import render_messages
 from app.dialects.requests import Instructions, digest_of
 from app.services.proxy.match import ConversationMatch
@@ -38,6 +40,7 @@ class UpstreamRequest:
     worth_waiting: bool
     thinking_left_out: bool
     usage_added: bool
+    breakpoints_added: bool
 
 
 def render(
@@ -50,7 +53,7 @@ def render(
 ) -> UpstreamRequest:
     """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
     dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
-    signs = dialect.signs_thinking
+    signs, (keeps_thinking, _) = dialect.signs_thinking, thinking_rules(runtime, request)
     stats = ExchangeStats(
         model=request.model,
         reply_cap=request.reply_cap,
@@ -62,15 +65,31 @@ def render(
         hidden_steps=plan.hidden_steps,
         window_number=request.sender.window_number(request.client.all_headers) if request.sender else 0,
         compaction_id=plan.manual_cut.id if plan.manual_cut else None,
+        keeps_thinking=keeps_thinking,
+        opens_with_thinking=plan.input.opens_with_thinking,
         run=request.client.run,
         upstream=runtime.upstreams.serving(request.model).url if runtime.role == "private" else None,
     )
     thinking = None
     if signs:
-        exchanges = None if runtime.caches.demanding_thinking.get(request.model) else snapshot.exchanges
+        exchanges = None if keeps_thinking else snapshot.exchanges
         # A client that resends its history answers for its own changes to the instructions and tools.
         thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
-    bodies, shortened = _messages(request, instructions, plan, recalled, thinking)
+    is_changed = bool(plan.boundary or plan.state.trim.shortened_before or recalled.quotation)
+    sets_breakpoints = (
+        is_changed
+        and not dialect.takes_cache_marks
+        and breakpoints.are_taken(request)
+        and not runtime.caches.refusing_breakpoints.get(request.model)
+    )
+    if dialect.takes_cache_marks and (is_changed or request.history is None):
+        bodies, shortened = _with_marks(request, instructions, plan, recalled, thinking)
+    else:
+        bodies, shortened, stable = render_messages(
+            dialect, plan, recalled.quotation, thinking, sets_breakpoints
+        )
+        if sets_breakpoints:
+            bodies = breakpoints.with_breakpoints(dialect, bodies, stable)
 
     asks = request.stream and not runtime.caches.refusing_usage.get(request.model)
     added = dialect.asking_for_usage(request.fields) if asks else {}
@@ -91,22 +110,30 @@ def render(
         worth_waiting=plan.worth_waiting and bool(policy.summarizer_model) and not found.side,
         thinking_left_out=bool(thinking and thinking.left_out),
         usage_added=bool(added),
+        breakpoints_added=sets_breakpoints,
     )
 
 
-def _messages(
+def thinking_rules(runtime: Runtime, request: ParsedRequest) -> tuple[bool, bool]:
+    """Tell whether all of a request's thinking is kept, and whether its turn must open with thinking."""
+    if not request.dialect.signs_thinking:
+        return False, False
+    has_budget = jsontext.as_object(member(request.fields, "thinking")).get("type") == "enabled"
+    binds = runtime.caches.binding_thinking.get(request.model)
+    keeps = not (binds_thinking(request.model, has_budget) if binds is None else binds)
+    return keeps, keeps and (has_budget or binds is False)
+
+
+def _with_marks(
     request: ParsedRequest,
     instructions: Instructions,
     plan: Plan,
     recalled: Recalled,
     thinking: ThinkingFilter | None,
 ) -> tuple[list[jsontext.Encoded], int]:
-    """Return the messages, with cache marks added where the client uses them, and how many are shortened."""
-    dialect, fields, trim = request.dialect, request.fields, plan.state.trim
-    changed = plan.boundary or trim.shortened_before or recalled.quotation or request.history is None
-    leading, automatic = 0, fields.get("cache_control")
-    if marking := bool(dialect.takes_cache_marks and changed):
-        leading = len(marks.marks_in([fields.get("tools", b""), instructions.encoded()]))
-    paged = marking and bool(leading or automatic or marks.marks_in(request.bodies[-4:]))
-    bodies, shortened, stable = render_messages(dialect, plan, recalled.quotation, thinking, paged)
-    return marks.with_marks(bodies, stable, leading, automatic) if marking else bodies, shortened
+    """Return the messages, with cache marks added if the client uses them, and how many are shortened."""
+    automatic = request.fields.get("cache_control")
+    leading = len(marks.marks_in([request.fields.get("tools", b""), instructions.encoded()]))
+    paged = bool(leading or automatic or marks.marks_in(request.bodies[-4:]))
+    bodies, shortened, stable = render_messages(request.dialect, plan, recalled.quotation, thinking, paged)
+    return marks.with_marks(bodies, stable, leading, automatic), shortened

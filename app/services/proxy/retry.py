@@ -11,6 +11,7 @@ from app.core.planning.carrying import OVERFLOW_RETRIES
 from app.core.planning.given import RefusedAttempt
 from app.core.planning.state import AttachmentLimits
 from app.core.window import Overflow, Refusal, is_round, stated_limit
+from app.dialects import breakpoints
 from app.dialects.base import Dialect
 from app.dialects.messages import thinking
 from app.dialects.requests import read_fields
@@ -49,7 +50,11 @@ async def after_error(
     if refused.usage_added and _REFUSES_USAGE.search(complaint):
         runtime.caches.refusing_usage[request.model] = True
     elif refused.thinking_left_out and thinking.DEMANDED.search(complaint):
-        runtime.caches.demanding_thinking[request.model] = True
+        runtime.caches.binding_thinking[request.model] = False
+    elif refused.stats.keeps_thinking and thinking.BOUND.search(complaint) and not retry.thinking_refused:
+        runtime.caches.binding_thinking[request.model] = retry.thinking_refused = True
+    elif refused.breakpoints_added and breakpoints.KEY in complaint:
+        runtime.caches.refusing_breakpoints[request.model] = True
     else:
         return None
     return await prepare(runtime, request, retry)
