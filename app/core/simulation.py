@@ -3,7 +3,7 @@
 import dataclasses
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby
 from typing import NamedTuple
 
 from app.core.cuts import Summary
@@ -17,7 +17,7 @@ from app.core.planning.state import CarriedState
 from app.core.planning.summaries import summary_task
 from app.core.recall.selection import recall
 from app.core.storage import Postings, Storage
-from app.core.tokens import estimate
+from app.core.tokens import ReportedUsage, estimate
 from app.jsontext import Encoded
 
 CACHED_PRICE, UNCACHED_PRICE = 0.1, 1.25
@@ -74,13 +74,16 @@ class Replay:
         self._search_every = stored.history.last.turn // _MOST_SEARCHES + 1
         self._searched_turn, self._recalled = 0, 0
         self._rendered: tuple[Plan, bytes] | None = None
+        self.requests: list[ReportedUsage] = []
+        """The size of each request that has been replayed, of its cached part and of its reply."""
+        self.summaries: list[ReportedUsage] = []
 
     def run(self, between_requests: Callable[[], object]) -> Outcome:
         size, overhead = self._state.calibration.size, self._given.overhead
-        requests = cuts = 0
+        cuts, scale = 0, self._state.calibration.scale
         largest = cost = whole_cost = whole_before = 0.0
         before: Plan | None = None
-        for last in _request_ends(self._copy.main.metas):
+        for last, reply in _requests(self._copy.main.metas):
             plan = self._plan(last)
             recalled = self._recall(plan)
             is_cut = _is_cut(before, plan)
@@ -89,13 +92,15 @@ class Replay:
                 cached = size(self._shared(before, plan) if is_cut else before.tokens)
                 cached = min(cached + recalled * (before.input.current == last.turn), size(plan.tokens))
             prompt, whole = size(plan.tokens + recalled), size(overhead + last.total_tokens)
-            requests, cuts, largest = requests + 1, cuts + is_cut, max(largest, prompt)
+            cuts, largest = cuts + is_cut, max(largest, prompt)
+            self.requests.append(ReportedUsage(round(prompt), round(scale * reply), round(cached)))
             cost, whole_cost = cost + _cost(prompt, cached), whole_cost + _cost(whole, whole_before)
             before, whole_before = plan, whole
             between_requests()
         if not before:
             return Outcome(0, 0, 0, 1.0, 1.0)
-        return Outcome(requests, cuts, round(largest), round(cost / whole_cost, 4), round(_kept(before), 4))
+        shares = round(cost / whole_cost, 4), round(_kept(before), 4)
+        return Outcome(len(self.requests), cuts, round(largest), *shares)
 
     def _input(self, last: MessageMeta, *, answered: bool = False) -> PlanInput:
         history = History([], [], last, self._copy)
@@ -128,6 +133,8 @@ class Replay:
         covered = self._copy.meta(task.anchor.position).total_tokens
         words = min(task.tokens, self._summary_tokens, covered)
         self._copy.written.append(task.summary("word " * words))
+        read = sum([meta.tokens for meta, _ in task.messages]) + estimate(task.previous or "")
+        self.summaries.append(ReportedUsage(round(self._state.calibration.scale * read), words))
 
     def _recall(self, plan: Plan) -> int:
         """Measure what is recalled for a request. A turn that is not searched takes the last one's size."""
@@ -152,11 +159,12 @@ class Replay:
         return self._rendered[1]
 
 
-def _request_ends(metas: Sequence[MessageMeta]) -> Iterator[MessageMeta]:
-    """Return the last message of each request: the one before a reply."""
-    for last, following in pairwise(metas):
-        if following.role == "assistant" and last.role != "assistant" and last.speaker:
-            yield last
+def _requests(metas: Sequence[MessageMeta]) -> Iterator[tuple[MessageMeta, int]]:
+    """Yield the last message of each request, which is the one before a reply, with that reply's size."""
+    for is_reply, group in groupby(metas, lambda meta: meta.role == "assistant"):
+        run = list(group)
+        if is_reply and run[0].position and (last := metas[run[0].position - 1]).speaker:
+            yield last, run[-1].total_tokens - last.total_tokens
 
 
 def _is_cut(before: Plan | None, plan: Plan) -> bool:

@@ -14,7 +14,7 @@ Grouping = Literal["day", "agent", "model", "key", "project"]
 
 @dataclass
 class Spending:
-    """Sums over answered calls, side requests and summaries included."""
+    """Sums over all the calls that upstreams accepted, whether or not anything of them is stored."""
 
     requests: int
     unpriced_requests: Annotated[int, Field(description="Those that no sum of dollars includes.")]
@@ -89,6 +89,9 @@ class Simulation:
     largest_prompt: int
     input_cost: Annotated[
         float, Field(description="Against the full history, with cached tokens at 0.1 and others at 1.25.")
+    ]
+    usd: Annotated[
+        float | None, Field(description="Prompts, replies and summaries. Null: a model has no known price.")
     ]
     user_messages_kept: Annotated[float, Field(description="The share that is still sent at the end.")]
     context_window: Annotated[int | None, Field(description="The window that it was run with.")]

@@ -2,7 +2,9 @@
 
 import pytest
 
+from app.dialects.messages.thinking import binds_thinking
 from tests.support.checks import ok
+from tests.support.environment import unique
 from tests.support.marks import each_strategy, full_or_append, on_both_databases, streamed_or_not
 from tests.support.replies import Call, Error, Say
 from tests.support.transcript import filler
@@ -170,3 +172,66 @@ def test_a_model_that_demands_the_open_loops_thinking_gets_it(converse, upstream
     sent = chat.send(chat.wire.results([("open", "Sunny")])).sent
     assert (sent.turns, thoughts(sent)) == ([3], ["t3"])
     assert len(chat.model.requests) <= 5
+
+
+BUDGET = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+
+
+@pytest.mark.parametrize("digest", [False, True])
+@pytest.mark.parametrize("every_step", [False, True], ids=["first step only", "interleaved"])
+@pytest.mark.parametrize("name", ["claude-haiku-4-5", "house-model"])
+def test_no_cut_turns_off_thinking_that_has_a_budget(converse, upstream, name, every_step, digest):
+    model = upstream.model(name=f"{unique('route')}/{name}", window=4000)
+    chat = converse("messages", model=model, body=BUDGET)
+    chat.policy(context_window=3000, digest=digest)
+    for _ in range(2):
+        calls = [Call("todowrite") if step == 3 else Call() for step in range(40)]
+        thoughts = ["Hm" if every_step or not step else None for step in range(40)]
+        model.script(*(Say(filler(100), [it], thought) for it, thought in zip(calls, thoughts, strict=True)))
+        chat.say(output=filler(200))
+
+    assert "steps" in model.last.text
+    assert [request.thinks for request in model.requests] == [True] * 82
+    assert model.refused == []
+
+
+def test_the_context_shows_the_step_that_stays_for_its_thinking(converse):
+    chat = converse("messages", body=BUDGET)
+    chat.model.script(
+        Say(calls=[Call(id="a")], reasoning="Hm"), Say(calls=[Call(id="b")]), Say(calls=[Call(id="c")])
+    )
+    chat.ask()
+    for call in "ab":
+        chat.send(chat.wire.results([(call, "Sunny")]))
+    chat.compact(keep_steps=1)
+    shown = chat.context()
+
+    sent = chat.send(chat.wire.results([("c", "Sunny")])).sent
+
+    assert ([call.call_id for call in sent.parts("call")], sent.thinks) == (["a", "c"], True)
+    assert sent.extends(shown)
+
+
+def test_a_model_with_a_budget_that_binds_its_thinking_all_the_same_is_asked_once(converse, upstream):
+    chat = converse("messages", model=upstream.model(signed=True, default=think), body=BUDGET)
+    chat.policy(keep_turns=1)
+    assert chat.talk(6).sent.turns == [5, 6]
+    assert len(chat.model.refused) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "binds"),
+    [
+        ("claude-3-7-sonnet-20250219", False),
+        ("claude-sonnet-4-20250514", False),
+        ("us.anthropic.claude-opus-4-6-v1:0", False),
+        ("claude-sonnet-5", False),
+        ("claude-fable-5", False),
+        ("claude-fable-5-1", True),
+        ("anthropic/claude-haiku-5.5", True),
+        ("claude-opus-6", True),
+        ("house-model", True),
+    ],
+)
+def test_which_models_bind_their_thinking(model, binds):
+    assert binds_thinking(model, has_budget=False) == binds

@@ -4,7 +4,7 @@ import re
 
 from tests.mcp.tools import quotes, store
 from tests.support.marks import on_both_databases
-from tests.support.replies import Call
+from tests.support.replies import Call, Say
 
 pytestmark = on_both_databases
 
@@ -93,3 +93,15 @@ def test_earlier_searches_and_their_results_are_not_found(converse, tools):
     chat.say(calls=[Call("mcp__cutline__search_history", {"query": "locker code"})], output=result)
 
     assert [quote.turn for quote in tools.search("locker code")] == [1]
+
+
+def test_a_search_is_not_found_beside_words_or_other_calls_either(converse, tools, api):
+    chat, own = converse(api), Call("mcp__cutline__search_history", {"query": "locker code"})
+    chat.say("The locker code is 4471")
+    chat.model.script(Say("Let me look.", calls=[own, Call("grep", {"for": "quince"})]))
+    chat.say()
+
+    assert [quote.turn for quote in tools.search("locker code")] == [1]
+    [other] = tools.search("quince")
+    assert "[call grep]" in other.text
+    assert "search_history" not in other.text

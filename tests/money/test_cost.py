@@ -1,10 +1,14 @@
 """A conversation's cost, worked out independently for each provider's way of counting."""
 
+from math import inf
+
 import pytest
 
+from tests.support.cache import AnthropicCache
 from tests.support.checks import ok
 from tests.support.marks import on_both_databases
 from tests.support.replies import Say, Tokens
+from tests.support.transcript import filler
 
 LONG = "The soil there is heavy and wet, and the wind comes from the west. " * 20
 # Dollars for a million input, cached, written and output tokens:
@@ -162,3 +166,27 @@ def test_a_break_names_the_client_or_time_and_what_it_cost(converse, priced):
         ("client", 4, 6000, 0.0075),
     ]
     assert "instructions" in breaks[1]["detail"]
+
+
+def test_a_coding_agent_is_compared_with_its_own_compaction(converse, priced):
+    def work(id, own_compaction_at):
+        model = priced("claude-opus-5-6", cache=AnthropicCache(), listing={"max_input_tokens": 30_000})
+        options = {
+            "headers": {"user-agent": "claude-cli/2.1"},
+            "body": {"cache_control": {"type": "ephemeral"}},
+        }
+        chat = converse("messages", id=id, model=model, instructions=LONG * 10, **options)
+        ok(
+            chat.server.http.patch(
+                f"{chat.workspace_path}/policy", json={"auto_compact": not own_compaction_at}
+            )
+        )
+        for _ in range(40):
+            if chat.say(LONG * 6).sent.tokens > (own_compaction_at or inf):
+                chat.say("Summarize", reply=(summary := filler(2900)))
+                chat.transcript = [chat.wire.user(summary), {"role": "assistant", "content": "OK"}]
+        return chat.get("/cost")
+
+    alone, cut = work("alone", 0.83 * 30_000), work("cut", None)
+
+    assert cut["usd_without_cutline"] == pytest.approx(alone["usd"], rel=0.1)

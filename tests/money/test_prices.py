@@ -1,23 +1,26 @@
 """Finding a model's rates, and pricing a call by them."""
 
 import random
+from dataclasses import replace
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
-from genai_prices import Usage
-from genai_prices.data_snapshot import get_snapshot
+from genai_prices import UpdatePrices, Usage
+from genai_prices.data_snapshot import DataSnapshot, get_snapshot
+from genai_prices.types import ClauseEquals, ModelInfo, ModelPrice
 from pydantic import ValidationError
 
 from app.core.prices import Price
 from app.core.tokens import ReportedUsage
-from app.upstream.tariffs import _converted, tariff_of
+from app.upstream.tariffs import _converted, tariff_of, update_table
 
 NOW = datetime(2026, 12, 15, 12, tzinfo=UTC)
 MILLION_IN = ReportedUsage(1_000_000, 0)
 
 
 def usd(model, usage=MILLION_IN, moment=NOW, prices=None, **options):
-    tariff = tariff_of(prices or {}, model, moment.timestamp(), **options)
+    tariff = tariff_of(prices or {}, [model], moment.timestamp(), **options)
     return tariff and tariff.usd(usage)
 
 
@@ -29,6 +32,8 @@ def test_every_tabled_model_costs_what_the_tables_own_arithmetic_gives():
             continue
         prompt = rng.choice([900, 128_000, 200_000, 200_001, 272_001, 900_000])
         cached, written, hour, completion = prompt // 2, prompt // 4, prompt // 8, rng.randrange(5000)
+        if listed.cache_write_1h_mtok is None:
+            hour = 0
         theirs = Usage(
             input_tokens=prompt,
             output_tokens=completion,
@@ -65,6 +70,40 @@ def test_a_known_host_has_its_own_prices():
 @pytest.mark.parametrize("model", ["house-model", "deepseek-r1:8b", ""])
 def test_an_unknown_or_local_model_has_no_price(model):
     assert usd(model) is None
+
+
+@pytest.mark.parametrize(
+    "host",
+    ["127.0.0.1:11434", "localhost", "[::1]", "192.168.1.7", "ollama", "host.docker.internal", "gpu.local"],
+)
+def test_on_a_local_host_only_a_model_that_cannot_run_there_has_a_price(host):
+    url = f"http://{host}/v1"
+    for model in (
+        "deepseek-r1",
+        "deepseek-ai/DeepSeek-V3.2",
+        "mistral-nemo",
+        "openai/gpt-oss-120b",
+        "kimi-k2.5",
+    ):
+        assert usd(model, upstream_url="https://gateway.example.com/v1")
+        assert usd(model, upstream_url=url) is None
+    for model in ("claude-haiku-4-5", "openai/gpt-4o", "deepseek/deepseek-chat", "mistral-large-latest"):
+        assert usd(model, upstream_url=url) == usd(model) > 0
+
+
+def test_an_update_replaces_the_table(monkeypatch):
+    provider = replace(get_snapshot().find_provider(None, "openai", None), models=[])
+    provider.models.append(
+        ModelInfo("gpt-99", ClauseEquals("gpt-99"), prices=ModelPrice(input_mtok=Decimal(7)))
+    )
+    assert usd("gpt-99") is None
+    try:
+        monkeypatch.setattr(UpdatePrices, "fetch", lambda _: DataSnapshot([provider], from_auto_update=True))
+        update_table()
+        assert usd("gpt-99") == 7
+    finally:
+        monkeypatch.setattr(UpdatePrices, "fetch", lambda _: None)
+        update_table()
 
 
 def test_the_first_matching_glob_beats_the_table():

@@ -28,11 +28,10 @@ class Chat:
     def send(self, whole, cached, sent=None, written=None, **changed):
         self.common |= changed
         usage = ReportedUsage(sent or whole, 10, cached, written)
-        result = compare(
-            Observation(usage=usage, whole=whole, sent=sent or whole, **self.common), self.before
-        )
-        self.before = result.footprint
-        self.uncut = result.uncut
+        compacted = self.before.compacted if self.before else 0
+        now = Observation(usage=usage, whole=whole, sent=sent or whole, compacted=compacted, **self.common)
+        result = compare(now, self.before)
+        self.before, self.uncut, self.compaction = result.footprint, result.uncut, result.compaction
         return result.cache_break
 
 
@@ -100,7 +99,7 @@ def test_the_rounds_of_a_providers_own_tools_are_not_taken_for_the_prompts_size(
     warm.send(11_000, sent=5000, cached=HEAD, cut="a")
     rounds = ReportedUsage(18_000, 10, 16_000, context=6010)
     now = Observation(usage=rounds, whole=12_000, sent=6000, **warm.common)
-    uncut, _, warm.before = compare(now, warm.before)
+    uncut, _, _, warm.before = compare(now, warm.before)
     assert (uncut.prompt, uncut.cached) == (24_000, 22_000)
     assert warm.send(20_000, sent=14_000, cached=6000) is None
 
@@ -123,3 +122,27 @@ def test_a_client_that_asks_for_no_cache_would_have_had_none():
     chat.send(9000, 0)
     assert chat.send(10_000, 0, sent=5000, cut="a") is None
     assert chat.uncut.cached == 0
+
+
+def test_an_agent_would_have_paid_for_its_own_summary_and_gone_on_from_that(warm):
+    warm.send(11_000, sent=5000, cached=HEAD, cut="a", compacts_at=11_500)
+    assert (warm.compaction, warm.uncut.prompt) == (None, 11_000)
+
+    warm.send(12_000, sent=6000, cached=5000)
+    assert warm.compaction == ReportedUsage(12_000, 2900, 11_000, 0, 0)
+    assert (warm.uncut.prompt, warm.uncut.cached) == (HEAD + 2900 + 1000, HEAD)
+
+    warm.send(13_000, sent=7000, cached=6000)
+    assert (warm.compaction, warm.uncut.prompt, warm.uncut.cached) == (None, 6900, 5900)
+
+
+def test_an_agent_that_has_really_compacted_starts_afresh(warm):
+    warm.send(12_000, sent=5000, cached=HEAD, cut="a", compacts_at=11_500)
+    warm.send(4000, cached=HEAD, cut="", extends=False)
+    warm.send(11_000, sent=5000, cached=HEAD, cut="b", extends=True)
+    assert (warm.compaction, warm.uncut.prompt) == (None, 11_000)
+
+
+def test_an_agent_that_went_past_its_usual_size_uncut_is_taken_as_it_was(warm):
+    warm.send(12_000, cached=10_000, compacts_at=11_500)
+    assert (warm.compaction, warm.uncut.prompt) == (None, 12_000)

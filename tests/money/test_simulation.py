@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.cache import AnthropicCache, OpenAICache
 from tests.support.checks import ok
 from tests.support.marks import on_both_databases
 
@@ -100,3 +101,22 @@ def test_a_bad_field_is_refused_as_in_patch(converse):
             chat.rest("PATCH", "/policy", fields),
         )
         assert (simulated.status_code, simulated.json()) == (422, patched.json())
+
+
+def test_its_dollars_are_near_those_of_a_real_replay(converse, priced, upstream, api):
+    name, cache = ("claude-opus-5-5", AnthropicCache) if api == "messages" else ("gpt-6.2-sol", OpenAICache)
+    body = {"cache_control": {"type": "ephemeral"}} if api == "messages" else {}
+    whole, replay = (converse(api, id=id, model=priced(name, cache=cache()), body=body) for id in "ab")
+    policy = POLICIES[api] | {"summarizer_model": priced(kind=upstream.summarizer).name}
+    simulated = simulate(hold(whole), **policy)
+
+    replay.policy(**policy)
+
+    assert simulated["usd"] == pytest.approx(hold(replay).get("/cost")["usd"], rel=0.15)
+
+
+def test_it_has_no_dollars_if_a_model_has_no_price(converse, priced, summarizer):
+    chat = converse(model=priced())
+    chat.talk(4)
+    assert simulate(chat, keep_turns=1)["usd"] > 0
+    assert simulate(chat, keep_turns=1, strategy="summarize", summarizer_model=summarizer.name)["usd"] is None

@@ -10,6 +10,7 @@ from app.services.last_known import REFRESH_SECONDS
 from tests.operation.keys import ADMIN_KEY, bearer, issue_key
 from tests.operation.rows import execute
 from tests.support.checks import failure, ok
+from tests.support.environment import eventually
 from tests.support.marks import streamed_or_not
 from tests.support.replies import Error, Gate
 from tests.window.histories import QUESTION, WINDOW, cuts, preload
@@ -45,6 +46,9 @@ def test_a_chat_goes_on_and_the_next_request_stores_what_was_missed(converse, se
     server.wait_ready()
     assert "x-context-managed" not in chat.say().response.headers
     assert chat.read(chat.stored()).turns == [1, 2, 3]
+    eventually(
+        lambda: chat.get("/cost")["requests"] == 3, "the call that was made in the outage to be charged"
+    )
 
 
 @pytest.mark.parametrize("id", ["chat", None])

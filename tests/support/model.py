@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from tests.support.environment import eventually, unique
 from tests.support.replies import Error, Tokens
-from tests.support.rules import Refusal, check_template, check_tool_pairs
+from tests.support.rules import Refusal, check_breakpoints, check_template, check_tool_pairs
 from tests.support.transcript import Transcript, count_tokens
 from tests.support.wire import WIRES, responses
 
@@ -30,6 +30,13 @@ class Request(Transcript):
     @property
     def messages(self):
         return self.body[WIRES[self.api].FIELD]
+
+    @property
+    def thinks(self):
+        """With a budget for thinking, Anthropic turns it off in a turn that does not open with it."""
+        replies = list(takewhile(lambda entry: entry.role != "user", reversed(self.entries)))
+        first = next((entry for entry in reversed(replies) if entry.role == "assistant"), None)
+        return not first or first.parts[0].kind == "reasoning"
 
     def read_as(self, api):
         self.api = api
@@ -59,6 +66,8 @@ class Model:
     exacting: bool = (
         False  # whether it takes a late `system` message, in its place, and binds items to reasoning
     )
+    cache: object = None  # one of `tests.support.cache`, in place of a match with the request before
+    breakpoints: bool = True  # whether it takes `prompt_cache_breakpoint`
     requests: list[Request] = field(default_factory=list, repr=False)
     queue: deque = field(default_factory=deque, repr=False)
 
@@ -97,6 +106,7 @@ class Model:
         if request.api == "responses" and responses.hides_history(request.body):
             return
         WIRES[request.api].check(request.body, self)
+        check_breakpoints(request, self.breakpoints and request.api != "messages")
         check_tool_pairs(request.entries)
         if self.template:
             check_template(request.entries, late_system=self.exacting)
@@ -109,7 +119,10 @@ class Model:
         before = self.requests[position - 1].entries if position else []
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(before, request.entries, strict=False))
         written = " ".join([say.text, say.reasoning or "", *(json.dumps(c.arguments) for c in say.calls)])
-        return say.usage or Tokens(request.tokens, count_tokens(written), _size(a for a, _ in shared))
+        in_cache = [_size(a for a, _ in shared)]
+        if self.cache:
+            in_cache = [int(share * request.tokens) for share in self.cache.use(request)]
+        return say.usage or Tokens(request.tokens, count_tokens(written), *in_cache)
 
 
 def _cap(body):

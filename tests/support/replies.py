@@ -31,6 +31,7 @@ class Tokens:
     prompt: int
     completion: int
     cached: int = 0
+    written: int | None = None
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The rules by which real providers refuse a list of messages, in every API."""
 
+import json
 from itertools import dropwhile, pairwise
 
 
@@ -32,3 +33,12 @@ def check_template(entries, late_system=False):
         raise Refusal("System message must be at the beginning")
     if roles[:1] != ["user"] or any(a == b != "tool" for a, b in pairwise(roles)):
         raise Refusal(f"Conversation roles must alternate user/assistant/user/assistant: {roles}")
+
+
+def check_breakpoints(request, are_taken):
+    messages = request.body.get("messages") or request.body.get("input") or []
+    for index, message in enumerate(messages if isinstance(messages, list) else []):
+        if '"prompt_cache_breakpoint": {' in json.dumps(message):
+            is_output = message.get("role") == "assistant" or str(message.get("type")).endswith("_call")
+            if is_output or not are_taken:
+                raise Refusal(f"Unknown parameter: 'input[{index}].content[0].prompt_cache_breakpoint'")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from app.core.client import Client
 from app.core.history.identity import canonical
 from app.core.history.message import ParsedMessage, Part
+from app.jsontext import objects_in
 
 # People type tags too, so a block is the client's only if its name says so, or it is a part by itself.
 _CONTEXT_TAG = (
@@ -110,12 +111,16 @@ def _data_in(reply: Sequence[ParsedMessage]) -> str:
 
 def _random_call_ids(reply: Sequence[ParsedMessage]) -> set[str]:
     """Return the ids that look random. Some servers only count their calls, or repeat the tool's name."""
+    named = [(call.call_id or "", call.name or " ") for message in reply for call in _calls(message)]
+    # A call of the provider's own tool is an item or a block with an `id`.
+    holders = [it for message in reply for it in (message.json, *objects_in(message.json.get("content")))]
+    named += [
+        (str(it.get("id")), " ") for it in holders if str(it.get("type")).endswith(("_call", "_tool_use"))
+    ]
     return {
-        call.call_id
-        for message in reply
-        for call in _calls(message)
-        if call.call_id
-        for run in _LONG_RUN.findall(call.call_id.replace(call.name or " ", " "))
+        call_id
+        for call_id, name in named
+        for run in _LONG_RUN.findall(call_id.replace(name, " "))
         if len(set(run)) >= _FEWEST_DISTINCT and len(_STRETCH.findall(run)) >= _FEWEST_STRETCHES
     }
 

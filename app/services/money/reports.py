@@ -14,7 +14,7 @@ from app.store.db.database import Connection
 from app.views import money as views
 
 # Far below any price, and far above the noise of adding floats.
-_DECIMALS = 10
+DECIMALS = 10
 
 
 async def cost(runtime: Runtime, ref: ConversationRef) -> views.Cost:
@@ -84,12 +84,12 @@ def spending(sums: Sums) -> views.Spending:
         cached_tokens=sums.cached_tokens,
         cache_write_tokens=sums.cache_write_tokens,
         completion_tokens=sums.completion_tokens,
-        usd=round(sums.usd, _DECIMALS) if known else None,
-        usd_without_cutline=round(sums.usd_without_cutline, _DECIMALS) if known else None,
+        usd=round(sums.usd, DECIMALS) if known else None,
+        usd_without_cutline=round(sums.usd_without_cutline, DECIMALS) if known else None,
     )
 
 
 def _break(record: BreakRecord) -> views.CacheBreak:
-    usd = record.lost_usd and round(record.lost_usd, _DECIMALS)
+    usd = record.lost_usd and round(record.lost_usd, DECIMALS)
     cause, detail = REASONS[record.reason]
     return views.CacheBreak(cause, detail, record.turn, record.lost_tokens, usd, moment(record.created_at))

@@ -1,17 +1,22 @@
 """Trying a policy on a stored conversation."""
 
 import dataclasses
+import time
 
 from app import jsontext, lanes
+from app.core.planning.state import ExchangeStats
 from app.core.simulation import Replay
+from app.core.tokens import ReportedUsage
 from app.dialects import DIALECTS
 from app.dialects.rendering import render_messages
 from app.jsontext import Json
 from app.services.access import ConversationRef
 from app.services.caches import digest_cache
+from app.services.money.reports import DECIMALS
 from app.services.runtime import Runtime
-from app.store import messages
+from app.store import exchanges, messages
 from app.store.db.database import Connection
+from app.upstream.tariffs import tariff_of
 from app.views import money as views
 
 
@@ -29,7 +34,27 @@ async def simulate(runtime: Runtime, ref: ConversationRef, fields: Json) -> view
         dialect = DIALECTS[stored.api]
         replay = Replay(given, stored.api, lambda plan: render_messages(dialect, plan, None, None).bodies)
         outcome = replay.run(between_requests=lanes.stop_if_cancelled)
-        return views.Simulation(**outcome._asdict(), context_window=given.window)
+        usd = _usd(runtime, exchanges.decode(stored.latest), given.policy.summarizer_model or "", replay)
+        return views.Simulation(**outcome._asdict(), usd=usd, context_window=given.window)
 
     await runtime.indexer.catch_up((await runtime.transactions.read(ref.find, lanes.LOOP)).pk)
     return await runtime.transactions.read(read, lanes.SIMULATION)
+
+
+def _usd(runtime: Runtime, latest: ExchangeStats, summarizer: str, replay: Replay) -> float | None:
+    """Price a replay at today's prices, with a cache of the kind that the last reply reported."""
+    last, requests = latest.usage, list[ReportedUsage]()
+    for each in replay.requests:
+        cached = each.cached if last.cached or last.cache_write else 0
+        written = (each.prompt or 0) - (cached or 0) if last.cache_write else 0
+        for_longer = written if last.cache_write_hour else 0
+        requests.append(ReportedUsage(each.prompt, each.completion, cached, written, for_longer))
+    usd = 0.0
+    for model, calls in ((latest.model, requests), (summarizer, replay.summaries)):
+        tariff = tariff_of(
+            runtime.settings.prices, [model], time.time(), runtime.upstreams.serving(model).url
+        )
+        if calls and not (model and tariff):
+            return None
+        usd += sum(map(tariff.usd, calls)) if tariff else 0
+    return round(usd, DECIMALS)

@@ -23,6 +23,7 @@ from app.services.proxy.retry import after_error
 from app.services.proxy.send import send
 from app.services.proxy.summary_wait import with_summary
 from app.services.runtime import Runtime
+from app.upstream.client import UpstreamError
 
 
 async def exchange(runtime: Runtime, dialect: Dialect, client: ClientRequest, responder: Responder) -> None:
@@ -87,15 +88,20 @@ async def _answer(
         async with charged(
             runtime, upstream, "POST", dialect.path, unmanaged.model, client, writer
         ) as charging:
-            return await relay(upstream, "POST", dialect.path, dialect.api, client, charging, dialect)
+            await relay(upstream, "POST", dialect.path, dialect.api, client, charging, dialect)
+        return
     if key:
         # An upstream that honours the key would refuse it with the smaller body of a retry.
         client.headers = [header for header in client.headers if header[0] != idempotency.HEADER]
     try:
-        await _call_until_answered(runtime, request, retry, outgoing, writer, key, started)
+        error = await _call_until_answered(runtime, request, retry, outgoing, writer, key, started)
     finally:
         # Recording a reply charges for it. These calls were paid for, but led to nothing that was stored.
         await runtime.ledger.charge(client.payer, outgoing.match.id, retry.uncharged)
+    if error:
+        if error.status < 300:
+            writer.mark_unmanaged()
+        await writer.respond(error.status, error.headers, error.body)
 
 
 async def _call_until_answered(
@@ -106,8 +112,8 @@ async def _call_until_answered(
     writer: ResponseWriter,
     key: RequestKey | None,
     started: float,
-) -> None:
-    """Send a prepared request and record its reply, or prepare it again after a refusal."""
+) -> UpstreamError | None:
+    """Send a prepared request, and record and pass on its reply. Returns an error that no retry has cured."""
     upstream = runtime.upstreams.serving(request.model)
     with _in_flight(runtime, request, outgoing), MemoryReservation(runtime.held_bytes) as memory:
         memory.add(max(len(outgoing.body) - len(request.client.body), 0))
@@ -126,7 +132,8 @@ async def _call_until_answered(
                     try:
                         stored_as = await record(runtime, request, retry, outgoing, answer, keyed)
                     except CutlineError as error:
-                        return await relayed.fail(error)
+                        await relayed.fail(error)
+                        return None
                     if stored_as:
                         writer.headers[b"x-conversation-id"] = stored_as.encode()
                         metrics.added_latency.observe(seconds_before + time.perf_counter() - replied)
@@ -134,11 +141,10 @@ async def _call_until_answered(
                         writer.mark_unmanaged()
                     await relayed.finish(bool(stored_as))
             if not answer or isinstance(answer, Reply):
-                return _discover_window(runtime, request, retry, outgoing)
+                _discover_window(runtime, request, retry, outgoing)
+                return None
             if not (again := await after_error(runtime, request, retry, outgoing, answer)):
-                if answer.status < 300:
-                    writer.mark_unmanaged()
-                return await writer.respond(answer.status, answer.headers, answer.body)
+                return answer
             outgoing = again
 
 

@@ -103,7 +103,7 @@ class Recogniser:
         may_be_window = request.conversation_id and (not shared or history[shared - 1].last_reply < 0)
         if may_be_window and not (found and len(found.bodies) == len(main)):
             window = align_window(main, ids, shared, known, resent)
-            if window and (not found or len(window.new_facts) < len(found.new_facts)):
+            if window and (not found or len(window.bodies) == len(main)):
                 return window
         return found
 

@@ -128,7 +128,7 @@ def _keeps_the_end(request: ParsedRequest, main: History, continued: bool) -> bo
     head = main.last.position
     for index in range(min(len(request.facts), head, _KEPT_MESSAGES) - 1, 0, -1):
         if is_at(head, index) and is_at(head - 1, index - 1):
-            # A client that drops its oldest message on every turn would begin a chapter each time.
+            # A client that drops its oldest message on every turn must not begin a chapter each time.
             return continued or not is_at(head - index, 0)
     return False
 

@@ -61,7 +61,8 @@ def render(body, say, tokens):
             "prompt_tokens": tokens.prompt,
             "completion_tokens": tokens.completion,
             "total_tokens": tokens.prompt + tokens.completion,
-            "prompt_tokens_details": {"cached_tokens": tokens.cached},
+            "prompt_tokens_details": {"cached_tokens": tokens.cached}
+            | ({} if tokens.written is None else {"cache_write_tokens": tokens.written}),
         }
     return reply | say.body
 

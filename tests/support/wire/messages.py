@@ -12,6 +12,7 @@ from tests.support.transcript import Entry, Part, content_parts, content_text
 PATH = "/messages"
 FIELD = "messages"
 TOOL = {"name": "lookup", "input_schema": {"type": "object"}}
+UNMARKABLE = ("thinking", "redacted_thinking", "fallback", "mcp_tool_listing")
 ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 429: "rate_limit_error"}
 
 
@@ -62,8 +63,23 @@ def check(body, model):
             block["type"] == "text" and not block["text"].strip() for block in blocks
         ):
             raise Refusal(f"messages.{index}: text content blocks must be non-empty")
+        _check_blocks(message, index)
         if model.signed:
             _check_signatures(body, index)
+    marks = [block.get("cache_control") for message in body["messages"] for block in _blocks(message)]
+    lives = [mark.get("ttl", "5m") for mark in (*marks, body.get("cache_control")) if mark]
+    if lives != sorted(lives):
+        raise Refusal("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block")
+
+
+def _check_blocks(message, index):
+    for number, block in enumerate(_blocks(message)):
+        where = f"messages.{index}.content.{number}"
+        is_cleared_later = message.get("clear_at") == "next_user_message"
+        if block.get("cache_control") and (is_cleared_later or block["type"] in UNMARKABLE):
+            raise Refusal(f"{where}.cache_control: Extra inputs are not permitted")
+        if block["type"] == "compaction" and block.get("signature") and (index or number):
+            raise Refusal(f"{where}: a signed compaction block must be the conversation's first block")
 
 
 def _check_signatures(body, index):
@@ -115,7 +131,7 @@ def render(body, say, tokens):
     stop = "max_tokens" if say.cut_off else "tool_use" if say.calls else "end_turn"
     reply |= {"content": content, "stop_reason": stop, "stop_sequence": None}
     if tokens:
-        written = (tokens.prompt - tokens.cached) // 2
+        written = (tokens.prompt - tokens.cached) // 2 if tokens.written is None else tokens.written
         reply["usage"] = {
             "input_tokens": tokens.prompt - tokens.cached - written,
             "cache_creation_input_tokens": written,

@@ -88,7 +88,7 @@ def render(body, say, tokens):
         output.append(item | {"name": call.name, "arguments": json.dumps(call.arguments)} | call.extra)
     usage = tokens and {
         "input_tokens": tokens.prompt,
-        "input_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": 0},
+        "input_tokens_details": {"cached_tokens": tokens.cached, "cache_write_tokens": tokens.written or 0},
         "output_tokens": tokens.completion,
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": tokens.prompt + tokens.completion,
