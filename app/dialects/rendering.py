@@ -83,9 +83,9 @@ class _Renderer:
             self._own(summary_text, reply=_ACKNOWLEDGEMENT)
         self._spans(turn_start)
         if plan.hidden_steps:
-            opening = self._take_opening_step()
+            after_note = self._take_steps_that_think()
             stable += self._stable_spans(plan.boundary)
-            if opening:
+            if after_note:
                 self._spans(plan.boundary)
             last, count = self.history[plan.boundary - 1], plan.boundary - lead_end(self.history, turn)
             note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count), bool(plan.digest.steps))
@@ -94,7 +94,7 @@ class _Renderer:
                 stable += self._digest(plan.digest.steps, f"\n\n{note}", paged)
             else:
                 self._own(note)
-            self.spans.extendleft(reversed(opening))
+            self.spans.extendleft(reversed(after_note))
         self._spans(len(self.history))
         self._inserts_through(len(self.history))
         if self.loose and plan.input.current > self.history.last.turn:
@@ -104,13 +104,22 @@ class _Renderer:
         bodies = self.joiner.bodies(lambda: self.history.read(max(reply, 0), reply + 1)[1])
         return Rendered(bodies, self.shortened, places)
 
-    def _take_opening_step(self) -> list[Span]:
-        """Take out the step that must directly follow the note, since to the model that opens a turn."""
-        item = opening_step(self.plan.input)
-        positions = [piece.position for piece in item.pieces] if item else []
-        taken = [span for span in self.spans if span.piece and span.start in positions]
-        for span in taken:
-            self.spans.remove(span)
+    def _take_steps_that_think(self) -> list[Span]:
+        """Take out the turn's hidden steps that are still sent, if the first is there for its thinking.
+
+        To the model, each user message opens a turn. So these steps must follow the last one, the note.
+        """
+        if not (opening := opening_step(self.plan.input)):
+            return []
+        taken = [
+            span
+            for span in self.spans
+            if span.piece
+            and span.start >= opening.position
+            and not span.piece.blocks
+            and self.history[span.start].role in ("assistant", "tool")
+        ]
+        self.spans = deque(span for span in self.spans if span not in taken)
         return taken
 
     def _here(self) -> list[MarkPlace]:

@@ -54,8 +54,9 @@ def billed_rounds(api: Api, usage: Json) -> list[tuple[str, ReportedUsage]]:
 
 def stated_cost(usage: Json) -> tuple[float | None, bool]:
     """Return the dollars that a provider says a call cost, and whether that is the whole bill."""
-    if (ticks := _number(usage.get("cost_in_usd_ticks"), _LARGEST_COST * _TICKS_IN_A_DOLLAR)) is not None:
-        return ticks / _TICKS_IN_A_DOLLAR, True  # xAI
+    # This is xAI's field. Azure passes it on as 0, and bills at its own prices.
+    if ticks := _number(usage.get("cost_in_usd_ticks"), _LARGEST_COST * _TICKS_IN_A_DOLLAR):
+        return ticks / _TICKS_IN_A_DOLLAR, True
     cost = usage.get("cost", usage.get("estimated_cost"))  # OpenRouter, DeepInfra
     if isinstance(cost, dict):
         cost = cost.get("total_cost") if cost.get("currency", "USD") == "USD" else None  # Perplexity
@@ -93,14 +94,19 @@ def _with_uncounted(counted: ReportedUsage, usage: Json) -> ReportedUsage:
     """Add the tokens that a provider counts beside the prompt and the completion, or only in the total."""
     if counted.prompt is None or counted.completion is None:
         return counted
-    rest = (count_at(usage, "total_tokens") or 0) - counted.prompt - counted.completion
+    total = count_at(usage, "total_tokens")
+    uncounted = max((total or 0) - counted.prompt - counted.completion, 0)
     reasoning = count_at(usage, "completion_tokens_details", "reasoning_tokens") or 0
-    in_cache = (count_at(usage, "cache_read_input_tokens") or counted.cached or 0), counted.cache_write or 0
-    if rest > 0 and rest == sum(in_cache) != reasoning:
-        # A gateway has passed on Anthropic's prompt size, which leaves out the cache.
-        return replace(counted, prompt=counted.prompt + rest, cached=in_cache[0])
-    apart = max(rest, reasoning if reasoning > counted.completion and rest else 0, 0)
-    return replace(counted, completion=counted.completion + apart) if apart else counted
+    cached = count_at(usage, "cache_read_input_tokens") or counted.cached or 0
+    in_cache = cached + (counted.cache_write or 0)
+    # Some gateways report the prompt as Anthropic does, without its part in the cache.
+    if uncounted == in_cache and uncounted not in (0, reasoning):
+        return replace(counted, prompt=counted.prompt + in_cache, cached=cached)
+    if total is None and reasoning > counted.completion:
+        uncounted = reasoning
+    counted = replace(counted, completion=counted.completion + uncounted)
+    prompt = counted.prompt or 0
+    return replace(counted, prompt=prompt + in_cache, cached=cached) if cached > prompt else counted
 
 
 def _first_count(usage: Any, *names: str) -> int | None:

@@ -43,6 +43,7 @@ def put(connection: Connection, conversation: int, rewording: Rewording) -> None
     """Replace a conversation's rewording. Rows that have not changed are left alone."""
     others = [_row_for(number, each) for number, each in enumerate(rewording.inserts)]
     if dropped := rewording.dropped:
+        # One row stands for the range. Its end is the key, so that the row is replaced when the window moves.
         others.append(Wording(_DROPPED, Position(dropped.start), str(dropped.stop), Sizes(0, 0, 0), REMOVED))
     wanted = {each[:3]: each for each in (*rewording.wordings, *others)}
     stored = {tuple(row) for row in fetch(connection, _KEYS, conversation=conversation)}

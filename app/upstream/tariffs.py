@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -46,18 +46,24 @@ _OPEN_WEIGHTS = re.compile(
 
 def tariff_of(
     prices: Mapping[str, Price],
-    names: Sequence[str],
+    model: str,
     moment: float,
     upstream_url: str = "",
     service: Service = (),
+    served_by: str = "",
 ) -> Tariff | None:
-    """Return what a model charged at a moment, under the first of its names that has a price."""
-    for name in names:
-        for glob, price in prices.items():
-            if fnmatchcase(name, glob):
-                return Tariff([(0, price.rates())], is_configured=True)
+    """Return what a model charged at a moment, or the one that `served_by` names, if that has a price."""
+    # A glob that matches both names, such as `*`, says nothing of its own about the model that served.
+    own = (glob for glob in prices if served_by and fnmatchcase(served_by, glob))
+    glob = next(own, None)
+    if glob is None or fnmatchcase(model, glob):
+        glob = next((glob for glob in prices if fnmatchcase(model, glob)), None)
+    if glob is not None:
+        return Tariff([(0, prices[glob].rates())], is_configured=True)
     minute = int(moment // 60)
-    return next(filter(None, (_tabled(name, minute, upstream_url, service) for name in names)), None)
+    if served_by and (tariff := _tabled(served_by, minute, upstream_url, service)):
+        return tariff
+    return None if _is_own_copy(served_by, upstream_url) else _tabled(model, minute, upstream_url, service)
 
 
 def units_in(bill: Bill) -> Mapping[str, float]:
@@ -118,13 +124,19 @@ def _entry(model: str, upstream_url: str) -> "ModelInfo | None":
     with contextlib.suppress(LookupError):
         provider = table.find_provider(None, None, upstream_url)
         return provider.find_model(model, all_providers=table.providers)
-    # A local host may be a gateway to a provider, or may run a copy, for which its maker is not paid.
-    if ":" in model or (is_local(urlsplit(upstream_url).hostname or "") and _OPEN_WEIGHTS.search(name)):
+    # A tag, as in `deepseek-r1:8b`, names a local copy on any host.
+    if ":" in model or _is_own_copy(model, upstream_url):
         return None
     with contextlib.suppress(LookupError):
         maker = "openai" if name.startswith("text-embedding-") else None
         return table.find_provider_model(name, None, maker, None)[1]
     return None
+
+
+def _is_own_copy(model: str, upstream_url: str) -> bool:
+    """Tell a model that a local host runs itself. For any other, that host is a gateway to a provider."""
+    has_open_weights = _OPEN_WEIGHTS.search(model.rpartition("/")[2])
+    return bool(has_open_weights) and is_local(urlsplit(upstream_url).hostname or "")
 
 
 def _converted(listed: "ModelPrice") -> Tariff:

@@ -160,3 +160,10 @@ def test_recalled_text_follows_a_block_that_must_be_first():
     blocks = [{"type": "compaction"}, {"type": "image"}]
     prefaced = DIALECTS["messages"].with_preface({"role": "user", "content": blocks}, "Recalled")
     assert [block["type"] for block in prefaced["content"]] == ["compaction", "text", "image"]
+
+
+def test_after_the_first_cut_the_instructions_stay_cached(converse, upstream):
+    model = upstream.model(name=f"{unique('route')}/gpt-6", cache=OpenAICache())
+    chat = converse(model=model, instructions=filler(1000))
+    chat.policy(keep_turns=1)
+    assert chat.talk(5).sent.usage.cached > 900

@@ -235,3 +235,18 @@ def test_a_model_with_a_budget_that_binds_its_thinking_all_the_same_is_asked_onc
 )
 def test_which_models_bind_their_thinking(model, binds):
     assert binds_thinking(model, has_budget=False) == binds
+
+
+def test_the_first_step_is_shortened_and_later_working_state_still_follows_it(converse):
+    chat = converse("messages", body=BUDGET)
+    chat.policy(context_window=3000)
+    first = [Call("todowrite", {"parser": "pending"}), Call("write", {"content": filler(2900)})]
+    steps = [[Call()] for _ in range(24)]
+    steps[4] = [Call("todowrite", {"parser": "done"})]
+    chat.model.script(Say(calls=first, reasoning="Hm"), *(Say(filler(100), calls) for calls in steps))
+
+    sent = chat.say(output=filler(100)).sent
+
+    assert all(request.thinks for request in chat.model.requests)
+    assert len(sent.parts("call")) < 20
+    assert [call.text for call in sent.parts("call") if call.name == "todowrite"][-1] == '{"parser": "done"}'

@@ -44,6 +44,8 @@ CASES = {
     ),
     "Perplexity's cost": ("chat", "sonar", {"usage": CHAT | {"cost": {"total_cost": 0.006}}}, 6000),
     "xAI's cost": ("responses", "grok-4", {"usage": SIZES | {"cost_in_usd_ticks": 123_000_000}}, 12_300),
+    "xAI's field at Azure": ("chat", "gpt-4o", {"usage": CHAT | {"cost_in_usd_ticks": 0}}, 3500),
+    "more cached than prompted": ("chat", "gpt-4o", {"usage": CHAT | {"cached_tokens": 2000}}, 6000),
     "a cost that is no figure": ("chat", "gpt-4o", {"usage": CHAT | {"cost": "-"}}, 3500),
     "a negative cost": ("chat", "gpt-4o", {"usage": CHAT | {"cost": -1}}, 3500),
     "another model served it": ("chat", "gpt-4o", {"usage": CHAT, "model": "gpt-4o-mini-2024-07-18"}, 210),
@@ -206,8 +208,13 @@ def test_a_call_with_one_unpriced_round_has_no_price():
     assert for_call({}, bill, 0).usd is None
 
 
+def test_a_local_model_gets_no_price_from_the_name_that_it_stands_in_for():
+    bill = bill_of("messages", "claude-sonnet-4-6", {"usage": SIZES, "model": "qwen3-coder:30b"})
+    assert for_call({}, bill, 0).usd is None
+
+
 def test_a_configured_price_counts_for_more_than_the_reply():
-    prices = {"large": Price(input=10, output=0), "small": Price(input=1, output=0)}
+    prices = {name: Price(input=rate, output=0) for name, rate in (("large", 10), ("small", 1), ("*", 0))}
     for served, usd in (("gpt-4o", 0.01), ("small", 0.001)):
         bill = bill_of("chat", "large", {"usage": CHAT | {"cost": 5}, "model": served})
         assert for_call(prices, bill, 0).usd == pytest.approx(usd)

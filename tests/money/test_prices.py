@@ -20,7 +20,7 @@ MILLION_IN = ReportedUsage(1_000_000, 0)
 
 
 def usd(model, usage=MILLION_IN, moment=NOW, prices=None, **options):
-    tariff = tariff_of(prices or {}, [model], moment.timestamp(), **options)
+    tariff = tariff_of(prices or {}, model, moment.timestamp(), **options)
     return tariff and tariff.usd(usage)
 
 

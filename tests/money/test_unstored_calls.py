@@ -4,7 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import text
 
+from tests.operation.rows import execute
 from tests.support.checks import ok
 from tests.support.environment import eventually, unique
 from tests.support.marks import on_both_databases, streamed_or_not
@@ -15,6 +17,21 @@ from tests.support.upstream import json_reply
 
 ANSWER = Say("A long answer " * 20, usage=Tokens(1000, 100))
 SIZES = {"input_tokens": 1000, "output_tokens": 100}
+SLOW_COMMIT = (
+    "CREATE TABLE proceed (go int)",
+    "CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+    "WHILE NOT EXISTS (SELECT FROM proceed) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NULL; END $$",
+    "CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON charges INITIALLY DEFERRED "
+    "FOR EACH ROW WHEN (NEW.kind = 'chat') EXECUTE FUNCTION hold()",
+)
+
+
+def run_sql(server, statement):
+    def run(connection):
+        result = connection.execute(text(statement))
+        return result.returns_rows and result.all()
+
+    return execute(server, run)
 
 
 def total(chat):
@@ -45,6 +62,43 @@ def test_a_stream_that_breaks_off_is_charged_for_what_it_reported(converse, pric
         unpriced,
     )
     assert chat.read(chat.stored()).turns == [1]
+
+
+def test_a_stream_that_ends_after_its_opening_is_charged_for_the_prompt(converse, priced):
+    chat = converse("messages", model=priced(), stream=True)
+    chat.model.script(
+        Raw([event({"type": "message_start", "message": {"usage": SIZES | {"output_tokens": 0}}})])
+    )
+    chat.post()
+    eventually(lambda: total(chat) == (1, 0.0025), "the charge")
+
+
+def test_a_client_that_leaves_during_the_commit_is_charged_once(converse, priced, start_server, postgres):
+    server = start_server(database_url=postgres.new_database())
+    chat = converse(model=priced(), server=server, stream=True)
+    # Each commit of a chat's charge waits until a row is in `proceed`.
+    for statement in SLOW_COMMIT:
+        run_sql(server, statement)
+    chat.model.script(ANSWER)
+    response = chat.post(stream=True)
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    eventually(lambda: run_sql(server, sleeping), "the commit to begin")
+
+    response.close()
+    eventually(lambda: "/v1/chat/completions" in server.logs, "the request to end")
+    run_sql(server, "INSERT INTO proceed VALUES (1)")
+
+    server.restart()
+    assert total(chat) == (1, 0.0035)
+
+
+def test_changing_a_stored_object_is_not_charged(converse, upstream, monkeypatch):
+    chat = converse()
+    monkeypatch.setitem(
+        upstream.routes, "/v1/threads/a/runs/b", json_reply({"model": "gpt-4o", "usage": SIZES})
+    )
+    ok(post(chat, "threads/a/runs/b", {"metadata": {}}, authorization="Bearer own-key"))
+    assert total(chat) == (0, 0)
 
 
 def test_a_refusal_costs_nothing(converse, priced):
@@ -111,9 +165,10 @@ def test_the_parts_of_a_summary_are_charged_though_its_conversation_is_deleted(c
 
 @streamed_or_not
 def test_a_request_that_cannot_be_managed_is_charged(converse, priced, stream):
-    chat = converse("responses", model=priced(), stream=stream, body={"conversation": "conv_1"})
+    body = {"conversation": "conv_1", "service_tier": "priority"}
+    chat = converse("responses", model=priced("gpt-6.3-astra"), stream=stream, body=body)
     assert chat.say(reply=ANSWER).response.headers["x-context-managed"] == "false"
-    assert total(chat) == (1, 0.0035)
+    assert total(chat) == (1, 0.024)
 
 
 @on_both_databases

@@ -109,3 +109,21 @@ def test_which_ids_are_evidence(call_id, is_random):
     call = {"type": "function_call", "call_id": call_id, "name": "getWeatherNow"}
     reply = [DIALECTS["responses"].parse(call)]
     assert share_a_call_id(reply, reply) == is_random
+
+
+def test_the_same_data_after_someone_elses_tool_calls_is_no_evidence(converse):
+    mine, theirs = converse(id=None), converse(id=None)
+    for chat, output in ((mine, "Card 1020"), (theirs, "Card 4471")):
+        chat.say(calls=1, output=output, reply='{"active":true}')
+    mine.transcript[1:] = [EMPTY | {"content": '{"active": true}'}]
+    mine.say()
+    assert mine.id != theirs.id
+
+
+def test_an_id_that_two_chats_were_given_is_no_evidence(converse):
+    chats = [called(converse("responses", id=None), question=f"<context>{it}</context> Rate?") for it in "ab"]
+    ids = {chat.id for chat in chats}
+    chats[0].transcript[0] = chats[0].wire.user("<context>c</context> Rate?")
+    chats[0].transcript.insert(-1, EMPTY)
+    go_on(chats[0])
+    assert chats[0].id not in ids

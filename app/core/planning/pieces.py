@@ -88,8 +88,9 @@ def opening_step(given: PlanInput) -> StandingItem | None:
     if (first := steps.lead_end(history, given.current)) == len(history):
         return None
     step = step_at(given, first)
-    has_thought = step[0].message.has("reasoning")
-    return StandingItem("working_state", ("opening step",), of_step(step)) if has_thought else None
+    if not step[0].message.has("reasoning"):
+        return None
+    return StandingItem("working_state", ("opening step",), of_step(step, whole_reply=False))
 
 
 def merged(pieces: Iterable[Piece]) -> dict[int, Piece]:

@@ -80,8 +80,10 @@ def price(prices: Prices, call: Call, rounds: Sequence[tuple[str, ReportedUsage]
 
 def tariff_for(prices: Prices, bill: Bill, model: str = "") -> Tariff | None:
     """Return the tariff of a round's own model, or else of the model that served a call or was asked for."""
-    names = [model] if model and model != bill.model else filter(None, (model or bill.served_by, bill.model))
-    return tariff_of(prices, [*names], bill.moment, bill.upstream, tuple(bill.service.items()))
+    service = tuple(bill.service.items())
+    if model:
+        return tariff_of(prices, model, bill.moment, bill.upstream, service)
+    return tariff_of(prices, bill.model, bill.moment, bill.upstream, service, bill.served_by)
 
 
 def _charge(prices: Prices, kind: Kind, turn: int, call: Call) -> Charge:

@@ -57,10 +57,10 @@ class Ledger:
         """Price the stored calls whose models had no price and now have one."""
         model, read = "", partial(self._transactions.read, lane=lanes.UPKEEP)
         while found := await read(partial(self._next_unpriced, after=model)):
-            (model, has_more), last = found, 0
-            while has_more:
+            model, has_price = found
+            last: int | None = 0 if has_price else None
+            while last is not None:
                 last = await self._transactions.write(partial(self._price_some, model, last), lanes.UPKEEP)
-                has_more = bool(last)
                 await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
 
     async def close(self) -> None:
@@ -72,6 +72,7 @@ class Ledger:
 
     async def _write_or_queue(self, entry: _Entry) -> None:
         try:
+            await self._transactions.wait_for_unattended()
             await self._transactions.write(partial(self._write, entry), lanes.LOOP)
         except DatabaseUnavailable:
             self._backlog.append(entry)
@@ -102,11 +103,11 @@ class Ledger:
         upstream, asked, served_by = jsontext.loads(model.encode())
         return model, bool(tariff_for(self._prices, Bill("other", upstream, asked, served_by=served_by)))
 
-    def _price_some(self, model: str, after: int, connection: Connection) -> int:
-        """Price a batch of one model's calls, and return the key of the last. 0: there are no more."""
+    def _price_some(self, model: str, after: int, connection: Connection) -> int | None:
+        """Price a batch of one model's calls, and return the key of the last. None: there are no more."""
         rows = charges.unpriced(connection, model, after)
         for pk, encoded in rows:
             call = _CALL.decode(encoded)
             if dollars := price(self._prices, call, call.bill.rounds()):
                 charges.set_price(connection, pk, **dollars._asdict())
-        return rows[-1][0] if rows else 0
+        return rows[-1][0] if rows else None

@@ -51,9 +51,7 @@ def _usd(runtime: Runtime, latest: ExchangeStats, summarizer: str, replay: Repla
         requests.append(ReportedUsage(each.prompt, each.completion, cached, written, for_longer))
     usd = 0.0
     for model, calls in ((latest.model, requests), (summarizer, replay.summaries)):
-        tariff = tariff_of(
-            runtime.settings.prices, [model], time.time(), runtime.upstreams.serving(model).url
-        )
+        tariff = tariff_of(runtime.settings.prices, model, time.time(), runtime.upstreams.serving(model).url)
         if calls and not (model and tariff):
             return None
         usd += sum(map(tariff.usd, calls)) if tariff else 0

@@ -137,16 +137,19 @@ class Recogniser:
             return None
         after_same = conversations.replying_to(connection, self.request.owner, history[first - 1])
         with_same_key = conversations.resumed_by(connection, key, whole=True)
-        for conversation in self._idle([*after_same, *with_same_key]):
+
+        def fits(conversation: ConversationRecord) -> bool:
             main = main_history(connection, conversation)
-            _, stored = steps.last_reply(main, parse, conversation.head_position)
-            if gist.share_a_call_id(stored, resent):
-                # An edit of an earlier message still makes a conversation of its own.
-                if conversation in after_same or conversation.turns == 1:
-                    return conversation
-            elif conversation in after_same and gist.same_data(stored, resent):
-                return conversation
-        return None
+            start, stored = steps.last_reply(main, parse, conversation.head_position)
+            if conversation in after_same and start == first and gist.same_data(stored, resent):
+                return True
+            # An edit of an earlier message still makes a conversation of its own.
+            is_unedited = conversation in after_same or conversation.turns == 1
+            return is_unedited and gist.share_a_call_id(stored, resent)
+
+        found = list(filter(fits, self._idle([*after_same, *with_same_key])))
+        # If two different ones fit, it could be either person's.
+        return found[0] if len({each.head_id for each in found}) == 1 else None
 
     def _rewritten(self, candidates: Iterable[ConversationRecord], whole: bool = True) -> Recognised | None:
         """Choose the conversation that the history rewrites, whole or in part.

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from app import jsontext, lanes
 from app.dialects.bills import Bill, Route, name_in
+from app.dialects.requests import read_fields
 from app.jsontext import Json
 from app.services.proxy.client import SMALL_BYTES, ClientRequest, Responder
 from app.services.runtime import Runtime
@@ -34,13 +35,16 @@ async def charged(
 ) -> AsyncIterator[Responder]:
     """Yield a responder that charges for the reply which it passes on, even if that breaks off.
 
-    With no `model`, the route is an unknown one, which counts only if its reply names a model and usage.
+    With no `model`, the route is an unknown one, which counts only if it names one and gets usage.
     """
-    # A stored object repeats the usage of the call that made it, whenever it is read or cancelled.
-    if method != "POST" or path == "moderations" or path.endswith("/cancel"):
+    # A stored object repeats the usage of the call that made it, whenever it is read, changed or cancelled.
+    names_no_model = model is None and b'"model"' not in client.body
+    if method != "POST" or names_no_model or path == "moderations" or path.endswith("/cancel"):
         yield responder
         return
     bill = Bill(_ROUTES.get(path.partition("/")[0], "other"), upstream.url, name_in(model))
+    if model and bill.route in ("chat", "messages", "responses"):
+        await client.body_lane.run(lambda: bill.read_request(read_fields(client.body)))
     charging = _ChargingResponder(runtime, client, responder, bill, is_known_route=model is not None)
     try:
         yield charging
@@ -88,7 +92,7 @@ class _ChargingResponder:
     async def charge(self) -> None:
         """Charge for the call, at most once."""
         is_due, self._is_due, bill = self._is_due, False, self._bill
-        if is_due and (self._is_known_route or (bill.served_by and bill.usage)):
+        if is_due and (self._is_known_route or bill.usage):
             bill.model = bill.model or bill.served_by
             await self._ledger.charge(self._client.payer, self._client.conversation_id, [bill])
 

@@ -1,6 +1,7 @@
 """The render step: a plan, as the body that goes upstream."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -53,7 +54,7 @@ def render(
 ) -> UpstreamRequest:
     """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
     dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
-    signs, (keeps_thinking, _) = dialect.signs_thinking, thinking_rules(runtime, request)
+    signs, keeps_thinking = dialect.signs_thinking, thinking_rules(runtime, request).keeps_all
     stats = ExchangeStats(
         model=request.model,
         reply_cap=request.reply_cap,
@@ -82,6 +83,7 @@ def render(
         and breakpoints.are_taken(request)
         and not runtime.caches.refusing_breakpoints.get(request.model)
     )
+    leading = instructions.messages
     if dialect.takes_cache_marks and (is_changed or request.history is None):
         bodies, shortened = _with_marks(request, instructions, plan, recalled, thinking)
     else:
@@ -90,12 +92,14 @@ def render(
         )
         if sets_breakpoints:
             bodies = breakpoints.with_breakpoints(dialect, bodies, stable)
+            # Clients mark their own instructions for Anthropic, but seldom for OpenAI.
+            leading = breakpoints.with_breakpoints(dialect, leading, [marks.MarkPlace(len(leading) - 1)])
 
     asks = request.stream and not runtime.caches.refusing_usage.get(request.model)
     added = dialect.asking_for_usage(request.fields) if asks else {}
     fields = {**request.fields, **added}
     if not (request.says_one_string and bodies == request.bodies and not instructions.messages):
-        fields[dialect.messages_field] = jsontext.join_array([*instructions.messages, *bodies])
+        fields[dialect.messages_field] = jsontext.join_array([*leading, *bodies])
     if dialect.instructions_field and instructions.field is not None:
         fields[dialect.instructions_field] = instructions.field
     summarizes = policy.effective_strategy == "summarize"
@@ -114,14 +118,21 @@ def render(
     )
 
 
-def thinking_rules(runtime: Runtime, request: ParsedRequest) -> tuple[bool, bool]:
-    """Tell whether all of a request's thinking is kept, and whether its turn must open with thinking."""
+class ThinkingRules(NamedTuple):
+    """What a cut must do with a request's thinking."""
+
+    keeps_all: bool = False
+    opens_turn: bool = False
+
+
+def thinking_rules(runtime: Runtime, request: ParsedRequest) -> ThinkingRules:
+    """Work out the rules from the model's name, the request's budget and the model's earlier refusals."""
     if not request.dialect.signs_thinking:
-        return False, False
+        return ThinkingRules()
     has_budget = jsontext.as_object(member(request.fields, "thinking")).get("type") == "enabled"
     binds = runtime.caches.binding_thinking.get(request.model)
     keeps = not (binds_thinking(request.model, has_budget) if binds is None else binds)
-    return keeps, keeps and (has_budget or binds is False)
+    return ThinkingRules(keeps, opens_turn=keeps and (has_budget or binds is False))
 
 
 def _with_marks(

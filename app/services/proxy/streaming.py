@@ -60,8 +60,9 @@ class StreamRelay:
 
     @property
     def was_refused(self) -> bool:
-        """Whether the upstream ended the stream before any output."""
-        return self._over and not self._has_output
+        """Whether the upstream ended the stream before any output, with an error or with no usage."""
+        has_begun = self._error is None and self._bill and self._bill.usage
+        return self._over and not (self._has_output or has_begun)
 
     async def receive(self) -> Reply | UpstreamError | None:
         """Relay the stream up to its closing events, which wait for `finish`, and return the reply.

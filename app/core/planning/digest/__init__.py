@@ -126,6 +126,10 @@ class Digester:
 
     def _messages(self, start: int, stop: int) -> Iterator[Read]:
         """Read a range. A client that blanks an old output does not change what happened in that step."""
+        dropped = self._history.rewording.dropped
+        if max(start, dropped.start) < min(stop, dropped.stop):
+            yield from self._messages(start, dropped.start)
+            start = dropped.stop
         for first in range(start, stop, _MESSAGES_AT_ONCE):
             end = min(first + _MESSAGES_AT_ONCE, stop)
             original = self._history.first_wordings(first, end)
