@@ -81,7 +81,8 @@ def as_one_part(message):
 def with_cache_mark(message):
     as_one_part(message)
     for part in message["content"] or []:
-        part["cache_control"] = {"type": "ephemeral"}
+        if part["type"] != "thinking":
+            part["cache_control"] = {"type": "ephemeral"}
 
 
 def with_null_fields(message):
