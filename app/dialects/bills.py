@@ -1,5 +1,6 @@
 """Collecting what a reply says about its price, on any route and whether or not the reply is whole."""
 
+import random
 import re
 import time
 from collections import Counter
@@ -25,6 +26,11 @@ _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _BILLED_ITEMS = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
 
 
+def _new_id() -> int:
+    """Return the time in microseconds followed by random bits, so that an index of ids grows at its end."""
+    return time.time_ns() // 1000 << 11 | random.getrandbits(11)
+
+
 class Bill(Struct, omit_defaults=True):
     """All that the price of one upstream call depends on. It holds no text, and may be stored as JSON."""
 
@@ -33,6 +39,7 @@ class Bill(Struct, omit_defaults=True):
     model: str
     """The model that was asked for."""
     moment: float = field(default_factory=time.time)
+    id: int = field(default_factory=_new_id)
     is_summary: bool = False
     served_by: str = ""
     """The model that the reply names."""

@@ -80,7 +80,6 @@ class UnitOfWork:
         self._database = database
         self._store_wait = store_wait
         self.health = DatabaseHealth(database)
-        self._unattended: set[asyncio.Task[Any]] = set()
         self.writes = 0
         """How many calls of `write` have succeeded."""
 
@@ -109,11 +108,6 @@ class UnitOfWork:
         finally:
             write.abandon()
 
-    async def wait_for_unattended(self) -> None:
-        """Wait a bounded time for the writes whose callers have left, since those may still be committed."""
-        if self._unattended:
-            await asyncio.wait(self._unattended, timeout=self._store_wait + _LAST_ATTEMPT_SECONDS)
-
     async def remove_old_receipts(self) -> None:
         if self._database.loses_commits:
             moment = time.time() - self._store_wait - 5 * SLOW_SECONDS
@@ -130,12 +124,7 @@ class UnitOfWork:
         """Wait a bounded time for a write, which goes on in a task of its own."""
         task = asyncio.create_task(attempts)
         task.add_done_callback(lanes.ignore_failure)
-        try:
-            await asyncio.wait([task], timeout=seconds + 5 * SLOW_SECONDS * write.lane.slow)
-        finally:
-            if not task.done():
-                self._unattended.add(task)
-                task.add_done_callback(self._unattended.discard)
+        await asyncio.wait([task], timeout=seconds + 5 * SLOW_SECONDS * write.lane.slow)
         if task.done():
             return task.result()
         write.abandon()

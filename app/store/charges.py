@@ -1,12 +1,14 @@
 """Charges: what each answered call cost, and the sums of those."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Executable, bindparam, func, select, update
 
 from app.core.savings import Footprint, Reason
+from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
 from app.store.tables.money import GROUPS, TOKENS, charges
 
@@ -15,15 +17,11 @@ Kind = Literal["chat", "side", "summary", "other"]
 DAY_SECONDS = 24 * 3600
 
 _c = charges.c
-_INSERT = insert(charges).inline()
 _LATEST = (
     select(_c.footprint, _c.key_id, _c.run)
     .filter_by(conversation=bindparam("conversation"), kind="chat")
     .order_by(_c.pk.desc())
     .limit(1)
-)
-_SAME_CALL = select(_c.pk).filter_by(
-    **{name: bindparam(name) for name in ("workspace", *GROUPS, "created_at")}
 )
 _UNPRICED_BATCH = 200
 _SUMS = [
@@ -61,6 +59,7 @@ class Charge(NamedTuple):
     footprint: bytes | None = None
     unpriced_model: str | None = None
     unpriced_call: bytes | None = None
+    call_id: int | None = None
 
 
 class Latest(NamedTuple):
@@ -95,15 +94,18 @@ class BreakRecord(NamedTuple):
     created_at: float
 
 
+@cache
+def _insert(dialect: str) -> Executable:
+    statement: Executable = (
+        upsert(dialect, charges).on_conflict_do_nothing(index_elements=["call_id"]).inline()
+    )
+    return statement
+
+
 def add(connection: Connection, payer: Payer, moment: float, charge: Charge) -> None:
+    """Store a charge, unless its call has one. A write may be committed without its caller learning of it."""
     common = {**payer._asdict(), "created_at": moment, "day": int(moment // DAY_SECONDS)}
-    run(connection, _INSERT, common | charge._asdict())
-
-
-def exists(connection: Connection, payer: Payer, model: str, moment: float) -> bool:
-    """Tell whether a call is charged already. Its payer, its model and its exact time identify it."""
-    who = {"workspace": payer.workspace, "agent": payer.agent, "key_id": payer.key_id, "model": model}
-    return bool(fetch(connection, _SAME_CALL, **who, created_at=moment, day=int(moment // DAY_SECONDS)))
+    run(connection, _insert(connection.dialect.name), common | charge._asdict())
 
 
 def next_unpriced_model(connection: Connection, after: str) -> str | None:

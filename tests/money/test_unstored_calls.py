@@ -79,8 +79,9 @@ def test_a_client_that_leaves_during_the_commit_is_charged_once(converse, priced
     # Each commit of a chat's charge waits until a row is in `proceed`.
     for statement in SLOW_COMMIT:
         run_sql(server, statement)
-    chat.model.script(ANSWER)
+    chat.model.script(gate := Gate(ANSWER, after=5))
     response = chat.post(stream=True)
+    gate.release()
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
     eventually(lambda: run_sql(server, sleeping), "the commit to begin")
 

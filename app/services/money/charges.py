@@ -90,7 +90,7 @@ def _charge(prices: Prices, kind: Kind, turn: int, call: Call) -> Charge:
     bill, rounds = call.bill, call.bill.rounds()
     counts = [(it.prompt or 0, it.cached or 0, it.cache_write or 0, it.completion or 0) for _, it in rounds]
     prompt, cached, written, completion = map(sum, zip(*counts, strict=True))
-    charge = Charge(kind, bill.model, turn, prompt, cached, written, completion, None, None)
+    charge = Charge(kind, bill.model, turn, prompt, cached, written, completion, None, None, call_id=bill.id)
     if dollars := price(prices, call, rounds):
         return charge._replace(**dollars._asdict())
     if not (_are_known(rounds) and bill.upstream and (bill.model or bill.served_by)):

@@ -72,7 +72,6 @@ class Ledger:
 
     async def _write_or_queue(self, entry: _Entry) -> None:
         try:
-            await self._transactions.wait_for_unattended()
             await self._transactions.write(partial(self._write, entry), lanes.LOOP)
         except DatabaseUnavailable:
             self._backlog.append(entry)
@@ -92,9 +91,7 @@ class Ledger:
             )
             turn = conversation.turns
         for bill in entry.bills:
-            # An earlier write may have been committed without its caller learning of it.
-            if not charges.exists(connection, payer, bill.model, bill.moment):
-                charges.add(connection, payer, bill.moment, for_call(self._prices, bill, turn))
+            charges.add(connection, payer, bill.moment, for_call(self._prices, bill, turn))
 
     def _next_unpriced(self, connection: Connection, after: str) -> tuple[str, bool] | None:
         """Find the next model that has unpriced calls, and tell whether it has a price now."""

@@ -28,6 +28,8 @@ charges = Table(
     # While a call has no price: its upstream and model names, and all else that pricing it takes. Both JSON.
     Column("unpriced_model", Text),
     Column("unpriced_call", LargeBinary),
+    Column("call_id", BigInteger),
+    Index("charges_by_call", "call_id", unique=True),
     Index("charges_unpriced", "unpriced_model", "pk", sqlite_where=_UNPRICED, postgresql_where=_UNPRICED),
     Index("charges_by_conversation", "conversation", "pk"),
     # A report reads this index alone, and in order, which on SQLite takes under half the time of a sort.
