@@ -40,16 +40,11 @@ def billed_rounds(api: Api, usage: Json) -> list[tuple[str, ReportedUsage]]:
     if api != "messages":
         return [("", _with_uncounted(reported(api, usage), usage))]
     # Anthropic's totals leave out its compactions and advisors, and each round has its own size tier.
-    listed = objects_in(usage.get("iterations"))
-    rounds = [(_text(each.get("model")), _anthropic(each)) for each in listed]
-    own = [it for each, (_, it) in zip(listed, rounds, strict=True) if each.get("type") in _MESSAGE_ROUNDS]
-    total = _anthropic(usage)
-    if sum([each.prompt or 0 for each in own]) < (total.prompt or 0) or not rounds:
-        others = [
-            it for each, it in zip(listed, rounds, strict=True) if each.get("type") not in _MESSAGE_ROUNDS
-        ]
-        return [("", total), *others]
-    return rounds
+    rounds, total = objects_in(usage.get("iterations")), _anthropic(usage)
+    in_total = [_anthropic(each).prompt or 0 for each in rounds if each.get("type") in _MESSAGE_ROUNDS]
+    if rounds and sum(in_total) >= (total.prompt or 0):
+        return [_round(each) for each in rounds]
+    return [("", total), *(_round(each) for each in rounds if each.get("type") not in _MESSAGE_ROUNDS)]
 
 
 def stated_cost(usage: Json) -> tuple[float | None, bool]:
@@ -117,5 +112,6 @@ def _number(value: Any, most: float = _LARGEST_COST) -> float | None:
     return value if type(value) in (int, float) and 0 <= value <= most else None
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) and value.isprintable() else ""
+def _round(iteration: Json) -> tuple[str, ReportedUsage]:
+    model = iteration.get("model")
+    return model if isinstance(model, str) and model.isprintable() else "", _anthropic(iteration)

@@ -38,6 +38,8 @@ class ConversationSnapshot:
     window: Window
     pins: list[Pin]
     job: Job | None
+    keeps_thinking: bool
+    """The model does not check what came before a thinking block, so none is left out."""
 
     def exchanges(self, start: int, stop: int) -> Iterator[tuple[str, ExchangeStats]]:
         """Read the exchanges in a range of positions, oldest first, each with the id of its reply."""
@@ -133,4 +135,4 @@ class Snapshots:
             digests=self._caches.digests,
             conversation=(workspace, conversation_id),
         )
-        return ConversationSnapshot(connection, source, given, window, held_pins, job)
+        return ConversationSnapshot(connection, source, given, window, held_pins, job, stats.keeps_thinking)

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection, Executable, bindparam, func, select, update
 
 from app.core.savings import Footprint, Reason
+from app.store.conversations import ConversationRecord
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
 from app.store.tables.money import GROUPS, TOKENS, charges
@@ -41,6 +42,10 @@ class Payer(NamedTuple):
     key_id: str
     run: str
     project: str | None = None
+
+    def within(self, conversation: ConversationRecord) -> "Payer":
+        """Add a stored conversation, and its project unless the request named one."""
+        return self._replace(conversation=conversation.pk, project=self.project or conversation.project)
 
 
 class Charge(NamedTuple):

@@ -30,7 +30,7 @@ async def context(runtime: Runtime, ref: ConversationRef, include_messages: bool
         instructions = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
         bodies = []
         if include_messages:
-            filters = dialect.signs_thinking and not exchanges.decode(conversation.latest).keeps_thinking
+            filters = dialect.signs_thinking and not snapshot.keeps_thinking
             thinking = ThinkingFilter(plan, snapshot.exchanges) if filters else None
             bodies = [*instructions.messages, *render_messages(dialect, plan, None, thinking).bodies]
         return views.Context(

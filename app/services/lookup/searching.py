@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from app import lanes
 from app.core.history.chain import MessageMeta
-from app.core.history.message import ParsedMessage
+from app.core.history.message import ParsedMessage, Part
 from app.core.quoting import fenced
 from app.core.recall import ranking
 from app.core.recall.scores import Scores, query_terms
@@ -118,9 +118,10 @@ class _Search:
             if served(meta):
                 message = DIALECTS[conversation.api].parse_encoded(row.body)
                 text = _without_searches(message)
-                if text != message.transcript and self._scores.weights.keys().isdisjoint(index_terms(text)):
-                    return None
-                return _Hit(conversation.id, meta, text)
+                if text is None:
+                    return _Hit(conversation.id, meta, message.transcript)
+                still_matches = self._scores.weights.keys() & index_terms(text)
+                return _Hit(conversation.id, meta, text) if still_matches else None
         return None
 
     def _open(self, pk: int, chapter: int | None) -> tuple[ConversationRecord, Served]:
@@ -150,16 +151,22 @@ class _Search:
         return late
 
 
-def _without_searches(message: ParsedMessage) -> str:
-    """Return a message's text, with blanks for calls of this search and their results.
+def _without_searches(message: ParsedMessage) -> str | None:
+    """Return a message's text with blanks for calls of this search and their results, or None if it has none.
 
     Those are stored too, and would rank first. The blanks keep the offsets that `read_history` takes.
     """
+    if not (searches := list(filter(_is_of_a_search, message.parts))):
+        return None
     text = message.transcript
-    for part in message.parts:
-        # Clients put the server's name before a tool's, and some put a line of their own before its result.
-        is_call = part.kind == "call" and (part.name or "").endswith("search_history")
-        if is_call or (part.kind == "result" and _HEADING in part.text[: 3 * len(_HEADING)]):
-            line = ParsedMessage(message.api, {}, message.role, [part]).transcript
-            text = text.replace(line, " " * len(line))
-    return text.rstrip() if text != message.transcript else text
+    for part in searches:
+        line = ParsedMessage(message.api, {}, message.role, [part]).transcript
+        text = text.replace(line, " " * len(line))
+    return text.rstrip()
+
+
+def _is_of_a_search(part: Part) -> bool:
+    # Clients put the server's name before a tool's, and some put a line of their own before its result.
+    if part.kind == "call":
+        return (part.name or "").endswith("search_history")
+    return part.kind == "result" and _HEADING in part.text[: 3 * len(_HEADING)]

@@ -77,20 +77,11 @@ class Ledger:
             self._backlog.append(entry)
 
     def _write(self, entry: _Entry, connection: Connection) -> None:
-        payer, turn = entry.payer, 0
-        found = entry.conversation_id and conversations.by_id(
-            connection, payer.workspace, entry.conversation_id
-        )
-        if (
-            found
-            and found.agent == payer.agent
-            and (conversation := conversations.lock(connection, found.pk))
-        ):
-            payer = payer._replace(
-                conversation=conversation.pk, project=payer.project or conversation.project
-            )
-            turn = conversation.turns
-        for bill in entry.bills:
+        (payer, conversation_id, bills), turn = entry, 0
+        found = conversation_id and conversations.by_id(connection, payer.workspace, conversation_id)
+        if found and found.agent == payer.agent and (locked := conversations.lock(connection, found.pk)):
+            payer, turn = payer.within(locked), locked.turns
+        for bill in bills:
             charges.add(connection, payer, bill.moment, for_call(self._prices, bill, turn))
 
     def _next_unpriced(self, connection: Connection, after: str) -> tuple[str, bool] | None:

@@ -31,7 +31,7 @@ def add_chat(
     payer, found, prices = request.client.payer, sent.match, runtime.settings.prices
     before, turn = None, found.last.turn
     if conversation := saved.conversation:
-        payer = payer._replace(conversation=conversation.pk, project=payer.project or conversation.project)
+        payer = payer.within(conversation)
         if found.conversation:
             before = charges.latest(connection, conversation.pk).footprint
     *earlier, bill = retry.uncharged

@@ -3,10 +3,11 @@
 import dataclasses
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from app import lanes
+from app import jsontext, lanes
 from app.core.cuts import Summary
 from app.core.history.branch import History
 from app.core.history.rewording import Reanchored
@@ -16,13 +17,15 @@ from app.core.planning.state import AttachmentLimits, ExchangeStats
 from app.core.recall.selection import Recalled, recall
 from app.core.tokens import ReportedUsage
 from app.core.window import Refusal
+from app.dialects.base import member
 from app.dialects.bills import Bill
+from app.dialects.messages.thinking import binds_thinking
 from app.errors import Conflict, DatabaseUnavailable, Invalid
 from app.services.last_known import LastKnown
 from app.services.proxy.match import ConversationMatch, Lookup, look_up, match
 from app.services.proxy.outage import clears_by_turn
 from app.services.proxy.parse import ParsedRequest, Unmanaged
-from app.services.proxy.render import UpstreamRequest, render, thinking_rules
+from app.services.proxy.render import UpstreamRequest, render
 from app.services.runtime import Runtime
 from app.services.snapshots import ConversationSnapshot, PlanContext
 from app.store import conversations, unindexed
@@ -159,10 +162,10 @@ def load(
         # No summary of the main branch covers it, and it gets none of its own.
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
-    keeps_thinking, opens_with_thinking = thinking_rules(runtime, request)
+    thinking = _thinking_rules(runtime, request)
     stats = ExchangeStats(
-        keeps_thinking=keeps_thinking,
-        opens_with_thinking=opens_with_thinking,
+        keeps_thinking=thinking.keeps_all,
+        opens_with_thinking=thinking.opens_turn,
         model=request.model,
         overhead=found.instructions.tokens() + request.tool_tokens,
         reply_cap=request.reply_cap,
@@ -179,3 +182,20 @@ def load(
     if retry.allowance or state.allowance:
         given.other_bytes = max(len(client.body) - sum(map(len, request.bodies)), 0)
     return snapshot
+
+
+class _ThinkingRules(NamedTuple):
+    """What a cut must do with a request's thinking."""
+
+    keeps_all: bool = False
+    opens_turn: bool = False
+
+
+def _thinking_rules(runtime: Runtime, request: ParsedRequest) -> _ThinkingRules:
+    """Work out the rules from the model's name, the request's budget and the model's earlier refusals."""
+    if not request.dialect.signs_thinking:
+        return _ThinkingRules()
+    has_budget = jsontext.as_object(member(request.fields, "thinking")).get("type") == "enabled"
+    binds = runtime.caches.binding_thinking.get(request.model)
+    keeps = not (binds_thinking(request.model, has_budget) if binds is None else binds)
+    return _ThinkingRules(keeps, opens_turn=keeps and (has_budget or binds is False))

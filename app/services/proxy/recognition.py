@@ -92,10 +92,8 @@ class Recogniser:
         if shared > conversation.head_position or history.last.last_reply < shared:
             return None
         client, caches = request.sender or clients.named(conversation.client), self.runtime.caches
-        main, ids = (
-            main_history(connection, conversation),
-            messages.main_ids(connection, pk, shared, caches.main_ids),
-        )
+        main = main_history(connection, conversation)
+        ids = messages.main_ids(connection, pk, shared, caches.main_ids)
         known = wordings.of(connection, pk) if conversation.reworded else AS_STORED
         resent = Resent(request.facts, history.bodies, client, request.dialect.parse_encoded, caches.renamed)
         found = align(main, ids, shared, known, resent)

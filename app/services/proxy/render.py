@@ -1,7 +1,6 @@
 """The render step: a plan, as the body that goes upstream."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,9 +12,8 @@ from app.core.policy import Policy
 from app.core.recall.selection import Recalled
 from app.core.tokens import estimate
 from app.dialects import breakpoints
-from app.dialects.base import member
 from app.dialects.messages import marks
-from app.dialects.messages.thinking import ThinkingFilter, binds_thinking
+from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import render_messages
 from app.dialects.requests import Instructions, digest_of
 from app.services.proxy.match import ConversationMatch
@@ -54,7 +52,7 @@ def render(
 ) -> UpstreamRequest:
     """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
     dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
-    signs, keeps_thinking = dialect.signs_thinking, thinking_rules(runtime, request).keeps_all
+    signs = dialect.signs_thinking
     stats = ExchangeStats(
         model=request.model,
         reply_cap=request.reply_cap,
@@ -66,14 +64,14 @@ def render(
         hidden_steps=plan.hidden_steps,
         window_number=request.sender.window_number(request.client.all_headers) if request.sender else 0,
         compaction_id=plan.manual_cut.id if plan.manual_cut else None,
-        keeps_thinking=keeps_thinking,
+        keeps_thinking=snapshot.keeps_thinking,
         opens_with_thinking=plan.input.opens_with_thinking,
         run=request.client.run,
         upstream=runtime.upstreams.serving(request.model).url if runtime.role == "private" else None,
     )
     thinking = None
     if signs:
-        exchanges = None if keeps_thinking else snapshot.exchanges
+        exchanges = None if snapshot.keeps_thinking else snapshot.exchanges
         # A client that resends its history answers for its own changes to the instructions and tools.
         thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
     is_changed = bool(plan.boundary or plan.state.trim.shortened_before or recalled.quotation)
@@ -116,23 +114,6 @@ def render(
         usage_added=bool(added),
         breakpoints_added=sets_breakpoints,
     )
-
-
-class ThinkingRules(NamedTuple):
-    """What a cut must do with a request's thinking."""
-
-    keeps_all: bool = False
-    opens_turn: bool = False
-
-
-def thinking_rules(runtime: Runtime, request: ParsedRequest) -> ThinkingRules:
-    """Work out the rules from the model's name, the request's budget and the model's earlier refusals."""
-    if not request.dialect.signs_thinking:
-        return ThinkingRules()
-    has_budget = jsontext.as_object(member(request.fields, "thinking")).get("type") == "enabled"
-    binds = runtime.caches.binding_thinking.get(request.model)
-    keeps = not (binds_thinking(request.model, has_budget) if binds is None else binds)
-    return ThinkingRules(keeps, opens_turn=keeps and (has_budget or binds is False))
 
 
 def _with_marks(

@@ -63,11 +63,13 @@ async def send(
     bill = Bill(dialect.api, upstream.url, request.model)
     bill.read_request(request.fields)
     response = await request.client.pass_on(upstream, "POST", dialect.path, dialect.api, outgoing.body)
-    relay: BodyRelay | StreamRelay = BodyRelay(dialect, response, writer, bill)
+    relay: BodyRelay | StreamRelay
     if response.ok and (response.is_stream or (request.stream and b"json" not in response.content_type)):
         may_retry = outgoing.policy.auto_compact and outgoing.match.last.position > 0
         assembler = dialect.assembler(outgoing.usage_added)
         relay = StreamRelay(assembler, response, writer, bill, may_retry=may_retry, keeps_events=keeps_body)
+    else:
+        relay = BodyRelay(dialect, response, writer, bill)
     uncharged.append(bill)
     try:
         yield relay

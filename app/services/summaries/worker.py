@@ -88,10 +88,8 @@ class SummaryWorker:
         claim = jobs.claim(connection, self._settings, conversation, plan, bool(credential))
         if claim:
             # A summary is charged to the key and the run of the conversation's last request.
-            latest, scope = (
-                charges.latest(connection, conversation.pk),
-                (conversation.workspace, conversation.agent),
-            )
+            latest = charges.latest(connection, conversation.pk)
+            scope = conversation.workspace, conversation.agent
             payer = Payer(None, *scope, latest.key_id, latest.run, conversation.project)
             charge = partial(self._ledger.charge, payer, conversation.id)
             after_commit(connection, lambda: self._background.start(self._work(claim, credential, charge)))
