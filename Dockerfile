@@ -3,11 +3,11 @@ WORKDIR /opt/cutline
 # Dependencies come first, so that a change of code does not fetch them again.
 COPY scripts/install scripts/
 COPY pyproject.toml uv.lock ./
-RUN scripts/install --no-dev --no-install-project
+RUN scripts/install --no-dev --extra otel --no-install-project
 COPY README.md LICENSE cutline_launcher.py ./
 COPY migrations migrations/
 COPY app app/
-RUN scripts/install --no-dev --no-editable
+RUN scripts/install --no-dev --extra otel --no-editable
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home cutline && install --directory --owner cutline /data

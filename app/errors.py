@@ -60,6 +60,10 @@ class NoWebSocket(CutlineError):
     status, type, code = 426, "invalid_request_error", "websocket_unsupported"
 
 
+class BudgetExceeded(CutlineError):
+    status, type, code = 429, "rate_limit_error", "budget_exceeded"
+
+
 class HeadersTooLarge(TooLarge):
     status, code = 431, "headers_too_large"
 

@@ -2,13 +2,29 @@
 
 import logging
 import traceback
+from collections.abc import Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from app import jsontext
 
 log = logging.getLogger("cutline")
-request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+_context: ContextVar[dict[str, object] | None] = ContextVar("log_context", default=None)
+
+
+def begin(**fields: object) -> None:
+    """Set the fields of every line that this task logs, and the tasks that it starts."""
+    _context.set({name: value for name, value in fields.items() if value is not None})
+
+
+def note(**fields: object) -> None:
+    """Add fields to those that `begin` set. A write's work must not call it: it runs in a shared task."""
+    if (context := _context.get()) is not None:
+        context.update({name: value for name, value in fields.items() if value is not None})
+
+
+def noted() -> Mapping[str, object]:
+    return _context.get() or {}
 
 
 class _JsonLines(logging.Formatter):
@@ -17,7 +33,8 @@ class _JsonLines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower(),
             "event": record.getMessage(),
-            "request_id": request_id.get(),
+            "request_id": None,
+            **noted(),
             **getattr(record, "fields", {}),
         }
         if record.exc_info and (error := record.exc_info[1]):

@@ -13,7 +13,7 @@ from fastapi import FastAPI
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
-from app import logs
+from app import logs, traces
 from app.api import description, errors
 from app.api.gate import Gate
 from app.api.routes import (
@@ -24,6 +24,7 @@ from app.api.routes import (
     money,
     operation,
     policies,
+    privacy,
     proxy,
     reading,
     scopes,
@@ -41,7 +42,7 @@ _CLOSING_SECONDS = 8
 
 
 def rest_api() -> FastAPI:
-    modules = (scopes, policies, conversations, compactions, money, reading, operation)
+    modules = (scopes, policies, conversations, compactions, privacy, money, reading, operation)
     app = FastAPI(
         title="Cutline",
         version=version("cutline"),
@@ -63,6 +64,7 @@ def create_app(settings: Settings, role: Role = "server", run_policy: Json | Non
         runtime.start()
         yield {"runtime": runtime}
         await runtime.close()
+        traces.close()
 
     # These routes come before FastAPI, whose layers they would pay for and not use.
     routes = [*proxy.routes, *mcp.routes]
@@ -76,6 +78,9 @@ def from_environment() -> ASGIApp:
 def for_serving(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
     """Set this process up to serve, and create the application."""
     logs.configure(settings.log_level)
+    # A run's variables are meant for its agent.
+    if role == "server":
+        traces.configure()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(_SWITCH_SECONDS)
     _exit_after_sigterm(settings.shutdown_timeout + _CLOSING_SECONDS)

@@ -1,6 +1,7 @@
-"""Prometheus metrics. No label holds a name or a text that a caller chose."""
+"""Prometheus metrics. No label holds text, and the number of values of each is bounded."""
 
 import os
+from collections.abc import Sequence
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
@@ -24,6 +25,21 @@ _token_counters = {
     use: [_tokens.labels(use, kind) for kind in ("prompt", "completion", "cached")]
     for use in ("chat", "summarizer")
 }
+first_byte = Histogram(
+    "cutline_upstream_first_byte_seconds",
+    "Time from sending a call to the start of the upstream's response.",
+    ["upstream"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 180),
+)
+_PAYER = ["workspace", "model"]
+_usd = Counter("cutline_cost_usd", "Dollars that calls cost.", _PAYER)
+_unpriced = Counter("cutline_unpriced_calls", "Calls that had no price.", _PAYER)
+_billed = Counter("cutline_billed_tokens", "Tokens that calls were billed for.", [*_PAYER, "kind"])
+_BILLED_KINDS = ("prompt", "cached", "cache_write", "completion")
+_MOST_WORKSPACES, _MOST_MODELS, _MOST_PAIRS = 100, 50, 500
+_OTHER = "(other)"
+_workspaces, _models = set[str](), set[str]()
+_by_payer: dict[tuple[str, str], list[Counter]] = {}
 # Prometheus sees no increase in a series that first appears at 1, so each starts at 0.
 for _counter, _labels in (
     (cuts, ("automatic", "manual")),
@@ -41,6 +57,31 @@ def count_tokens(use: str, usage: ReportedUsage) -> None:
     ):
         if count:
             counter.inc(count)
+
+
+def count_charge(workspace: str, model: str, usd: float | None, tokens: Sequence[int]) -> None:
+    """Count a call's dollars, and its prompt, cached, cache-write and completion tokens."""
+    counters = _by_payer.get((workspace, model)) or _counters_for(workspace, model)
+    for counter, amount in zip(counters, (usd, usd is None, *tokens), strict=True):
+        if amount:
+            counter.inc(amount)
+
+
+def _counters_for(workspace: str, model: str) -> list[Counter]:
+    """Find a payer's counters. Callers choose these names, so only the first few get labels of their own."""
+    labels = _admitted(workspace, _workspaces, _MOST_WORKSPACES), _admitted(model, _models, _MOST_MODELS)
+    if labels not in _by_payer and len(_by_payer) >= _MOST_PAIRS:
+        labels = labels[0], _OTHER
+    if labels not in _by_payer:
+        billed = [_billed.labels(*labels, kind) for kind in _BILLED_KINDS]
+        _by_payer[labels] = [_usd.labels(*labels), _unpriced.labels(*labels), *billed]
+    return _by_payer[labels]
+
+
+def _admitted(name: str, known: set[str], most: int) -> str:
+    if len(known) < most:
+        known.add(name)
+    return name if name in known else _OTHER
 
 
 def exposition() -> bytes:

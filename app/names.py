@@ -3,15 +3,17 @@
 import hashlib
 import ipaddress
 import re
+import secrets
 
 from app.errors import Invalid
 from app.jsontext import utf8
 
 DEFAULT = "default"
-LONGEST_NAME = 200
+LONGEST_NAME, LONGEST_USER = 200, 1000
 NAME_PATTERN = r"^\.*[A-Za-z0-9_:@-][A-Za-z0-9._:@-]*$"
 NAME_RULE = f"must be 1 to {LONGEST_NAME} of A-Z a-z 0-9 . _ : @ -, and not only dots"
 
+_GENERATED = "conv_"
 _NAME = re.compile(NAME_PATTERN)
 _PRIVATE_DOMAINS = (".local", ".localhost", ".internal", ".lan", ".svc", ".home.arpa", ".ts.net")
 
@@ -33,6 +35,15 @@ def digest(text: str) -> str:
 def foreign_id(text: str) -> str:
     """Another program's id as one of ours. It never fails a request."""
     return text if is_name(text) else digest(text)
+
+
+def new_id() -> str:
+    """Make an id for a conversation whose client gave none."""
+    return _GENERATED + secrets.token_hex(12)
+
+
+def is_generated_id(conversation_id: str) -> bool:
+    return bool(re.fullmatch(_GENERATED + "[0-9a-f]{24}", conversation_id))
 
 
 def is_loopback(host: str) -> bool:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from app.core.cuts import PinScope
 from app.core.history.message import Api
 from app.core.policy import Count
-from app.names import LONGEST_NAME, NAME_PATTERN
+from app.names import LONGEST_NAME, LONGEST_USER, NAME_PATTERN
 from app.views.common import Message
 
 _LONGEST_TEXT, _LONGEST_TITLE = 100_000, 200
@@ -25,6 +25,12 @@ def _title(text: str) -> str:
     if not title or len(title) > _LONGEST_TITLE:
         raise ValueError(f"must hold text, of at most {_LONGEST_TITLE} characters")
     return title
+
+
+def _user(text: str) -> str:
+    if len(text) > LONGEST_USER:
+        raise ValueError(f"must hold at most {LONGEST_USER} characters")
+    return text
 
 
 Title = Annotated[str, AfterValidator(_title)]
@@ -56,6 +62,7 @@ class ConversationImport(Body):
     client: Name | None = None
     project: OptionalTitle | None = None
     parent_id: Name | None = None
+    user: Annotated[str, AfterValidator(_user)] | None = None
 
 
 class Renaming(Body):

@@ -20,12 +20,13 @@ ERRORS: dict[int | str, dict[str, Any]] = {
     for status, description in {
         400: "The body is not JSON.",
         401: "The key is missing or wrong.",
-        403: "The key belongs to another scope.",
+        403: "The key belongs to another scope, or is limited.",
         404: "There is no such conversation, message or key.",
         409: "The conversation's state does not allow it; `code` says why.",
         413: "The body is too large.",
         415: "The body is compressed.",
         422: "A value is wrong; `param` names it.",
+        429: "The key has spent its monthly budget.",
         503: "The database is unavailable.",
     }.items()
 }
@@ -41,6 +42,7 @@ _HEADERS = {
     "X-Workspace": (_NAME, "The key's workspace, else `default`, unless given."),
     "X-Agent": (_NAME, "The key's agent, else `default`, unless given."),
     "X-Conversation-Id": (_NAME, "Without one, the conversation is recognised by its history."),
+    "X-User-Id": ({"type": "string"}, "The end user, in UTF-8. It goes before the body's `user`."),
     "X-Project": ({"type": "string"}, "The project that a new conversation belongs to, percent-encoded."),
     "X-Run-Id": (_NAME, "Tags the request, so that a report can be narrowed to it."),
     "Idempotency-Key": ({"type": "string"}, "A repeat gets the stored reply, with no second turn."),

@@ -19,12 +19,13 @@ _MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+(/run(/[^/]+){3})?)?/v1/messages(
 
 def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | None = None) -> Response:
     body = DIALECTS["messages" if _MESSAGES_PATH.match(path) else "chat"].error_body(error)
-    # The official SDKs would send a request again after a 409, which a moment's wait does not cure.
+    # The official SDKs would send a request again after a 409 or a 429, which a moment's wait does not cure.
     advice = {
         401: {"www-authenticate": "Bearer"},
         409: {"x-should-retry": "false"},
         408: {"connection": "close"},
         426: {"connection": "close"},
+        429: {"x-should-retry": "false"},
         503: {"retry-after": "1"},
     }
     return Response(

@@ -1,4 +1,4 @@
-"""What every request passes: an id, the access check, the size limits, one error envelope, a log line."""
+"""What every request passes: an id, the access check, the size limits, one error envelope, logs, a span."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import lanes, logs, metrics
+from app import lanes, logs, metrics, traces
 from app.api import limits
 from app.api.errors import error_response
 from app.errors import CutlineError, Forbidden
@@ -38,8 +38,14 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, request_id, status = time.perf_counter(), secrets.token_hex(8), _CLIENT_LEFT
-        logs.request_id.set(request_id)
+        logs.begin(request_id=(request_id := secrets.token_hex(8)))
+        if not traces.is_on() or _is_public(scope["path"]) or scope["path"] == "/metrics":
+            return await self._answer(scope, receive, send, request_id)
+        with traces.span(is_call=_is_call(scope), headers=scope["headers"]):
+            return await self._answer(scope, receive, send, request_id)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send, request_id: str) -> None:
+        started, status = time.perf_counter(), _CLIENT_LEFT
         runtime: Runtime = scope["state"]["runtime"]
         writes = runtime.transactions.writes
         reply_headers = scope["state"]["reply_headers"] = {b"x-cutline-request-id": request_id.encode()}
@@ -84,7 +90,6 @@ class Gate:
                 await error_response(scope["path"], known)(scope, receive, send_with_headers)
         finally:
             _account(scope, status, time.perf_counter() - started)
-        return None
 
 
 async def _cancelled_if(unwanted: Callable[[], Awaitable[bool]], work: Awaitable[None]) -> None:
@@ -113,15 +118,17 @@ async def _admit(scope: Scope, receive: Receive, memory: MemoryReservation) -> N
     settings = runtime.settings
     if not settings.admin_key:
         _check_origin(headers.get(b"host", b""), headers.get(b"origin"), settings.no_auth)
-    if path in _PUBLIC or path.startswith("/console/"):
+    if _is_public(path):
         return
-    state["caller"] = await runtime.keys.authenticate(_keys_in(headers))
+    state["caller"] = caller = await runtime.keys.authenticate(_keys_in(headers))
+    if settings.admin_key:
+        logs.note(key_id=caller.key_id or "admin", workspace=caller.workspace, agent=caller.agent)
     named = (
         found[1]
         if (found := _WORKSPACE_IN_PATH.match(path))
         else headers.get(b"x-workspace", b"").decode("latin-1")
     )
-    lanes.caller.set(state["caller"].workspace or named or DEFAULT)
+    lanes.caller.set(caller.workspace or named or DEFAULT)
     if settings.admin_key and not _brings_own_credential(runtime, headers):
         scope["headers"] = without_credential(scope["headers"])
     state["body"] = body = await limits.read_body(receive, headers, settings, memory)
@@ -148,6 +155,17 @@ def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> 
     return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
 
 
+def _is_public(path: str) -> bool:
+    return path in _PUBLIC or path.startswith("/console/")
+
+
+def _is_call(scope: Scope) -> bool:
+    """Tell whether a request is one that goes on to a model."""
+    return scope["method"] == "POST" and not (
+        scope["path"].startswith("/api/") or scope["path"].endswith("/mcp")
+    )
+
+
 def _is_change(scope: Scope) -> bool:
     """Tell whether a request is a REST call that may change what is stored."""
     method, path = scope["method"], scope["path"]
@@ -163,13 +181,17 @@ def _unexpected(error: Exception, request_id: str) -> CutlineError:
 def _account(scope: Scope, status: int, seconds: float) -> None:
     """Count and log a request, under its route's template, since the path is the caller's own text."""
     # FastAPI names only its own routes, so the plain ASGI ones name themselves.
-    route = scope["state"].get("route") or getattr(scope.get("route"), "path", "other")
+    route = scope["state"].get("route") or getattr(scope.get("route"), "path_format", "other")
     metrics.requests.labels(route, status).inc()
     # Probes and the console's polling would drown the rest.
     level = logging.DEBUG if scope["method"] == "GET" and status < 400 else logging.INFO
-    conversation = scope["state"]["reply_headers"].get(b"x-conversation-id", b"").decode() or None
+    if conversation := scope["state"]["reply_headers"].get(b"x-conversation-id"):
+        logs.note(conversation=conversation.decode())
     fields = {"method": scope["method"], "route": route, "status": status, "ms": round(1000 * seconds, 1)}
-    log.log(level, "request", extra={"fields": {**fields, "conversation": conversation}})
+    log.log(level, "request", extra={"fields": {**fields, "conversation": logs.noted().get("conversation")}})
+    if scope["state"]["is_change"] and status < 400 and "route" in scope:
+        log.info("audit", extra={"fields": {"action": scope["route"].name}})
+    traces.note_route(scope["method"], route, status, is_call=_is_call(scope))
 
 
 def _check_origin(host: bytes, origin: bytes | None, any_host: bool) -> None:

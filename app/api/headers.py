@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from starlette.types import Scope
 
-from app import clients
+from app import clients, logs, traces
 from app.errors import Invalid
 from app.jsontext import utf8
 from app.names import DEFAULT, checked_name, foreign_id
@@ -31,6 +31,7 @@ def request_in(scope: Scope) -> ClientRequest:
     agent = name("X-Agent", "agent") or caller.agent or DEFAULT
     caller.require_workspace(workspace)
     caller.require_agent(agent)
+    logs.note(workspace=workspace, agent=agent)
     history = headers.get(b"x-history", b"full").lower()
     if history not in (b"full", b"append"):
         raise Invalid("X-History", "must be `full` or `append`")
@@ -44,12 +45,20 @@ def request_in(scope: Scope) -> ClientRequest:
         append=history == b"append",
         run=name("X-Run-Id"),
         folder=name("X-Folder"),
+        user=_user_in(headers),
         all_headers=headers,
-        headers=forwardable(scope["headers"]),
+        headers=traces.with_context(forwardable(scope["headers"])),
         credential=credential_in(scope["headers"]),
         query=scope["query_string"].decode("latin-1"),
         body=scope["state"].pop("body"),
     )
+
+
+def _user_in(headers: Mapping[bytes, bytes]) -> str:
+    try:
+        return headers.get(b"x-user-id", b"").strip().decode()
+    except UnicodeDecodeError:
+        raise Invalid("X-User-Id", "must be UTF-8") from None
 
 
 def _foreign_id(headers: Mapping[bytes, bytes]) -> str | None:

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.api.errors import invalid
 from app.errors import CutlineError
-from app.logs import log, request_id
+from app.logs import log, noted
 from app.services.lookup import reading, searching
 
 _Context = ServerRequestContext[Any, Request]
@@ -91,7 +91,7 @@ async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> 
     except Exception as error:
         # The SDK would send the client the exception's own text.
         log.error("tool failed", exc_info=error)
-        problem = f"Cutline failed. Its log has the details, under the request id {request_id.get()}."
+        problem = f"Cutline failed. Its log has the details, under the request id {noted()['request_id']}."
     return _result(problem, failed=True)
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import Depends, Path, Query, Request
 
 from app.names import LONGEST_NAME, NAME_PATTERN
-from app.services.access import Caller, ConversationRef
+from app.services.access import Caller, ConversationRef, Requester
 from app.services.pages import Page
 from app.services.runtime import Runtime
-from app.upstream.client import Headers, credential_in
+from app.upstream.client import credential_in
 
 PathName = Annotated[str, Path(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 Search = Annotated[str | None, Query(max_length=2000, description="Words that must all occur. Plain text.")]
@@ -28,13 +28,13 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-async def _credential(request: Request) -> Headers:
-    return credential_in(request.scope["headers"])
+async def _requester(request: Request) -> Requester:
+    return Requester(credential_in(request.scope["headers"]), request.state.caller.limited_key_id)
 
 
 Service = Annotated[Runtime, Depends(_runtime)]
 Who = Annotated[Caller, Depends(_caller)]
-Credential = Annotated[Headers, Depends(_credential)]
+Requesting = Annotated[Requester, Depends(_requester)]
 
 
 async def admin_only(caller: Who) -> None:

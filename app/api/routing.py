@@ -12,11 +12,19 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from app import jsontext
+from app import jsontext, logs
 from app.api import description
+from app.names import is_name
 
 WORKSPACE = "/api/v1/workspaces/{workspace}"
 CONVERSATION = WORKSPACE + "/conversations/{conversation_id}"
+_LOGGED_AS = {
+    "workspace": "workspace",
+    "agent": "agent",
+    "conversation_id": "conversation",
+    "message_id": "message_id",
+    "key_id": "target_key_id",
+}
 _PIECE_BYTES = 256 * 1024
 _UNREAD_SECONDS = 60
 
@@ -100,6 +108,10 @@ class _JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_json(request: Request) -> Response:
+            named = request.path_params.items()
+            logs.note(**{_LOGGED_AS[name]: it for name, it in named if name in _LOGGED_AS and is_name(it)})
+            if caller := request.scope["state"].get("caller"):
+                caller.require_full_access()
             request = _JsonRequest(request)
             if self.body_field:
                 request.parse()

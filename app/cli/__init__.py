@@ -10,6 +10,7 @@ from app.cli.conversations import export, ls, rm, show
 from app.cli.cuts import compact, undo
 from app.cli.keys import keys
 from app.cli.policies import policy, simulate
+from app.cli.privacy import erase, redact
 from app.cli.report import report
 from app.cli.run import run
 from app.cli.serve import serve
@@ -29,6 +30,8 @@ _INTERRUPTED = 130
         show,
         export,
         rm,
+        redact,
+        erase,
         compact,
         undo,
         policy,

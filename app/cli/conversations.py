@@ -32,6 +32,7 @@ _BREAKS_SHOWN = 5
 @options.workspace
 @options.agent
 @click.option("-p", "--project", metavar="NAME", help="Only this project's.")
+@click.option("-u", "--user", metavar="NAME", help="Only this end user's.")
 @click.option("-q", "--search", metavar="WORDS", help="Only those that hold these words.")
 @click.option("-n", "--limit", type=click.IntRange(1, 1000), default=20, metavar="N", help="Default: 20.")
 @options.as_json
@@ -96,7 +97,11 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
         print_json(shown)
         return
     facts = [
-        *((name.title(), shown[name]) for name in ("title", "agent", "project", "model") if shown.get(name)),
+        *(
+            (name.title(), shown[name])
+            for name in ("title", "agent", "user", "project", "model")
+            if shown.get(name)
+        ),
         ("History", f"{counted(shown['turns'], 'turn')}, {counted(shown['message_count'], 'message')}"),
         ("Context", _fullness(shown["usage"])),
         ("Cut", shown["boundary"]["label"] if shown["boundary"] else "Nothing is hidden."),

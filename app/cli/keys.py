@@ -1,5 +1,6 @@
 """`cutline keys`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import LAST, only_match
 from app.cli.rest import segment
-from app.cli.terminal import confirm, local_time, notice, print_json, print_table, say
+from app.cli.terminal import confirm, dollars, local_time, notice, print_json, print_table, say
 
 
 @click.group(invoke_without_command=True)
@@ -24,6 +25,7 @@ def keys(context: click.Context, workspace: str | None, as_json: bool) -> None:
     Examples:
       cutline keys
       cutline keys create --workspace acme --name "Support bot"
+      cutline keys create --access chat --model "gpt-5*" --monthly-usd 50
       cutline keys revoke key_65a1
     """
     # Options that come before the subcommand count for it too.
@@ -43,23 +45,40 @@ def ls(workspace: str | None, as_json: bool) -> None:
         print_json(found)
     elif found["data"]:
         rows = [
-            (it["id"], it["agent"], it["hint"], local_time(it["created_at"]), it["name"])
+            (it["id"], it["agent"], it["hint"], local_time(it["created_at"]), _limits(it), it["name"])
             for it in found["data"]
         ]
-        print_table(["ID", "Agent", "Ends in", "Created", "Name"], rows)
+        print_table(["ID", "Agent", "Ends in", "Created", "Limits", "Name"], rows)
     else:
         say("No keys.")
+
+
+def _limits(key: Mapping[str, Any]) -> str | None:
+    budget = key["monthly_usd"]
+    limits = [
+        key["access"] == "chat" and "chat only",
+        key["models"] and " ".join(key["models"]),
+        budget is not None and f"{dollars(key['spent_usd'])} of {dollars(budget)} this month",
+        key["expires_at"] and f"until {local_time(key['expires_at'])}",
+    ]
+    return ", ".join(each for each in limits if each) or None
 
 
 @keys.command()
 @options.workspace
 @click.option("-a", "--agent", metavar="NAME", help="Limit it to this agent.")
 @click.option("--name", metavar="TEXT", help="What reports call it.")
+@click.option("--access", type=click.Choice(["full", "chat"]), default="full", help="`chat`: only the proxy.")
+@click.option("--expires-at", metavar="TIME", help="An ISO date or time; UTC unless it says.")
+@click.option("--model", "models", metavar="GLOB", multiple=True, help="A model that it may use. Repeatable.")
+@click.option("--monthly-usd", type=float, metavar="USD", help="Its budget for each UTC month.")
 @options.as_json
-def create(workspace: str | None, as_json: bool, **fields: Any) -> None:
+def create(workspace: str | None, as_json: bool, models: Sequence[str], **fields: Any) -> None:
     """Create a key, and print it."""
     server = find_server()
-    made = server.call("POST", f"{server.workspace_path(workspace)}/keys", fields)
+    made = server.call(
+        "POST", f"{server.workspace_path(workspace)}/keys", fields | {"models": models or None}
+    )
     if as_json:
         print_json(made)
         return

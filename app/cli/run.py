@@ -43,4 +43,8 @@ def run(
     """
     from app.cli.running import AgentRun
 
-    sys.exit(AgentRun(agent, arguments, upstream, fields_in(policy), workspace, all_projects).to_its_end())
+    if "retention_days" in (fields := fields_in(policy)):
+        raise click.UsageError(
+            "--policy cannot set retention_days, which erases conversations. Use `cutline policy` for that."
+        )
+    sys.exit(AgentRun(agent, arguments, upstream, fields, workspace, all_projects).to_its_end())

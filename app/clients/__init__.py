@@ -10,6 +10,7 @@ from app.clients.open_webui import OpenWebUI
 from app.clients.opencode import Opencode
 from app.core.client import ANY_CLIENT, Client
 from app.dialects.requests import RequestBody
+from app.names import LONGEST_USER
 
 KNOWN: dict[str, KnownClient] = {
     each.name: each for each in (ClaudeCode(), Codex(), Opencode(), OpenWebUI(), Aider())
@@ -37,6 +38,11 @@ def conversation_id(headers: RequestHeaders) -> bytes | None:
     """Find the id that a client gives its conversation, in a header of its own."""
     own = (client.conversation_id(headers) for client in KNOWN.values())
     return next(filter(None, [*own, *map(headers.get, _ID_HEADERS)]), None)
+
+
+def is_session_data(user: str) -> bool:
+    """Tell a `user` that names no person. Its shape decides, since a gateway may drop a client's headers."""
+    return any(client.is_session_data(user[:LONGEST_USER]) for client in KNOWN.values())
 
 
 def author_of(texts: Sequence[str]) -> KnownClient | None:

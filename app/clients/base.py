@@ -36,6 +36,10 @@ class KnownClient(Client):
     def conversation_id(self, headers: RequestHeaders) -> bytes | None:
         return None
 
+    def is_session_data(self, user: str) -> bool:
+        """Tell a value that this client puts where other clients name their user."""
+        return False
+
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
         """Return the id of the conversation that started this one, for a subagent."""
         return None

@@ -21,6 +21,8 @@ from app.dialects.messages.marks import marks_in
 from app.dialects.requests import RequestBody
 
 _SESSION, _SUBAGENT = b"x-claude-code-session-id", b"x-claude-code-agent-id"
+# Its `metadata.user_id` is JSON, and in older versions `user_…_account_…_session_…`.
+_SESSION_DATA = re.compile(r'\{.*"session_id"|user_\w*?_account_[\w-]*?_session_')
 _SUMMARY = "This session is being continued from a previous conversation"
 _SKILL = "Base directory for this skill: "
 _OWN_TEXT = re.compile(
@@ -111,6 +113,9 @@ class ClaudeCode(KnownClient):
     def conversation_id(self, headers: RequestHeaders) -> bytes | None:
         session, subagent = headers.get(_SESSION), headers.get(_SUBAGENT)
         return session + b":" + subagent if session and subagent else session
+
+    def is_session_data(self, user: str) -> bool:
+        return bool(_SESSION_DATA.match(user))
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
         return headers.get(_SESSION) if headers.get(_SUBAGENT) else None

@@ -21,6 +21,7 @@ SUMMARY_PROMPT = files(__package__).joinpath("summary_prompt.md").read_text(enco
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Days = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
 ModelName = Annotated[str, Field(max_length=500, pattern=r"^[^\x00-\x20][^\x00-\x1f]*$")]
 Prompt = Annotated[str, Field(max_length=100_000, pattern=r"\S")]
 Globs = Annotated[
@@ -43,7 +44,7 @@ _FIRST_FIELDS = (
     *("auto_compact", "keep_turns", "step_turns", "strategy", "opening_turns", "summary_tokens"),
     *("context_window", "compact_at", "compact_to", "keep_tool_results", "recall_tokens"),
 )
-_NOT_IN_FINGERPRINT = ("summary_prompt", "summarizer_model")
+_NOT_IN_FINGERPRINT = ("summary_prompt", "summarizer_model", "retention_days")
 
 
 class Policy(BaseModel):
@@ -78,6 +79,10 @@ class Policy(BaseModel):
     keep_tools: Globs = Field(list(SKILL_LOADERS), description="Tools whose results outlive every cut.")
     keep_latest_tools: Globs = Field(
         list(STATE_TOOLS), description="Tools whose newest successful call outlives every cut."
+    )
+    retention_days: Days | None = Field(
+        None,
+        description="A conversation that is idle for this long is erased. The shortest at any level wins.",
     )
 
     @property
@@ -115,8 +120,13 @@ class PolicyPatch(Policy):
 
 
 def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> Policy:
-    """Take each field from the narrowest level that sets it, or else from its default."""
-    values = {name: value for layer in (defaults, *layers.values()) for name, value in layer.items()}
+    """Take each field from the narrowest level that sets it, or else from its default.
+
+    `retention_days` is the exception: no level can lengthen the period of another.
+    """
+    levels = (defaults, *layers.values())
+    values = {name: value for layer in levels for name, value in layer.items()}
+    values["retention_days"] = min(filter(None, [it.get("retention_days") for it in levels]), default=None)
     if coding_agent:
         if values.get("digest") is None and not values.keys() & {"strategy", "keep_turns"}:
             values["digest"] = True
@@ -131,6 +141,9 @@ def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> 
     return policy
 
 
-def source_of(name: str, layers: Layers) -> Source:
+def source_of(name: str, layers: Layers, retention_days: float | None = None) -> Source:
+    """Name the level that a field comes from. `retention_days` is the resolved value of that field."""
     levels = [level for level, layer in layers.items() if name in layer]
+    if name == "retention_days":
+        levels = [level for level in levels if layers[level][name] == retention_days]
     return levels[-1] if levels else "default"

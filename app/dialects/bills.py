@@ -4,13 +4,14 @@ import random
 import re
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from app.core.history.message import Api
-from app.core.tokens import ReportedUsage
+from app.core.tokens import ReportedUsage, estimate
 from app.dialects import usage
 from app.dialects.base import Fields, member
 from app.dialects.decoding import decode_reply
@@ -19,6 +20,18 @@ from app.jsontext import Json, as_object, objects_in
 Route = Api | Literal["embeddings", "images", "audio", "other"]
 
 _SERVICE_FIELDS = ("service_tier", "speed")
+OUTPUT_FIELDS = ("choices", "content", "output", "delta")
+_NOT_OUTPUT = {
+    "type",
+    "role",
+    "id",
+    "call_id",
+    "status",
+    "finish_reason",
+    "logprobs",
+    "signature",
+    "encrypted_content",
+}
 _LONGEST_NAME = 256
 # Inside a string, the quotes would be escaped.
 _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
@@ -48,21 +61,26 @@ class Bill(Struct, omit_defaults=True):
     usage: Json = field(default_factory=dict)
     """As the upstream wrote it."""
     tool_calls: dict[str, int] = field(default_factory=dict)
+    estimate: ReportedUsage | None = None
+    """Set under a budget, which it counts against if the usage stays unknown. It grows with the output."""
 
     def read_request(self, fields: Fields) -> None:
         self._read_service({name: member(fields, name) for name in _SERVICE_FIELDS if name in fields})
 
     def read_event(self, data: bytes) -> None:
-        """Read an event of a stream. Only the few that report usage are decoded."""
+        """Read an event of a stream. Without an estimate, only the few that report usage are decoded."""
         if _HAS_USAGE.search(data):
             event = decode_reply(data) or {}
             self.read_reply(as_object(event.get("response") or event.get("message")) or event)
+        elif self.estimate:
+            self._estimate_output(decode_reply(data) or {})
 
     def read_reply(self, reply: Json) -> None:
         """Read a reply, or a part of one. Counts are running totals, so later ones replace earlier ones."""
         for holder in (as_object(reply.get("x_groq")), reply, *objects_in(reply.get("choices"))[:1]):
             self.usage |= {name: it for name, it in as_object(holder.get("usage")).items() if it is not None}
         self.served_by = name_in(reply.get("model")) or self.served_by
+        self._estimate_output(reply)
         self._read_service(reply)
         self._read_service(self.usage)
         if items := objects_in(reply.get("output")):
@@ -93,6 +111,12 @@ class Bill(Struct, omit_defaults=True):
         rounds = usage.billed_rounds(self.api, self.usage)
         return [("" if model == self.served_by else model, tokens) for model, tokens in rounds]
 
+    def _estimate_output(self, holder: Json) -> None:
+        if self.estimate and (text := " ".join(_output_in([holder.get(name) for name in OUTPUT_FIELDS]))):
+            self.estimate = replace(
+                self.estimate, completion=(self.estimate.completion or 0) + estimate(text)
+            )
+
     def _read_service(self, holder: Json) -> None:
         for name in _SERVICE_FIELDS:
             if name in holder and (value := name_in(holder[name])):
@@ -102,6 +126,15 @@ class Bill(Struct, omit_defaults=True):
 def name_in(value: Any) -> str:
     """Return a value if it can be stored as the name of a model or a tier, and else an empty string."""
     return value if isinstance(value, str) and len(value) <= _LONGEST_NAME and value.isprintable() else ""
+
+
+def _output_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [item for name, item in value.items() if name not in _NOT_OUTPUT]
+    if isinstance(value, list):
+        yield from (text for item in value for text in _output_in(item))
+    elif isinstance(value, str):
+        yield value
 
 
 def _billed_as(item: Json) -> str | None:

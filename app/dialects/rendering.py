@@ -20,6 +20,7 @@ from app.core.planning.given import PlanInput
 from app.core.planning.pieces import opening_step
 from app.core.planning.plan import Plan
 from app.core.planning.standing import WORDS, name_for
+from app.core.redaction import MARK
 from app.core.refs import ref_to
 from app.core.tokens import MESSAGE_TOKENS
 from app.dialects.base import Dialect
@@ -180,6 +181,7 @@ class _Renderer:
             or self.quotation
             or self.thinking
             or self.history.rewording
+            or self.plan.input.redacted
         ):
             for meta, body in zip(metas, bodies, strict=True):
                 self._message(meta, body, span)
@@ -210,6 +212,12 @@ class _Renderer:
             self.after_lead = self._here()
         self._inserts_through(meta.position)
         form, altered = self.plan.form_of(meta, span) if body else None, False
+        if redacted := self.plan.input.redacted:
+            # Only what passes through unchanged, from below the divider, is the client's own.
+            if form or span.piece or meta.turn < self.plan.first_sent_turn:
+                body = redacted(body)
+            # Thinking that was signed before the redaction is no longer valid after this message.
+            altered = MARK.encode() in bytes(body)
         if form:
             message = in_form(dialect, self.plan.input, jsontext.loads(body), form)
             body, altered = jsontext.dumps(message) if message else b"", True

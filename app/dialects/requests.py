@@ -74,12 +74,14 @@ class RequestBody:
     stream: bool
     reply_cap: int | None
     user: str
+    """Empty if it names none."""
     session_id: str | None
     """A conversation id in the body, where LiteLLM's clients put it."""
     tool_tokens: int
     instructions: Instructions
     bodies: list[Encoded]
     """The messages after the instructions."""
+    user_digest: str = ""
 
     @property
     def says_one_string(self) -> bool:

@@ -2,17 +2,25 @@
 
 import hashlib
 import hmac
+import time
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
+from math import inf
+from typing import NamedTuple
 
 from cachetools import TTLCache
 
-from app import lanes
+from app import jsontext, lanes, logs
 from app.errors import DatabaseUnavailable, Forbidden, NotFound, Unauthorized
+from app.services.money.spending import Spending
+from app.services.pages import moment
 from app.services.transactions import UnitOfWork
 from app.store import conversations, copies, keys
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
+from app.store.keys import KeyRecord
+from app.upstream.client import Headers
 
 # A revoked key works for this long on the replicas that have just seen it.
 _CACHED_SECONDS = 2
@@ -26,6 +34,35 @@ class Caller:
     workspace: str | None = None
     agent: str | None = None
     key_id: str | None = None
+    only_chats: bool = False
+    expires_at: float = inf
+    models: tuple[str, ...] | None = None
+    monthly_usd: float | None = None
+    read_at: float = inf
+    """When its key was last looked up."""
+
+    @classmethod
+    def of(cls, key: KeyRecord, read_at: float = inf) -> "Caller":
+        models = tuple(jsontext.loads(key.models)) if key.models else None
+        limits = key.access == "chat", key.expires_at or inf, models, key.monthly_usd
+        return cls(key.workspace, key.agent, key.id, *limits, read_at)
+
+    @property
+    def chat_key_id(self) -> str | None:
+        """The key's id, if it reaches only the conversations that it began."""
+        return self.key_id if self.only_chats else None
+
+    @property
+    def limited_key_id(self) -> str | None:
+        """The key's id, if it has a list of models or a budget."""
+        return self.key_id if self.models or self.monthly_usd is not None else None
+
+    def may_use(self, model: str) -> bool:
+        return not self.models or any(fnmatchcase(model, glob) for glob in self.models)
+
+    def require_full_access(self) -> None:
+        if self.only_chats:
+            raise Forbidden("This is a `chat` key, which reaches only the proxy's routes.", code="chat_key")
 
     def require_admin(self) -> None:
         if self.workspace:
@@ -38,6 +75,13 @@ class Caller:
     def require_agent(self, agent: str) -> None:
         if self.agent not in (None, agent):
             raise Forbidden(f"This key reaches only what belongs to the agent {self.agent}.")
+
+
+class Requester(NamedTuple):
+    """For whom a summary is written: the provider credential that it uses, and the key whose limits apply."""
+
+    credential: Headers
+    limited_key_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +107,12 @@ class ConversationRef:
 
 
 class Authenticator:
-    def __init__(self, transactions: UnitOfWork, admin_key: str | None, through_outages: bool) -> None:
+    def __init__(
+        self, transactions: UnitOfWork, spending: Spending, admin_key: str | None, through_outages: bool
+    ) -> None:
         """With `through_outages`, a key that was recently verified gets in while the database is out."""
         self._transactions = transactions
+        self._spending = spending
         self._admin_key = admin_key.encode() if admin_key else None
         self._callers: TTLCache[str, Caller] = TTLCache(10_000, _CACHED_SECONDS)
         self._through_outages = through_outages
@@ -81,10 +128,10 @@ class Authenticator:
         try:
             for digest in digests:
                 if caller := await self._holder(digest):
-                    return caller
+                    return _unexpired(caller)
         except DatabaseUnavailable:
             if caller := next(filter(None, map(self._verified.get, digests)), None):
-                return caller
+                return _unexpired(caller)
             raise
         if offered:
             raise Unauthorized("This is not a Cutline key, or it has been revoked.")
@@ -99,9 +146,11 @@ class Authenticator:
     async def _holder(self, digest: str) -> Caller | None:
         caller = self._callers.get(digest)
         if not caller:
+            now = time.time()
             record = await self._transactions.read(partial(keys.by_digest, digest=digest), lanes.LOOP)
             if record:
-                caller = self._callers[digest] = Caller(record.workspace, record.agent, record.id)
+                caller = self._callers[digest] = Caller.of(record, now)
+                self._spending.note(record.id, record.spent_month, record.spent_usd)
             if caller and self._through_outages:
                 self._verified[digest] = caller
             else:
@@ -123,6 +172,13 @@ class Authenticator:
     def forget(self) -> None:
         """Have every key checked again, as after one is revoked."""
         self._callers.clear()
+
+
+def _unexpired(caller: Caller) -> Caller:
+    if caller.expires_at <= time.time():
+        logs.note(key_id=caller.key_id, workspace=caller.workspace)
+        raise Unauthorized(f"This key expired at {moment(caller.expires_at):%Y-%m-%d %H:%M:%S} UTC.")
+    return caller
 
 
 def digest_of_key(key: bytes) -> str:

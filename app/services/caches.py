@@ -69,6 +69,8 @@ class Caches:
         )
         self.main_ids = LockedCache[tuple[int, int], list[str]](200_000, lambda ids: len(ids) + 1)
         self.renamed: RenamedCache = LockedCache(100_000)
+        self.openings = LockedCache[tuple[str, ...], tuple[str, str]](10_000, seconds=60)
+        """By owner and first message, the id and the instructions' digest of a chat that has just begun."""
         # The models that have refused a change of Cutline's own, which it then stops making for an hour.
         self.refusing_usage = LockedCache[str, bool](1024, seconds=3600)
         self.refusing_breakpoints = LockedCache[str, bool](1024, seconds=3600)
@@ -80,6 +82,6 @@ class Caches:
         self.chained.room = max(self.chained.room, _USUAL_CHAINED_MESSAGES + 2 * messages)
 
     def forget(self, workspace: str, conversation_id: str) -> None:
-        """Evict a deleted conversation's text. The other caches hold only hashes and sizes."""
+        """Evict a conversation's text, after a delete or a redaction. The other caches hold none."""
         self.digests.evict(lambda key: key[0] == (workspace, conversation_id))
         parse_cached.cache_clear()

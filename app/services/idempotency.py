@@ -43,9 +43,8 @@ def request_key(
     with jsontext.reading_json():
         fields = {name: jsontext.loads(value) for name, value in body.fields.items()}
         start = body.dialect.previous_response(body.fields) or [*map(jsontext.loads, body.bodies[:1])]
-        conversation = (
-            [owner["workspace"], owner["agent"], conversation_id] if conversation_id else [owner, start]
-        )
+        scope = [owner[name] for name in ("workspace", "agent", "key_id") if name in owner]
+        conversation = [*scope, conversation_id] if conversation_id else [owner, start]
         key, request = [conversation, given.decode("latin-1")], [body.dialect.api, fields]
         return RequestKey(*(digest(json.dumps(each, sort_keys=True)) for each in (key, request)))
 

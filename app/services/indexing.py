@@ -6,7 +6,7 @@ The database lists what is left to do, so a crash loses nothing, and any process
 import asyncio
 from functools import partial
 
-from app import lanes
+from app import lanes, logs
 from app.core.search_scope import SearchScope
 from app.dialects import DIALECTS
 from app.services.background import Background
@@ -39,6 +39,8 @@ class Indexer:
             more = await self._index_slice(within)
 
     async def _index_while_due(self) -> None:
+        # It serves all requests, and not only the one that started it.
+        logs.begin()
         while self._due:
             await asyncio.sleep(_GATHER_SECONDS)
             self._due = False

@@ -33,8 +33,11 @@ class Policies:
     The layers are read for every request, so a change on any replica applies to the next.
     """
 
-    def __init__(self, defaults: Json, run_fields: Json) -> None:
+    def __init__(self, defaults: Json, retention_days: float | None, run_fields: Json) -> None:
         """`run_fields` are those that `cutline run --policy` gave its private server."""
+        periods = filter(None, [retention_days, defaults.get("retention_days")])
+        self.default_retention_days: float | None = min(periods, default=None)
+        defaults = defaults | {"retention_days": self.default_retention_days}
         self._run_fields = run_fields
         self._resolved = lru_cache(maxsize=1024)(
             lambda coding_agent, *encoded: resolve(_layers(*encoded), defaults, coding_agent)
@@ -77,9 +80,11 @@ class Policies:
             depth = 1 + bool(target.workspace) + bool(target.agent)
             encoded = scopes.cascade(connection, target.workspace, target.agent)[:depth]
         layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
+        policy = self._resolved(client.coding_agent, *encoded)
+        sources = {name: source_of(name, layers, policy.retention_days) for name in Policy.model_fields}
         return {
-            name: {"value": value, "source": (source := source_of(name, layers)), "inherited": source != own}
-            for name, value in self._resolved(client.coding_agent, *encoded).model_dump().items()
+            name: {"value": value, "source": sources[name], "inherited": sources[name] != own}
+            for name, value in policy.model_dump().items()
         }
 
 

@@ -13,10 +13,13 @@ from app.services.caches import Caches
 from app.services.erasing import Eraser
 from app.services.idempotency import KeptResponses
 from app.services.indexing import Indexer
+from app.services.key_limits import KeyLimits
 from app.services.last_known import REFRESH_SECONDS, LastKnown
 from app.services.memory import HeldBytes
 from app.services.money.ledger import Ledger
+from app.services.money.spending import Spending
 from app.services.policies import Policies
+from app.services.retention import Retention
 from app.services.snapshots import Snapshots
 from app.services.summaries.summarizer import Summarizer
 from app.services.summaries.worker import SummaryWorker
@@ -44,17 +47,20 @@ class Runtime:
         self._background = background = Background()
         self.caches = caches = Caches()
         relays = settings.on_outage == "relay"
-        self.keys = Authenticator(transactions, settings.admin_key, through_outages=relays)
+        spending = Spending()
+        self.key_limits = limits = KeyLimits(settings.prices, self.upstreams, spending)
+        self.keys = Authenticator(transactions, spending, settings.admin_key, through_outages=relays)
         self.last_known = LastKnown(transactions, self.keys) if relays else None
         self.windows = Windows(transactions, self.upstreams, background)
-        self.policies = Policies(settings.policy.layer(), run_policy or {})
+        self.policies = Policies(settings.policy.layer(), settings.retention_days, run_policy or {})
         self.snapshots = Snapshots(self.windows, self.policies, caches)
-        self.summarizer = Summarizer(self.upstreams, self.windows, settings.summary_timeout)
-        self.ledger = ledger = Ledger(transactions, settings.prices)
+        self.summarizer = Summarizer(self.upstreams, self.windows, limits, settings.summary_timeout)
+        self.ledger = ledger = Ledger(transactions, settings.prices, spending)
         self.summaries = SummaryWorker(
-            settings, transactions, self.snapshots, self.summarizer, ledger, background
+            settings, transactions, self.snapshots, self.summarizer, ledger, limits, background
         )
         self.eraser = Eraser(transactions, background, caches)
+        self.retention = Retention(transactions, self.policies, self.eraser)
         self.kept_responses = KeptResponses(transactions)
         self.held_bytes = HeldBytes(settings.max_held_bytes)
         self.indexer = Indexer(transactions, background)
@@ -80,11 +86,7 @@ class Runtime:
         if self.last_known:
             self._background.start(self.last_known.follow())
             self._background.start(_every(REFRESH_SECONDS, self.keys.verify_again))
-        if days := self.settings.retention_days:
-            seconds = days * 24 * 3600
-            self._background.start(
-                _every(min(max(seconds / 10, 0.2), _SWEEP_SECONDS), lambda: self.eraser.expire(seconds))
-            )
+        self._background.start(self.retention.run())
 
     async def check_database(self) -> None:
         """Raise DatabaseUnavailable unless it answers, and takes writes as far as is known."""

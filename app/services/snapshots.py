@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import xxhash
+
 from app import clients
 from app.core.client import Client
 from app.core.cuts import ManualCut, Pin
@@ -17,6 +19,7 @@ from app.core.planning.state import ExchangeStats
 from app.core.policy import Policy
 from app.core.window import Window
 from app.dialects import DIALECTS
+from app.dialects.redacting import MessageRedactor
 from app.services.caches import Caches
 from app.services.policies import Policies
 from app.services.windows import Windows
@@ -58,6 +61,7 @@ class PlanContext(NamedTuple):
     policy: Policy
     stats: ExchangeStats
     """Its model, overhead and cap, and the state that it starts from."""
+    redactions: bytes | None
 
 
 def main_history(connection: Connection, conversation: ConversationRecord) -> History:
@@ -89,7 +93,16 @@ class Snapshots:
         )
         history, latest = present_history(connection, conversation), exchanges.decode(conversation.latest)
         policy = self._policies.in_force(connection, workspace, agent, conversation.policy, client)
-        context = PlanContext(workspace, conversation.id, agent, conversation.api, client, policy, latest)
+        context = PlanContext(
+            workspace,
+            conversation.id,
+            agent,
+            conversation.api,
+            client,
+            policy,
+            latest,
+            conversation.redactions,
+        )
         return self.load(connection, context, history, history.next_turn, conversation)
 
     def load(
@@ -102,7 +115,8 @@ class Snapshots:
         reanchored: Reanchored | None = None,
     ) -> ConversationSnapshot:
         """Load a history with those of the source's cuts and pins whose anchors it holds."""
-        workspace, conversation_id, agent, api, client, policy, stats = context
+        workspace, conversation_id, agent, api, client, policy, stats, redactions = context
+        redactor = MessageRedactor(redactions)
         held_cuts: list[ManualCut] = []
         held_pins: list[Pin] = []
         job = None
@@ -118,7 +132,9 @@ class Snapshots:
         given = PlanInput(
             history=history,
             current=current,
-            parse=DIALECTS[api].parse_encoded,
+            parse=redactor.parser(DIALECTS[api]),
+            redacted=redactor.body if redactions else None,
+            redactions=xxhash.xxh3_64_hexdigest(redactions) if redactions else "",
             policy=policy,
             window=window.tokens,
             overhead=stats.overhead,

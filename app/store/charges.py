@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Executable, bindparam, func, select, update
 from app.core.savings import Footprint, Reason
 from app.store.conversations import ConversationRecord
 from app.store.db.database import upsert
-from app.store.db.statements import fetch, run
+from app.store.db.statements import fetch
 from app.store.tables.money import GROUPS, TOKENS, charges
 
 Kind = Literal["chat", "side", "summary", "other"]
@@ -102,15 +102,15 @@ class BreakRecord(NamedTuple):
 @cache
 def _insert(dialect: str) -> Executable:
     statement: Executable = (
-        upsert(dialect, charges).on_conflict_do_nothing(index_elements=["call_id"]).inline()
+        upsert(dialect, charges).on_conflict_do_nothing(index_elements=["call_id"]).returning(_c.pk)
     )
     return statement
 
 
-def add(connection: Connection, payer: Payer, moment: float, charge: Charge) -> None:
-    """Store a charge, unless its call has one. A write may be committed without its caller learning of it."""
+def add(connection: Connection, payer: Payer, moment: float, charge: Charge) -> bool:
+    """Store a charge. False if its call has one, as after a commit that its caller did not learn of."""
     common = {**payer._asdict(), "created_at": moment, "day": int(moment // DAY_SECONDS)}
-    run(connection, _insert(connection.dialect.name), common | charge._asdict())
+    return bool(fetch(connection, _insert(connection.dialect.name), **common, **charge._asdict()))
 
 
 def next_unpriced_model(connection: Connection, after: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
+    CompoundSelect,
     Connection,
     Executable,
     Text,
@@ -16,17 +17,21 @@ from sqlalchemy import (
     bindparam,
     false,
     func,
+    insert,
+    literal,
+    literal_column,
     or_,
     select,
     tuple_,
     update,
 )
 
+from app import jsontext
 from app.core.history.branch import History
 from app.core.history.chain import Anchor, MessageMeta, Position, Turn
 from app.core.history.message import Api
 from app.core.history.steps import LONGEST_REPLY
-from app.names import is_name
+from app.names import digest, is_name
 from app.store import search
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
@@ -35,6 +40,7 @@ from app.store.tables.history import (
     NOT_DELETED,
     conversations,
     exchanges,
+    former_users,
     instructions,
     messages,
 )
@@ -73,6 +79,12 @@ class ConversationRecord:
     run: str | None = None
     """The last run that it was continued in."""
     folder: str | None = None
+    user: str | None = None
+    """None also where an earlier release stored only `user_digest`."""
+    key_id: str = ""
+    """The key that began it."""
+    redactions: bytes | None = None
+    retention_days: float | None = None
 
     @property
     def head(self) -> Anchor:
@@ -88,8 +100,16 @@ _LOCK = _BY_PK.with_for_update()
 _UPDATE = update(conversations).where(_c.pk == bindparam("conversation"))
 _SAME_USER = _SELECT.filter_by(**{name: bindparam(name) for name in ("agent", "api", "user_digest")}).where(
     # The concatenation keeps the database off the workspace's indexes, which select far more rows.
-    _c.workspace + "" == bindparam("workspace")
+    _c.workspace + "" == bindparam("workspace"),
+    _c.key_id == func.coalesce(bindparam("key_id", type_=Text), _c.key_id),
 )
+_ANY_KEY = {"key_id": None}
+_REDACTED = _SELECT.where(
+    _c.redactions.is_not(None),
+    _c.root_id == bindparam("root_id"),
+    _c.workspace + "" == bindparam("workspace"),
+)
+_REDACTED = _REDACTED.order_by(_c.updated_at.desc()).limit(32)
 _NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
 _ENDING_AT = _NEWEST_FEW.where(_c.head_id == bindparam("head_id"))
 _RESUMED_BY = _STORED.where(_c.resume_key == bindparam("key")).order_by(_c.updated_at.desc()).limit(8)
@@ -134,7 +154,7 @@ def lock(connection: Connection, pk: int) -> ConversationRecord | None:
 
 
 def ending_at(connection: Connection, owner: dict[str, str], head_id: str) -> list[ConversationRecord]:
-    return _records(fetch(connection, _ENDING_AT, **owner, head_id=head_id))
+    return _records(fetch(connection, _ENDING_AT, **_ANY_KEY | owner, head_id=head_id))
 
 
 def resumed_by(connection: Connection, key: str, *, whole: bool) -> list[ConversationRecord]:
@@ -157,7 +177,7 @@ def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -
     """Find the owner's conversation that holds the deepest of one history's messages, given deepest first."""
     deepest = bisect_left(ids, True, key=lambda each: bool(fetch(connection, _HELD, message_id=each)))
     found = (
-        _first(fetch(connection, _SHARING, **owner, message_id=each))
+        _first(fetch(connection, _SHARING, **_ANY_KEY | owner, message_id=each))
         for each in ids[deepest:][:_SHALLOWER_TRIES]
     )
     return next(filter(None, found), None)
@@ -168,7 +188,12 @@ def replying_to(
 ) -> list[ConversationRecord]:
     """Find the owner's conversations that hold a message, and end a few messages after it, in its turn."""
     place = {"message_id": asked.id, "position": asked.position, "turn": asked.turn}
-    return _records(fetch(connection, _REPLYING_TO, **owner, **place))
+    return _records(fetch(connection, _REPLYING_TO, **_ANY_KEY | owner, **place))
+
+
+def redacted(connection: Connection, workspace: str, root_id: str) -> list[ConversationRecord]:
+    """Find a few of the conversations that start with a message, and have had a text redacted."""
+    return _records(fetch(connection, _REDACTED, workspace=workspace, root_id=root_id))
 
 
 @cache
@@ -181,7 +206,7 @@ def create(connection: Connection, history: History, **columns: Any) -> Conversa
     """Insert the row of a conversation whose main branch is the history. None if the id is taken."""
     now = time.time()
     record = ConversationRecord(
-        0, marked=False, created_at=now, updated_at=now, **ends_of(history), **columns
+        0, marked=False, created_at=now, updated_at=now, **ends_of(history), **_with_retention(columns)
     )
     values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "pk"}
     rows = fetch(connection, _insert(connection.dialect.name), **values)
@@ -201,11 +226,34 @@ def titled(title: str) -> dict[str, Any]:
 
 
 def change(connection: Connection, pk: int, **values: Any) -> None:
-    run(connection, _UPDATE, {"conversation": pk, **values})
+    run(connection, _UPDATE, {"conversation": pk, **_with_retention(values)})
+
+
+def _with_retention(columns: dict[str, Any]) -> dict[str, Any]:
+    if "policy" not in columns:
+        return columns
+    return {**columns, "retention_days": jsontext.loads_object(columns["policy"]).get("retention_days")}
+
+
+def add_former_user(connection: Connection, pk: int, user_digest: str) -> None:
+    statement = upsert(connection.dialect.name, former_users).on_conflict_do_nothing()
+    connection.execute(statement, {"conversation": pk, "user_digest": user_digest})
+
+
+def copy_former_users(connection: Connection, source: int, target: int) -> None:
+    chosen = select(literal(target), former_users.c.user_digest).filter_by(conversation=source)
+    connection.execute(insert(former_users).from_select(list(former_users.c), chosen))
+
+
+def of_user(user: str) -> CompoundSelect[Any]:
+    """Select the keys of the conversations, in any workspace, that name a user or once did."""
+    # Spelling out the partial index's condition lets the database use it.
+    present = select(_c.pk).where(_c.user_digest == digest(user), _c.user_digest != literal_column("''"))
+    return present.union(select(former_users.c.conversation).filter_by(user_digest=digest(user)))
 
 
 class Narrowing(NamedTuple):
-    """What a list of conversations is narrowed by. Each field but `query` and `id_prefix` names a column."""
+    """What a list of conversations is narrowed by. Most fields must equal the column of their name."""
 
     query: str | None = None
     agent: str | None = None
@@ -214,14 +262,19 @@ class Narrowing(NamedTuple):
     parent_id: str | None = None
     run: str | None = None
     id_prefix: str | None = None
+    user: str | None = None
 
 
 def newest(
     connection: Connection, workspace: str, by: Narrowing, before: tuple[float, int] | None, limit: int
 ) -> list[ConversationRecord]:
     """List conversations, but not those that have had only side requests."""
-    columns = {name: value for name, value in by._asdict().items() if value and name in _c}
+    columns = {
+        name: value for name, value in by._replace(user=None)._asdict().items() if value and name in _c
+    }
     chosen = _SELECT.filter_by(workspace=workspace, **columns).where(_c.head_position >= 0)
+    if by.user:
+        chosen = chosen.where(_c.pk.in_(of_user(by.user)))
     if by.id_prefix:
         # SQLite's LIKE would ignore case.
         chosen = chosen.where(func.substr(_c.id, 1, len(by.id_prefix)) == by.id_prefix)
@@ -268,12 +321,27 @@ def instructions_of(connection: Connection, pk: int) -> bytes:
 
 @cache
 def _set_instructions(dialect: str) -> Executable:
-    insert = upsert(dialect, instructions)
-    statement: Executable = insert.on_conflict_do_update(
-        index_elements=["conversation"], set_={"body": insert.excluded.body}
+    adding = upsert(dialect, instructions)
+    statement: Executable = adding.on_conflict_do_update(
+        index_elements=["conversation"], set_={"body": adding.excluded.body}
     )
     return statement
 
 
 def set_instructions(connection: Connection, pk: int, body: bytes) -> None:
     run(connection, _set_instructions(connection.dialect.name), {"conversation": pk, "body": body})
+
+
+class RequestScope(NamedTuple):
+    """The conversations that a request may refer to. With no agent or key, those of any."""
+
+    workspace: str
+    agent: str | None
+    key_id: str | None
+
+    def includes(self, held_in: "RequestScope") -> bool:
+        return all(own in (None, other) for own, other in zip(self, held_in, strict=True))
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        narrower = zip((_c.agent, _c.key_id), self[1:], strict=True)
+        return [_c.workspace + "" == self.workspace, *(column == it for column, it in narrower if it)]

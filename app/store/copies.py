@@ -27,9 +27,11 @@ class Copy:
     """
 
     def __init__(self, connection: Connection, recent: Collection[int]) -> None:
-        """Copy every conversation that has a manual cut, and the `recent` ones."""
+        """Copy every conversation that has a manual cut or a redaction, and the `recent` ones."""
         cut = select(compactions.c.conversation).where(_IN_FORCE)
-        wanted = cut.union(select(_c.pk).where(_c.pk.in_(recent)))
+        wanted = cut.union(
+            select(_c.pk).where(_c.pk.in_(recent)), select(_c.pk).where(_c.redactions.is_not(None))
+        )
         newest = select(func.max(summaries.c.pk)).where(summaries.c.conversation.in_(wanted))
         # Only their resume keys are read, by which an edit of a rewritten history finds its cuts.
         former_keys = select(*[column for column in exchanges.c if column.name != "outcome"])

@@ -1,15 +1,19 @@
-"""Erasing a conversation a slice at a time, and then what SQLite still holds of it."""
+"""Erasing conversations a slice at a time, and then what SQLite still holds of them."""
 
 import uuid
 
 from sqlalchemy import Connection, delete, func, insert, select, text, update
 
+from app.store.conversations import of_user
 from app.store.messages import slice_of
-from app.store.tables.history import NOT_DELETED, conversations, messages
+from app.store.tables.history import conversations, messages
+from app.store.tables.money import charges
 from app.store.tables.outages import index_purges, kept_responses
+from app.store.tables.scopes import keys, scopes
+from app.store.tables.upstream import learned_windows
 
 _c, _m = conversations.c, messages.c
-_PAGES_AT_ONCE = 500
+_PAGES_AT_ONCE, _CHARGES_AT_ONCE = 500, 2000
 
 
 def begin(connection: Connection, pk: int) -> bool:
@@ -28,9 +32,14 @@ def remove_slice(connection: Connection, pk: int) -> bool:
     if connection.execute(select(_m.pk).filter_by(conversation=pk).limit(1)).first():
         return False
     connection.execute(delete(conversations).filter_by(pk=pk))
+    request_purge(connection)
+    return True
+
+
+def request_purge(connection: Connection) -> None:
+    """Note that SQLite's search index holds words that are no longer stored."""
     if connection.dialect.name == "sqlite":
         connection.execute(insert(index_purges))
-    return True
 
 
 def unfinished(connection: Connection) -> list[int]:
@@ -38,9 +47,22 @@ def unfinished(connection: Connection) -> list[int]:
     return list(connection.execute(select(_c.pk).filter_by(workspace="")).scalars())
 
 
-def idle(connection: Connection, since: float, limit: int) -> list[int]:
-    chosen = select(_c.pk).where(_c.updated_at < since, NOT_DELETED).limit(limit)
-    return list(connection.execute(chosen).scalars())
+def in_workspace(connection: Connection, workspace: str, user: str | None) -> list[int]:
+    """List the keys of a workspace's conversations, or of one user's in it, the unlisted ones included."""
+    chosen = select(_c.pk).filter_by(workspace=workspace).order_by(_c.pk)
+    return list(connection.scalars(chosen.where(_c.pk.in_(of_user(user))) if user else chosen))
+
+
+def remove_settings(connection: Connection, workspace: str) -> None:
+    """Delete a workspace's keys, agents, policies and learned windows."""
+    for table in (keys, scopes, learned_windows):
+        connection.execute(delete(table).filter_by(workspace=workspace))
+
+
+def remove_some_charges(connection: Connection, workspace: str) -> bool:
+    """Delete some of a workspace's charges. True once none is left."""
+    chosen = select(charges.c.pk).filter_by(workspace=workspace).limit(_CHARGES_AT_ONCE)
+    return not connection.execute(delete(charges).where(charges.c.pk.in_(chosen))).rowcount
 
 
 def last_purge_due(connection: Connection) -> int | None:

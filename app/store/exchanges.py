@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, insert, literal, select
+from sqlalchemy import Connection, bindparam, insert, literal, select, update
 
 from app.core.client import SideKind
 from app.core.history.branch import History
 from app.core.history.chain import Anchor
 from app.core.planning.state import ExchangeStats
+from app.store.conversations import RequestScope
 from app.store.db.statements import fetch, run
 from app.store.tables.history import IN_TRANSCRIPT, conversations, exchanges, messages
 
@@ -93,20 +94,28 @@ def nearest(connection: Connection, conversation: int, history: History) -> Exch
     return None
 
 
+def is_side(connection: Connection, conversation: int, reply: Anchor) -> bool:
+    chosen = select(_e.pk).filter_by(conversation=conversation, position=reply.position, message_id=reply.id)
+    return connection.execute(chosen.where(_e.side.is_not(None)).limit(1)).first() is not None
+
+
+def make_side(connection: Connection, conversation: int, reply: Anchor) -> None:
+    """Turn the exchange that a reply ends into a side request."""
+    place = {"conversation": conversation, "position": reply.position, "message_id": reply.id}
+    connection.execute(update(exchanges).filter_by(**place).values(side="other"))
+
+
 def resumed_by(connection: Connection, key: str) -> set[int]:
     """Find a few of the conversations that once had a resume key."""
     return {row[0] for row in fetch(connection, _RESUMED, key=key)}
 
 
-def by_response(
-    connection: Connection, workspace: str, agent: str | None, response_id: str
-) -> tuple[int, str] | None:
+def by_response(connection: Connection, scope: RequestScope, response_id: str) -> tuple[int, str] | None:
     """Find the conversation and the message that a Responses id stands for."""
     chosen = (
         select(_e.conversation, _e.message_id)
         .join(conversations, conversations.c.pk == _e.conversation)
-        .where(_e.response_id == response_id, conversations.c.workspace + "" == workspace)
-        .where(conversations.c.agent == func.coalesce(agent, conversations.c.agent))
+        .where(_e.response_id == response_id, *scope.conditions())
     )
     row = connection.execute(chosen.order_by(_e.pk.desc()).limit(1)).first()
     return (row[0], row[1]) if row else None

@@ -27,6 +27,8 @@ class Job:
     """When the lease runs out, or the next attempt may start."""
     position: Position
     """Where the messages that it summarizes end."""
+    key_id: str | None = None
+    """The key whose limits apply, so that they still do when another process takes the job over."""
 
     @property
     def running(self) -> bool:

@@ -1,4 +1,4 @@
-"""The tree of messages. A row's message never changes; its branch, chapter and terms may."""
+"""The tree of messages. A row's id never changes, and its message only by a redaction."""
 
 import time
 from bisect import bisect_left
@@ -29,6 +29,7 @@ from app.core.history.chain import START, Anchor, MessageMeta, Position
 from app.core.storage import Cache, Postings
 from app.jsontext import Encoded
 from app.store import search, summaries
+from app.store.conversations import RequestScope
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, insert_all
 from app.store.tables.history import conversations, messages
@@ -171,6 +172,7 @@ def add(
     history: History,
     start: int,
     item_id_of: Callable[[Encoded], str | None],
+    redacted: Callable[[Encoded], bytes] = bytes,
     *,
     on_main: bool = True,
 ) -> None:
@@ -190,7 +192,7 @@ def add(
             "on_main": on_main,
             "item_id": item_id_of(body),
             "created_at": now,
-            "body": bytes(body),
+            "body": redacted(body),
             "terms": "",
         }
         for parent, meta, body in zip([history[start - 1], *metas], metas, bodies, strict=False)
@@ -258,15 +260,12 @@ def _update(connection: Connection, conversation: int, metas: Sequence[MessageMe
         )
 
 
-def items(
-    connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]
-) -> dict[str, bytes]:
+def items(connection: Connection, scope: RequestScope, item_ids: Collection[str]) -> dict[str, bytes]:
     """Read the bodies of the Responses items with these ids."""
     chosen = (
         select(_m.item_id, _m.body)
         .join(conversations, conversations.c.pk == _m.conversation)
-        .where(_m.item_id.is_not(None), conversations.c.workspace + "" == workspace)
-        .where(conversations.c.agent == func.coalesce(agent, conversations.c.agent))
+        .where(_m.item_id.is_not(None), *scope.conditions())
         .order_by(_m.pk)
     )
     wanted = list(item_ids)

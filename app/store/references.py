@@ -1,51 +1,40 @@
 """What is known of the response and item ids that a Responses request names."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from app.store.conversations import RequestScope
 from app.store.tables.history import NOT_DELETED, conversations, exchanges, messages
 
 _c, _m = conversations.c, messages.c
 _IDS_AT_ONCE = 1000
 
 
-class Holder(NamedTuple):
-    workspace: str
-    agent: str
-
-
-def response_holders(connection: Connection, response_id: str) -> list[Holder]:
+def response_holders(connection: Connection, response_id: str) -> list[RequestScope]:
     """Find the scopes to which an upstream gave a response id."""
-    chosen = select(_c.workspace, _c.agent).join_from(exchanges, conversations).distinct()
+    chosen = select(_c.workspace, _c.agent, _c.key_id).join_from(exchanges, conversations).distinct()
     chosen = chosen.where(exchanges.c.response_id == response_id, NOT_DELETED)
-    return [Holder(*row) for row in connection.execute(chosen)]
+    return [RequestScope(*row) for row in connection.execute(chosen)]
 
 
-def first_item_holders(connection: Connection, item_ids: Collection[str]) -> dict[str, Holder]:
+def first_item_holders(connection: Connection, item_ids: Collection[str]) -> dict[str, RequestScope]:
     """Find the scope that stored each item first. Anyone can store a later item under the same id."""
-    chosen = select(_m.item_id, _c.workspace, _c.agent).join_from(messages, conversations)
+    chosen = select(_m.item_id, _c.workspace, _c.agent, _c.key_id).join_from(messages, conversations)
     chosen = chosen.where(_m.item_id.is_not(None), NOT_DELETED).order_by(_m.pk.desc())
     return {
-        item_id: Holder(*scope)
+        item_id: RequestScope(*scope)
         for batch in _batches(item_ids)
         for item_id, *scope in connection.execute(chosen.where(_m.item_id.in_(batch)))
     }
 
 
-def item_sizes(
-    connection: Connection, workspace: str, agent: str | None, item_ids: Collection[str]
-) -> dict[str, int]:
+def item_sizes(connection: Connection, scope: RequestScope, item_ids: Collection[str]) -> dict[str, int]:
     """Measure the items with these ids, without reading them."""
     chosen = (
         select(_m.item_id, func.max(func.length(_m.body)))
         .join_from(messages, conversations)
-        .where(
-            _m.item_id.is_not(None),
-            _c.workspace + "" == workspace,
-            _c.agent == func.coalesce(agent, _c.agent),
-        )
+        .where(_m.item_id.is_not(None), *scope.conditions())
         .group_by(_m.item_id)
     )
     return {

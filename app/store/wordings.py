@@ -1,11 +1,14 @@
 """The client's present wording of a conversation's main branch, where that differs from the first."""
 
+from collections.abc import Callable
+
 import xxhash
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from app import jsontext
 from app.core.history.chain import Position
 from app.core.history.rewording import REMOVED, Insert, Rewording, Sizes, Wording
+from app.jsontext import Encoded
 from app.store.db.statements import fetch, run
 from app.store.tables.history import wordings
 
@@ -39,14 +42,17 @@ def of(connection: Connection, conversation: int) -> Rewording:
     return Rewording(reworded, inserts, *dropped)
 
 
-def put(connection: Connection, conversation: int, rewording: Rewording) -> None:
+def put(
+    connection: Connection, conversation: int, rewording: Rewording, redacted: Callable[[Encoded], bytes]
+) -> None:
     """Replace a conversation's rewording. Rows that have not changed are left alone."""
-    others = [_row_for(number, each) for number, each in enumerate(rewording.inserts)]
+    others = [_row_for(number, each, redacted) for number, each in enumerate(rewording.inserts)]
     if dropped := rewording.dropped:
         # One row stands for the range. Its end is the key, so that the row is replaced when the window moves.
         others.append(Wording(_DROPPED, Position(dropped.start), str(dropped.stop), Sizes(0, 0, 0), REMOVED))
-    wanted = {each[:3]: each for each in (*rewording.wordings, *others)}
     stored = {tuple(row) for row in fetch(connection, _KEYS, conversation=conversation)}
+    reworded = (it if it[:3] in stored else it._replace(body=redacted(it.body)) for it in rewording.wordings)
+    wanted = {each[:3]: each for each in (*reworded, *others)}
     gone, new = stored - wanted.keys(), [wanted[key] for key in wanted.keys() - stored]
     if gone:
         run(connection, _REMOVE, *[{"conversation": conversation, "message_id": key[0]} for key in gone])
@@ -55,8 +61,8 @@ def put(connection: Connection, conversation: int, rewording: Rewording) -> None
         run(connection, _ADD, *[{column.name: row[column.name] for column in _w} for row in rows])
 
 
-def _row_for(number: int, inserted: Insert) -> Wording:
-    body = jsontext.join_array([jsontext.dumps(inserted.roles), *inserted.bodies])
+def _row_for(number: int, inserted: Insert, redacted: Callable[[Encoded], bytes]) -> Wording:
+    body = jsontext.join_array([jsontext.dumps(inserted.roles), *map(redacted, inserted.bodies)])
     growth = Sizes(inserted.tokens, 0, 0)
     return Wording(f"{_INSERTED}{number:06}", inserted.before, xxhash.xxh3_64_hexdigest(body), growth, body)
 

@@ -1,6 +1,7 @@
 """Choosing an upstream, and calling it. Transport failures become our own errors here."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 import aiohttp
 import httpx
 
+from app import metrics
 from app.core.history.message import Api
 from app.errors import UpstreamFailed, UpstreamSilent
 from app.settings import Auth, Settings
@@ -43,7 +45,7 @@ _NOT_FORWARDED = {
     *_CREDENTIALS,
     *(b"host", b"accept-encoding", b"expect", b"cookie", b"origin", b"referer", b"proxy-authorization"),
     *(b"x-workspace", b"x-agent", b"x-conversation-id", b"x-history"),
-    *(b"x-cutline-key", b"x-project", b"x-folder", b"x-run-id", b"content-encoding"),
+    *(b"x-cutline-key", b"x-project", b"x-folder", b"x-run-id", b"x-user-id", b"content-encoding"),
 }
 _NOT_RELAYED = {*_HOP_BY_HOP, b"content-encoding", b"date", b"server", b"set-cookie", b"alt-svc"}
 _NOT_RELAYED_PREFIXES = (b"access-control-", b"strict-transport-", b"x-conversation-id", b"x-context-")
@@ -161,6 +163,7 @@ class Upstream:
     def __post_init__(self) -> None:
         address, _, self._query = self.url.partition("?")
         self.url = address.rstrip("/")
+        self._first_byte = metrics.first_byte.labels(urlsplit(self.url).netloc)
 
     @property
     def takes_credential(self) -> bool:
@@ -221,10 +224,14 @@ class Upstream:
             method, _parsed(url), headers=sent, content=body, extensions={"timeout": self.timeouts}
         )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
+        started = time.perf_counter()
         with _translated("cannot be reached", "upstream_unreachable"):
             # The transport's own timeout starts only once the body is sent.
             async with asyncio.timeout(self.timeouts["read"]):
-                return UpstreamResponse(await self.transport.handle_async_request(request))
+                response = await self.transport.handle_async_request(request)
+        if method == "POST" and not at_root:
+            self._first_byte.observe(time.perf_counter() - started)
+        return UpstreamResponse(response)
 
 
 class Upstreams:

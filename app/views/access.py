@@ -8,6 +8,8 @@ from pydantic import Field
 
 from app.views.common import Cursor
 
+KeyAccess = Literal["full", "chat"]
+
 
 @dataclass
 class Access:
@@ -44,6 +46,13 @@ class Key:
     hint: Annotated[str, Field(description="The key's last four characters.")]
     created_at: datetime
     name: Annotated[str | None, Field(description="What reports call it.")]
+    access: KeyAccess
+    expires_at: datetime | None
+    models: Annotated[list[str] | None, Field(description="Globs. Null: any model.")]
+    monthly_usd: float | None
+    spent_usd: Annotated[
+        float | None, Field(description="What counts against the budget in this UTC month. Null: no budget.")
+    ]
 
 
 @dataclass

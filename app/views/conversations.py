@@ -24,6 +24,7 @@ class Conversation:
     client: Annotated[str | None, Field(description="The known client that it comes from.")]
     project: Annotated[str | None, Field(description="The working folder's name.")]
     parent_id: Annotated[str | None, Field(description="For a subagent, the conversation that started it.")]
+    user: Annotated[str | None, Field(description="The end user whom its requests last named.")]
     chapters: Annotated[int, Field(description="One more than the times that its client has compacted it.")]
     turns: int
     message_count: int
@@ -156,6 +157,7 @@ class Export:
     client: str | None
     project: str | None
     parent_id: str | None
+    user: str | None
     policy: Annotated[dict[str, Any], Field(description="The fields set on this conversation.")]
     compactions: list[Compaction]
     summary: Annotated[str | None, Field(description="The summary in force.")]

@@ -6,8 +6,8 @@ ADMIN_KEY = "admin-key-of-the-tests"
 UPSTREAM_KEY = "upstream-key-of-the-tests"
 
 
-def issue_key(server, workspace, agent=None):
-    body = {"agent": agent} if agent else {}
+def issue_key(server, workspace, agent=None, **terms):
+    body = ({"agent": agent} if agent else {}) | terms
     return ok(server.http.post(f"/api/v1/workspaces/{workspace}/keys", json=body), 201)
 
 

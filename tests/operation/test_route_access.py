@@ -3,8 +3,11 @@
 import json
 
 import pytest
+from sqlalchemy import update
 
+from app.store.tables.scopes import keys
 from tests.operation.keys import bearer, issue_key
+from tests.operation.rows import execute
 from tests.support.checks import ok
 from tests.support.environment import ROOT, unique
 
@@ -16,23 +19,36 @@ PROXIED = [("GET", "/models")] + [
 ROUTES = sorted(
     {(method.upper(), path) for path, methods in DESCRIBED.items() for method in methods}
     | {(method, base + path) for base in ["/v1", "/w/{workspace}/a/{agent}/v1"] for method, path in PROXIED}
-    | {("GET", "/metrics")}
+    | {("GET", "/metrics"), ("POST", "/mcp"), ("POST", "/w/{workspace}/a/{agent}/mcp")}
 )
 W = "/api/v1/workspaces/{workspace}"
 
 # Any other route must refuse, so that a new one is closed until it is named here.
 PUBLIC = {("GET", "/healthz"), ("GET", "/readyz")}
 FOR_ANY_KEY = PUBLIC | {("GET", "/api/v1/access"), ("GET", "/api/v1/workspaces"), ("POST", "/api/v1/format")}
-FOR_ANY_AGENT = FOR_ANY_KEY | {
-    ("GET", f"{W}/{route}")
-    for route in ("agents", "conversations", "policy", "matches", "origins", "report", "runs")
-}
+FOR_ANY_AGENT = (
+    FOR_ANY_KEY
+    | {
+        ("GET", f"{W}/{route}")
+        for route in (
+            "agents",
+            "conversations",
+            "policy",
+            "matches",
+            "origins",
+            "report",
+            "runs",
+            "retention",
+        )
+    }
+    | {("DELETE", W + "/users/{user}")}
+)
 
 
 @pytest.fixture
 def walk(secured, converse, summarizer, upstream):
     """Call every route on a real conversation, check that nothing changed or leaked, and give statuses."""
-    chat = converse(server=secured, agent=unique("owner"), id=unique("private"))
+    chat = converse(server=secured, agent=unique("owner"), id=unique("private"), body={"user": "owner"})
     chat.summarize_with(summarizer)
     chat.talk(2)
     chat.compact(keep_turns=1)
@@ -43,15 +59,16 @@ def walk(secured, converse, summarizer, upstream):
         "message_id": chat.messages()[0]["id"],
         "key_id": issue_key(secured, chat.workspace)["id"],
         "field": "strategy",
+        "user": "owner",
         "model": chat.model.name,
     }
-    scope = {"x-workspace": chat.workspace, "x-agent": chat.agent}
+    scope = {"x-workspace": chat.workspace, "x-agent": chat.agent, "x-conversation-id": chat.id}
 
     def body(method, path):
         if path.endswith("/policy"):
             return {"keep_turns": 1} if method == "PATCH" else None
-        if path.endswith("/summary"):
-            return {"text": "Replaced"}
+        if path.endswith(("/summary", "/redact")):
+            return {"text": "Question"}
         if path.endswith("{conversation_id}"):
             return {"PUT": {"messages": [chat.question()]}, "PATCH": {"title": "Renamed"}}.get(method, {})
         if path.startswith("/api/"):
@@ -59,13 +76,18 @@ def walk(secured, converse, summarizer, upstream):
         return {"model": chat.model.name, "messages": [chat.question()], "input": "Hi", "max_tokens": 9}
 
     def state():
-        keys = ok(secured.http.get(f"{chat.workspace_path}/keys"))
-        return chat.get("/export"), chat.get("/policy"), keys, len(chat.model.requests)
+        listed = ok(secured.http.get(f"{chat.workspace_path}/keys"))["data"]
+        return (
+            chat.get("/export"),
+            chat.get("/policy"),
+            [key["id"] for key in listed],
+            len(chat.model.requests),
+        )
 
-    def call_all(headers):
+    def call_all(headers, routes=ROUTES):
         before, statuses = state(), {}
         with secured.client() as http:
-            for method, path in ROUTES:
+            for method, path in routes:
                 url = path.format(**names)
                 response = http.request(method, url, json=body(method, path), headers=scope | headers)
                 statuses[method, path] = response.status_code
@@ -97,6 +119,25 @@ def test_the_key_of_another_workspace_is_refused(walk, secured):
 
 def test_the_key_of_another_agent_is_refused(walk, secured, workspace):
     assert walk(bearer(issue_key(secured, workspace, "other"))) == expected(FOR_ANY_AGENT, 403)
+
+
+def test_an_expired_key_is_refused(walk, secured, workspace):
+    key = issue_key(secured, workspace, expires_at="2999-01-01")
+    execute(secured, lambda it: it.execute(update(keys).filter_by(id=key["id"]).values(expires_at=1)))
+    assert walk(bearer(key)) == expected(PUBLIC, 401)
+
+
+def test_a_chat_key_reaches_no_history_and_changes_nothing(walk, secured, workspace):
+    stateless = {route for route in ROUTES if route[1].endswith(("/models", "/embeddings"))}
+    assert walk(bearer(issue_key(secured, workspace, access="chat"))) == expected(PUBLIC | stateless, 403)
+
+
+@pytest.mark.parametrize(("terms", "refusal"), [({"models": ["other"]}, 403), ({"monthly_usd": 0}, 429)])
+def test_limits_on_calls_close_every_route_to_a_model(walk, secured, workspace, terms, refusal):
+    calls = [
+        route for route in ROUTES if route[0] == "POST" and "/v1/" in route[1] and "/api/" not in route[1]
+    ]
+    assert walk(bearer(issue_key(secured, workspace, **terms)), calls) == dict.fromkeys(calls, refusal)
 
 
 def test_a_key_lists_only_its_own_workspace(secured, workspace):

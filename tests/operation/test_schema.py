@@ -23,6 +23,8 @@ CHECKS = [
     "response_headers_conformance",
     "response_schema_conformance",
 ]
+# These go last, since they erase what the others need: directly, or by a retention period.
+ERASING = "erase_workspace|update_(global|workspace|agent)_policy"
 WORKSPACE = "/api/v1/workspaces/real"
 
 
@@ -63,13 +65,23 @@ def test_generated_requests_reach_every_operation_and_break_none(start_server, t
     (tmp_path / "schemathesis.toml").write_text(configuration(server))
     prepared = len(server.logs)
 
-    run(
-        *("schemathesis", "run", f"{server.url}/openapi.json", "--header", f"x-api-key:{ADMIN_KEY}"),
-        *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing", "--max-examples", "3"),
-        *("--seed", "1", "--generation-database", "none", "--suppress-health-check", "all", "--no-shrink"),
-        cwd=tmp_path,
-        env={"no_proxy": "127.0.0.1"},
-    )
+    for selection in ("--exclude-operation-id-regex", "--include-operation-id-regex"):
+        run(
+            *("schemathesis", "run", f"{server.url}/openapi.json", "--header", f"x-api-key:{ADMIN_KEY}"),
+            *("--checks", ",".join(CHECKS), "--phases", "examples,coverage,fuzzing", "--max-examples", "3"),
+            *(
+                "--seed",
+                "1",
+                "--generation-database",
+                "none",
+                "--suppress-health-check",
+                "all",
+                "--no-shrink",
+            ),
+            *(selection, ERASING),
+            cwd=tmp_path,
+            env={"no_proxy": "127.0.0.1"},
+        )
 
     server.stop()
     lines = [json.loads(line) for line in server.logs[prepared:].splitlines() if line.startswith("{")]

@@ -22,6 +22,7 @@ DEFAULTS = {
     "digest_tokens": None,
     "keep_tools": ["skill", "load_skill", "use_skill", "activate_skill", "read_skill", "get_skill"],
     "compact_at_tokens": None,
+    "retention_days": None,
     "keep_latest_tools": [
         *("todowrite", "todo_write", "write_todos", "update_todos", "update_todo_list", "manage_todo_list"),
         *("update_plan", "create_plan", "exitplanmode", "exit_plan_mode"),

@@ -1,9 +1,9 @@
 """Seeing and changing what the model is sent."""
 
-from fastapi import Response
+from fastapi import Request, Response
 
 from app.api.bodies import CompactRequest, SummaryCorrection, UndoRequest
-from app.api.parameters import Conversation, Credential, Order, Paging, Service
+from app.api.parameters import Conversation, Order, Paging, Requesting, Service
 from app.api.routing import CONVERSATION, json_response, rest_router
 from app.core.planning.manual_cuts import Ask
 from app.services.conversations import compactions, contexts
@@ -43,23 +43,28 @@ async def list_exchanges(
     responses={202: {"model": views.Compaction, "description": "The summary is being written."}},
 )
 async def compact(
-    runtime: Service, ref: Conversation, credential: Credential, body: CompactRequest | None = None
+    runtime: Service,
+    ref: Conversation,
+    requester: Requesting,
+    request: Request,
+    body: CompactRequest | None = None,
 ) -> Response:
     """Make a manual cut. 409 `nothing_to_compact` or `summary_in_progress`."""
     body = body or CompactRequest.model_construct()
     ask = Ask(body.keep_turns, body.keep_steps, body.focus or None)
     if body.dry_run:
+        request.state.is_change = False
         return json_response(await compactions.preview(runtime, ref, ask), 200)
-    made = await compactions.compact(runtime, ref, ask, body.wait, credential)
+    made = await compactions.compact(runtime, ref, ask, body.wait, requester)
     return json_response(made, 202 if made.status == "summarizing" else 200)
 
 
 @router.post(f"{CONVERSATION}/undo")
 async def undo(
-    runtime: Service, ref: Conversation, credential: Credential, body: UndoRequest | None = None
+    runtime: Service, ref: Conversation, requester: Requesting, body: UndoRequest | None = None
 ) -> views.Compaction:
     """Take back the newest manual cut that stands. 409 `nothing_to_undo`."""
-    return await compactions.undo(runtime, ref, body.compaction_id if body else None, credential)
+    return await compactions.undo(runtime, ref, body.compaction_id if body else None, requester)
 
 
 @router.get(f"{CONVERSATION}/compactions")
@@ -70,7 +75,7 @@ async def list_compactions(runtime: Service, ref: Conversation, page: Paging) ->
 
 @router.patch(f"{CONVERSATION}/summary")
 async def correct_summary(
-    runtime: Service, ref: Conversation, credential: Credential, body: SummaryCorrection
+    runtime: Service, ref: Conversation, requester: Requesting, body: SummaryCorrection
 ) -> views.Boundary:
     """Replace the summary in force. Later summaries build on the correction. 409 `no_summary`."""
-    return await compactions.correct_summary(runtime, ref, body.text, credential)
+    return await compactions.correct_summary(runtime, ref, body.text, requester)

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Annotated, Literal
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import ValidationError
 
 from app import lanes
@@ -11,11 +11,11 @@ from app.api.bodies import ConversationImport, Name, PinRequest, Renaming
 from app.api.errors import invalid
 from app.api.parameters import (
     Conversation,
-    Credential,
     IdPrefix,
     Order,
     Paging,
     PathName,
+    Requesting,
     Search,
     Service,
     Who,
@@ -24,8 +24,10 @@ from app.api.parameters import (
 from app.api.routing import CONVERSATION, WORKSPACE, LargeResponse, rest_router
 from app.dialects.base import Fields, member
 from app.dialects.requests import read_fields
+from app.errors import Invalid
 from app.names import DEFAULT, LONGEST_NAME
 from app.services.conversations import directory, exports, imports, side_requests, transcripts
+from app.services.pages import Page
 from app.views import conversations as views
 
 router = rest_router("conversations")
@@ -35,7 +37,17 @@ _UNUSED_IN_IMPORT = {field.name for field in fields(views.Export)} - Conversatio
 _IMPORT_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/ConversationImport"}}}
 
 
-@router.get(f"{WORKSPACE}/conversations")
+async def _refuse_unknown_filters(request: Request) -> None:
+    """A mistyped filter would list everyone's conversations, to a script that may then delete them."""
+    filters = request.scope["route"].dependant.query_params
+    known = {*(each.alias for each in filters), *(field.name for field in fields(Page))}
+    for name in request.query_params:
+        # Some libraries add `_` to get past caches.
+        if name not in known and name != "_":
+            raise Invalid(name, "is not a filter of this list")
+
+
+@router.get(f"{WORKSPACE}/conversations", dependencies=[Depends(_refuse_unknown_filters)])
 async def list_conversations(
     runtime: Service,
     caller: Who,
@@ -48,12 +60,15 @@ async def list_conversations(
     parent_id: Name | None = None,
     run: Annotated[Name | None, Query(description="Only those whose last `X-Run-Id` was this.")] = None,
     id_prefix: IdPrefix = None,
+    user: Annotated[str | None, Query(min_length=1, description="Only this end user's.")] = None,
     include_costs: bool = False,
 ) -> views.ConversationList:
     """The most recently updated first. `q` searches all chapters, titles and ids."""
     if agent:
         caller.require_agent(agent)
-    narrowing = directory.Narrowing(q, agent or caller.agent, client, project, parent_id, run, id_prefix)
+    narrowing = directory.Narrowing(
+        q, agent or caller.agent, client, project, parent_id, run, id_prefix, user
+    )
     return await directory.conversations_in(runtime, workspace, narrowing, page, include_costs)
 
 
@@ -61,15 +76,15 @@ async def list_conversations(
     CONVERSATION, status_code=201, openapi_extra={"requestBody": {"required": True, "content": _IMPORT_BODY}}
 )
 async def import_conversation(
-    runtime: Service, ref: Conversation, credential: Credential, request: Request
+    runtime: Service, ref: Conversation, requester: Requesting, request: Request
 ) -> views.Conversation:
     """Store a history as a new conversation. 409 `conversation_exists` if the id is taken."""
     given = await lanes.IMPORT.run(lambda: read_fields(request.state.body))
     body = _import_options(given)
     agent = body.agent or ref.caller.agent or DEFAULT
     ref.caller.require_agent(agent)
-    about = imports.About(agent, body.api, body.title, body.client, body.project, body.parent_id)
-    return await imports.import_conversation(runtime, ref, about, given, credential)
+    about = imports.About(agent, body.api, body.title, body.client, body.project, body.parent_id, body.user)
+    return await imports.import_conversation(runtime, ref, about, given, requester)
 
 
 def _import_options(given: Fields) -> ConversationImport:

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
+from app import logs
 from app.core.search_scope import SearchScope
 from app.errors import Invalid, WrongMethod
 from app.names import DEFAULT, checked_name
@@ -54,6 +55,8 @@ def _search_scope(request: Request) -> SearchScope:
 
     workspace = name("workspace", "X-Workspace") or caller.workspace or DEFAULT
     agent = name("agent", "X-Agent") or caller.agent
+    logs.note(workspace=workspace, agent=agent)
+    caller.require_full_access()
     caller.require_workspace(workspace)
     if agent:
         caller.require_agent(agent)

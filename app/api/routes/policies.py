@@ -1,18 +1,20 @@
-"""The policy, with the same three routes at each of its four levels."""
+"""The policy, with the same routes at each of its four levels."""
 
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field, create_model
 
-from app.api.parameters import Conversation, Credential, PathName, Service, Who, Workspace
+from app import logs
+from app.api.parameters import Conversation, PathName, Requesting, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.core.policy import Policy, PolicyPatch, Source
+from app.core.policy import Days, Policy, PolicyPatch, Source
 from app.errors import Forbidden
 from app.services.conversations import policy_levels
 from app.services.policies import ScopeRef, Target
+from app.views.privacy import RetentionPreview
 
 router = rest_router("policy")
 
@@ -61,19 +63,30 @@ def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -
 
     @router.patch(path, name=f"update_{level}_policy", response_model=ResolvedPolicy)
     async def update(
-        runtime: Service, target: Annotated[Target, Depends(find)], body: PolicyPatch, credential: Credential
+        runtime: Service, target: Annotated[Target, Depends(find)], body: PolicyPatch, requester: Requesting
     ) -> object:
         fields = body.layer()
-        return await policy_levels.change(runtime, target, lambda layer: layer | fields, credential)
+        logs.note(fields=sorted(fields))
+        return await policy_levels.change(runtime, target, lambda layer: layer | fields, requester)
 
     @router.delete(path + "/{field}", name=f"reset_{level}_policy_field", response_model=ResolvedPolicy)
     async def reset(
-        runtime: Service, target: Annotated[Target, Depends(find)], field: PolicyField, credential: Credential
+        runtime: Service, target: Annotated[Target, Depends(find)], field: PolicyField, requester: Requesting
     ) -> object:
         """Let one field be inherited again."""
+        logs.note(fields=[field.value])
         return await policy_levels.change(
-            runtime, target, lambda layer: {name: layer[name] for name in layer if name != field}, credential
+            runtime, target, lambda layer: {name: layer[name] for name in layer if name != field}, requester
         )
+
+    @router.get(path.removesuffix("policy") + "retention", name=f"preview_{level}_retention")
+    async def preview(
+        runtime: Service,
+        target: Annotated[Target, Depends(find)],
+        days: Annotated[Days | None, Query(description="A value for `retention_days`.")] = None,
+    ) -> RetentionPreview:
+        """How many conversations a retention period at this level would erase now. It changes nothing."""
+        return await policy_levels.retention(runtime, target, days)
 
 
 _add_routes("global", "/api/v1/policy", _global)

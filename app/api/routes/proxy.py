@@ -13,6 +13,7 @@ from app.dialects import DIALECTS
 from app.dialects.base import Dialect
 from app.errors import NotFound, NoWebSocket, WrongMethod
 from app.names import DEFAULT
+from app.services.key_limits import require_model
 from app.services.proxy import references, relay
 from app.services.proxy.client import ClientRequest
 from app.services.proxy.exchange import exchange
@@ -90,6 +91,8 @@ async def _relayed(
     if "{" in path:
         _check_steps(rest)
     model = rest if path.startswith("models/") else await relay.model_in(client)
+    if path.startswith("models/"):
+        require_model(client.caller, model)
     api = "messages" if path.startswith("messages/") else _api_of(client)
     upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
     # The admin reaches every scope, unless the request names one.

@@ -7,6 +7,10 @@ import { count } from "../ui/format.js";
 import { toast } from "../ui/toast.js";
 import { askToCompact } from "./compact-dialog.js";
 
+const ABOUT_REDACTING =
+  "It is replaced by “[redacted]” wherever this conversation and its copies store it. This cannot be undone. A client that still has the text goes on sending it to the model, so replace a leaked key too.";
+const NOT_FOUND = "That exact text is not stored in this conversation. It will be redacted if it is sent later.";
+
 function download(name, blob) {
   const href = URL.createObjectURL(blob);
   h("a", { href, download: name }).click();
@@ -88,6 +92,26 @@ export function conversationActions(page, routes, refresh) {
     });
   }
 
+  function askToRedact() {
+    const text = h("textarea", { required: true, rows: 3, autocomplete: "off", spellcheck: "false" });
+    ask({
+      title: "Redact a text",
+      fields: [h("p", null, ABOUT_REDACTING), labelled("The exact text, of 6 characters or more", text)],
+      confirm: "Redact",
+      danger: true,
+      onConfirm: async () => {
+        const done = await routes.send("POST", "/redact", { text: text.value.trim() });
+        if (!done.count) throw new Error(NOT_FOUND);
+        const copies = done.conversation_ids.length - 1;
+        const others = copies ? ` and ${count(copies, "copy", "copies")}` : "";
+        toast(`Redacted ${count(done.count, "time")}, in this conversation${others}.`);
+        await refresh();
+        page.onChange();
+      },
+    });
+    text.focus();
+  }
+
   page.signal.addEventListener("abort", () => offer?.element.remove());
 
   return {
@@ -95,6 +119,7 @@ export function conversationActions(page, routes, refresh) {
     undo,
     askToDelete,
     askForTitle,
+    askToRedact,
     showSettings: page.showSettings,
     compact() {
       updateDialog = askToCompact(routes, state, confirmCut);

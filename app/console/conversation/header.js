@@ -31,6 +31,7 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut, go
       menuItem(actions.askForTitle, icon("edit"), "Rename"),
       menuItem(actions.exportFile, icon("download"), "Export as JSON"),
       h("hr"),
+      menuItem(actions.askToRedact, icon("edit"), "Redact a text"),
       menuItem(actions.askToDelete, icon("trash"), "Delete conversation"),
     ]),
   );

@@ -13,7 +13,7 @@ export const clientName = (client) => CLIENT_NAMES[client] ?? client;
 
 export const number = (value) => value.toLocaleString("en");
 
-export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
 
 /** Small sums keep enough digits to tell them apart. */
 export function dollars(value) {

@@ -33,6 +33,7 @@ class PlanInput:
     current: Turn
     """The turn being answered."""
     parse: Callable[[Encoded], ParsedMessage]
+    """Reads a message without its redacted texts, so that nothing which is made from it holds one."""
     policy: Policy
     window: int | None
     overhead: int = 0
@@ -63,6 +64,10 @@ class PlanInput:
     """Sections of recent digests."""
     conversation: Hashable = None
     """Starts the key of each section that is cached for this history, so that a delete can evict them."""
+    redacted: Callable[[Encoded], bytes] | None = None
+    """Returns a message without its redacted texts. None if the conversation has none."""
+    redactions: str = ""
+    """Names those texts, so that what was worked out before a redaction is worked out again."""
 
     def keeps_pinned(self, turn: int, trim: TrimState) -> bool:
         """Tell whether a turn is pinned, and a trim has not evicted it."""

@@ -36,6 +36,7 @@ def scan(given: PlanInput) -> StandingScan:
     # A known client's standing context lies in the very messages that it rewrites.
     reworded = [each.key for each in history.rewording.wordings] if given.client.name else []
     rules = name_for(given.client.name, *policy.keep_tools, None, *policy.keep_latest_tools, *reworded)
+    rules += given.redactions
     if not known or known.rules != rules or known.scanned > len(history):
         known = StandingScan(rules)
     start = known.scanned

@@ -82,7 +82,7 @@ def summary_task(plan: Plan, api: Api) -> SummaryTask:
         (max(start, history.turn_start(cleared.turns.stop)), stop),
     ]
     messages = [
-        (meta, body)
+        (meta, given.redacted(body) if given.redacted else body)
         for span in ranges
         for meta, body in zip(*history.read(*span), strict=True)
         if meta.position not in is_sent and not cleared.covers(meta)

@@ -9,15 +9,15 @@ from app.core.planning import manual_cuts, planner
 from app.core.planning.manual_cuts import Ask
 from app.core.planning.plan import Plan
 from app.core.planning.summaries import summaries_before
+from app.core.redaction import Redactor
 from app.errors import Conflict, Invalid
-from app.services.access import ConversationRef
+from app.services.access import ConversationRef, Requester
 from app.services.conversations import boundary
 from app.services.pages import Page, moment
 from app.services.runtime import Runtime
 from app.store import cuts, jobs, summaries
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.upstream.client import Headers
 from app.views import context as views
 
 
@@ -37,7 +37,7 @@ async def compact(
     ref: ConversationRef,
     ask: Ask,
     wait: bool,
-    credential: Headers,
+    requester: Requester,
 ) -> views.Compaction:
     """Make a manual cut, once any summary that is being written has ended."""
 
@@ -46,8 +46,12 @@ async def compact(
         pk, plan = conversation.pk, _plan(connection, runtime, conversation)
         if plan.pending_cut or plan.input.summarizing:
             return pk, None
-        made = cuts.add(connection, pk, manual_cuts.propose(plan, ask, time.time()))
-        runtime.summaries.start_due(connection, pk, credential)
+        focus = ask.focus and Redactor(conversation.redactions).text(ask.focus)
+        proposed = manual_cuts.propose(plan, ask._replace(focus=focus), time.time())
+        if proposed.status == "summarizing":
+            runtime.key_limits.check(ref.caller, plan.input.policy.summarizer_model or "")
+        made = cuts.add(connection, pk, proposed)
+        runtime.summaries.start_due(connection, pk, requester)
         return pk, _view(made, None, True)
 
     deadline = time.monotonic() + runtime.settings.compact_wait
@@ -65,7 +69,7 @@ async def compact(
 
 
 async def undo(
-    runtime: Runtime, ref: ConversationRef, compaction_id: str | None, credential: Headers
+    runtime: Runtime, ref: ConversationRef, compaction_id: str | None, requester: Requester
 ) -> views.Compaction:
     """Take back the newest manual cut, with the summaries that were written for it or built on it."""
 
@@ -82,7 +86,7 @@ async def undo(
         cuts.set_status(connection, cut.id, "undone")
         summaries.remove_for_cut(connection, pk, cut.id)
         jobs.remove(connection, pk)
-        runtime.summaries.start_due(connection, pk, credential)
+        runtime.summaries.start_due(connection, pk, requester)
         return cut
 
     cut = await runtime.transactions.write(withdraw)
@@ -90,7 +94,7 @@ async def undo(
 
 
 async def correct_summary(
-    runtime: Runtime, ref: ConversationRef, text: str, credential: Headers
+    runtime: Runtime, ref: ConversationRef, text: str, requester: Requester
 ) -> views.Boundary:
     """Replace the text of the summary in force."""
 
@@ -99,7 +103,7 @@ async def correct_summary(
         pk, plan = conversation.pk, _plan(connection, runtime, conversation)
         summary = plan.summary
         if summary:
-            summaries.correct(connection, summary.id, text)
+            summaries.correct(connection, summary.id, Redactor(conversation.redactions).text(text))
             # Deeper summaries, written ahead or under way, were built on the text that was wrong.
             for later in list(summaries_before(plan.input, len(plan.input.history))):
                 if later.anchor.position > summary.anchor.position and later.cleared == summary.cleared:
@@ -110,7 +114,7 @@ async def correct_summary(
             raise Invalid("text", "is too long for the model's window")
         if not summary or not (described := boundary.describe(plan, None)):
             raise Conflict("No summary is being sent for this conversation.", code="no_summary")
-        runtime.summaries.start_due(connection, pk, credential)
+        runtime.summaries.start_due(connection, pk, requester)
         return described
 
     return await runtime.transactions.write(correct)

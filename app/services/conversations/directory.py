@@ -1,6 +1,7 @@
 """Listing workspaces, agents and conversations, and renaming or deleting a conversation."""
 
 from app import lanes
+from app.core.redaction import Redactor
 from app.core.search_scope import SearchScope
 from app.services.access import Caller, ConversationRef
 from app.services.money.reports import spending
@@ -61,7 +62,9 @@ async def describe(runtime: Runtime, ref: ConversationRef) -> Conversation:
 
 async def rename(runtime: Runtime, ref: ConversationRef, title: str) -> Conversation:
     def write(connection: Connection) -> ConversationRecord:
-        conversations.change(connection, ref.lock(connection).pk, **conversations.titled(title), renamed=True)
+        conversation = ref.lock(connection)
+        columns = conversations.titled(Redactor(conversation.redactions).text(title))
+        conversations.change(connection, conversation.pk, **columns, renamed=True)
         return ref.find(connection)
 
     return view(await runtime.transactions.write(write))
@@ -82,6 +85,7 @@ def view(conversation: ConversationRecord) -> Conversation:
         client=conversation.client,
         project=conversation.project,
         parent_id=conversation.parent_id,
+        user=conversation.user,
         chapters=conversation.closed_chapters + 1,
         turns=conversation.turns,
         message_count=conversation.head_position + 1,

@@ -23,7 +23,7 @@ _PIECE_BYTES, _PIECE_MESSAGES = 256 * 1024, 500
 class Exporter:
     """An export's JSON, with a placeholder for each message.
 
-    All but the messages' bodies comes from one snapshot. A body never changes, so it can be read later.
+    All but the messages' bodies comes from one snapshot. Those are read later: only a redaction changes one.
     """
 
     def __init__(self, runtime: Runtime, ref: ConversationRef, connection: Connection) -> None:
@@ -48,6 +48,7 @@ class Exporter:
             client=conversation.client,
             project=conversation.project,
             parent_id=conversation.parent_id,
+            user=conversation.user,
             policy=jsontext.loads(conversation.policy),
             compactions=compactions.all_of(connection, conversation.pk, plan),
             summary=plan.summary.text if plan.summary else None,

@@ -11,13 +11,13 @@ from app.dialects import DIALECTS
 from app.dialects.base import Dialect, Fields
 from app.dialects.requests import Instructions, digest_of, parse_messages, read_conversation
 from app.errors import Conflict, Invalid
-from app.services.access import ConversationRef
+from app.names import digest
+from app.services.access import ConversationRef, Requester
 from app.services.conversations import directory
 from app.services.runtime import Runtime
 from app.store import conversations, messages, scopes
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.upstream.client import Headers
 from app.views import conversations as views
 
 
@@ -30,17 +30,19 @@ class About(NamedTuple):
     client: str | None
     project: str | None
     parent_id: str | None
+    user: str | None
 
 
 async def import_conversation(
-    runtime: Runtime, ref: ConversationRef, about: About, fields: Fields, credential: Headers
+    runtime: Runtime, ref: ConversationRef, about: About, fields: Fields, requester: Requester
 ) -> views.Conversation:
     """Store a history as a new conversation."""
     dialect, client, most = DIALECTS[about.api], clients.named(about.client), runtime.settings.max_messages
     instructions, history = await lanes.IMPORT.run(lambda: _read(dialect, fields, "messages", most))
     earlier = await lanes.IMPORT.run(lambda: _read_chapters(dialect, fields, most - len(history)))
-    digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
-    owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": ""}
+    instructions_digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
+    user_digest = digest(about.user) if about.user else ""
+    owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": user_digest}
 
     def store(connection: Connection) -> ConversationRecord:
         scopes.ensure(connection, ref.workspace, about.agent)
@@ -55,9 +57,13 @@ async def import_conversation(
             client=client.name,
             project=about.project or None,
             parent_id=about.parent_id,
+            user=about.user or None,
+            key_id=ref.caller.key_id or "",
             closed_chapters=len(earlier),
             resume_key=naming.resume_key(owner, history, len(history) - 1, dialect.parse_encoded, client),
-            latest=jsontext.dumps(ExchangeStats(overhead=instructions.tokens(), instructions_digest=digest)),
+            latest=jsontext.dumps(
+                ExchangeStats(overhead=instructions.tokens(), instructions_digest=instructions_digest)
+            ),
             policy=b"{}",
             totals=b"{}",
         )
@@ -73,7 +79,7 @@ async def import_conversation(
 
     conversation = await runtime.transactions.write(store, lanes.IMPORT)
     runtime.indexer.start_soon()
-    await runtime.summaries.start_if_due(conversation.pk, credential, lanes.IMPORT)
+    await runtime.summaries.start_if_due(conversation.pk, requester, lanes.IMPORT)
     return directory.view(conversation)
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 
-from app import jsontext
+from app import jsontext, lanes
 from app.jsontext import Json
-from app.services.access import ConversationRef
+from app.services.access import ConversationRef, Requester
 from app.services.policies import Target
 from app.services.runtime import Runtime
 from app.store import conversations, scopes
 from app.store.db.database import Connection
-from app.upstream.client import Headers
+from app.store.retention import Rule, count_idle
+from app.views.privacy import RetentionPreview
 
 
 async def show(runtime: Runtime, target: Target) -> Json:
     return await runtime.transactions.read(lambda connection: runtime.policies.show(connection, target))
 
 
-async def change(runtime: Runtime, target: Target, edit: Callable[[Json], Json], credential: Headers) -> Json:
+async def change(
+    runtime: Runtime, target: Target, edit: Callable[[Json], Json], requester: Requester
+) -> Json:
     """Edit the fields that are set at the target's own level, and start the summary that this calls for."""
 
     def edited(layer: bytes) -> bytes:
@@ -26,11 +29,31 @@ async def change(runtime: Runtime, target: Target, edit: Callable[[Json], Json],
         if isinstance(target, ConversationRef):
             conversation = target.lock(connection)
             conversations.change(connection, conversation.pk, policy=edited(conversation.policy))
-            runtime.summaries.start_due(connection, conversation.pk, credential)
+            runtime.summaries.start_due(connection, conversation.pk, requester)
         else:
             scope = (connection, target.workspace, target.agent)
             scopes.ensure(*scope)
             scopes.set_policy(*scope, edited(scopes.lock_policy(*scope)))
         return runtime.policies.show(connection, target)
 
-    return await runtime.transactions.write(write)
+    changed = await runtime.transactions.write(write)
+    if changed["retention_days"]["value"]:
+        runtime.retention.check_soon()
+    return changed
+
+
+async def retention(runtime: Runtime, target: Target, days: float | None) -> RetentionPreview:
+    """Tell a level's own retention period, and how many conversations another would erase now."""
+
+    def read(connection: Connection) -> RetentionPreview:
+        if isinstance(target, ConversationRef):
+            own = target.find(connection).policy
+            names = target.workspace, "", target.id
+        else:
+            depth = bool(target.workspace) + bool(target.agent)
+            own = scopes.cascade(connection, target.workspace, target.agent)[depth] or b"{}"
+            names = target.workspace, target.agent, ""
+        count = count_idle(connection, Rule(days, *names)) if days else 0
+        return RetentionPreview(count, jsontext.loads(own).get("retention_days"))
+
+    return await runtime.transactions.read(read, lanes.SCAN)

@@ -20,6 +20,7 @@ Prices = Mapping[str, Price]
 # The usual ratios between the kinds of token, by which a stated cost is shared out if no price is known.
 _USUAL_RATIOS = Tariff([(0, Price(input=1, cached=0.1, cache_write=1.25, output=5).rates())])
 _LARGEST_STORED_CALL = 16_000
+_FEW_TOKENS = 10
 
 
 class Call(Struct, omit_defaults=True):
@@ -84,6 +85,21 @@ def tariff_for(prices: Prices, bill: Bill, model: str = "") -> Tariff | None:
     if model:
         return tariff_of(prices, model, bill.moment, bill.upstream, service)
     return tariff_of(prices, bill.model, bill.moment, bill.upstream, service, bill.served_by)
+
+
+def against_budget(prices: Prices, bill: Bill, usd: float | None) -> float:
+    """Return what a call counts as under a budget: its price, with an estimate for what was not reported."""
+    tariff = tariff_for(prices, bill)
+    if not (tariff and bill.estimate):
+        return usd or 0
+    output = bill.estimate.completion or 0
+    if usd is None:
+        return tariff.usd(
+            replace(bill.reported, completion=output) if bill.reported.prompt else bill.estimate
+        )
+    # A stream that is left early has reported its prompt, but not its output.
+    is_unreported = output > _FEW_TOKENS and not bill.has_output
+    return usd + tariff.usd(ReportedUsage(0, output)) if is_unreported else usd
 
 
 def _charge(prices: Prices, kind: Kind, turn: int, call: Call) -> Charge:

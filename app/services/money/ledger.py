@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from app import jsontext, lanes
+from app import jsontext, lanes, metrics
 from app.dialects.bills import Bill
 from app.errors import DatabaseUnavailable
 from app.services.background import Background
-from app.services.money.charges import Call, Prices, for_call, price, tariff_for
-from app.services.transactions import UnitOfWork
-from app.store import charges, conversations
-from app.store.charges import Payer
+from app.services.money.charges import Call, Prices, against_budget, for_call, price, tariff_for
+from app.services.money.spending import Spending, month_of
+from app.services.transactions import UnitOfWork, after_commit
+from app.store import charges, conversations, keys
+from app.store.charges import Charge, Payer
 from app.store.db.database import Connection
+from app.store.tables.money import TOKENS
 
 _LONGEST_BACKLOG = 100_000
 # How long a response, and a shutdown, wait for charges to be written.
@@ -34,7 +36,8 @@ class _Entry(NamedTuple):
 class Ledger:
     """Writes charges in transactions of their own. During an outage they wait in memory."""
 
-    def __init__(self, transactions: UnitOfWork, prices: Prices) -> None:
+    def __init__(self, transactions: UnitOfWork, prices: Prices, spending: Spending) -> None:
+        self._spending = spending
         self._transactions = transactions
         self._prices = prices
         self._writes = Background()
@@ -45,6 +48,19 @@ class Ledger:
         if bills:
             write = self._writes.start(self._write_or_queue(_Entry(payer, conversation_id, [*bills])))
             await asyncio.wait([write], timeout=_RESPONSE_SECONDS)
+
+    def add(self, connection: Connection, payer: Payer, bill: Bill, charge: Charge) -> None:
+        """Store a charge in the write under way, and count it in the metrics and against its key's budget."""
+        if not charges.add(connection, payer, bill.moment, charge):
+            return
+        tokens = [getattr(charge, name) for name in TOKENS]
+        after_commit(
+            connection, partial(metrics.count_charge, payer.workspace, charge.model, charge.usd, tokens)
+        )
+        if bill.estimate:
+            month, usd = month_of(bill.moment), against_budget(self._prices, bill, charge.usd)
+            if total := keys.add_spending(connection, payer.key_id, month, usd):
+                after_commit(connection, partial(self._spending.note, payer.key_id, month, total))
 
     async def write_backlog(self) -> None:
         """Write the charges that an outage has held up, until one fails again."""
@@ -82,7 +98,7 @@ class Ledger:
         if found and found.agent == payer.agent and (locked := conversations.lock(connection, found.pk)):
             payer, turn = payer.within(locked), locked.turns
         for bill in bills:
-            charges.add(connection, payer, bill.moment, for_call(self._prices, bill, turn))
+            self.add(connection, payer, bill, for_call(self._prices, bill, turn))
 
     def _next_unpriced(self, connection: Connection, after: str) -> tuple[str, bool] | None:
         """Find the next model that has unpriced calls, and tell whether it has a price now."""

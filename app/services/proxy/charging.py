@@ -36,13 +36,13 @@ def add_chat(
             before = charges.latest(connection, conversation.pk).footprint
     *earlier, bill = retry.uncharged
     for each in earlier:
-        charges.add(connection, payer, each.moment, for_call(prices, each, turn))
+        runtime.ledger.add(connection, payer, each, for_call(prices, each, turn))
     now = _observe(connection, runtime, request, sent, stats, before.compacted if before else 0)
     if saved.side:
         charge = for_request(prices, "side", turn, bill, now._replace(compacts_at=inf), None)
     else:
         charge = for_request(prices, "chat", turn, bill, now, before)
-    charges.add(connection, payer, bill.moment, charge)
+    runtime.ledger.add(connection, payer, bill, charge)
     after_commit(connection, retry.uncharged.clear)
 
 

@@ -1,19 +1,21 @@
 """The client's end of a proxied request, with nothing of the web framework in it."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 from urllib.parse import unquote_to_bytes
 
-from app import lanes
+from app import clients, lanes, traces
 from app.core.history.message import Api
 from app.dialects.base import Dialect
-from app.dialects.requests import RequestBody
+from app.dialects.requests import RequestBody, read_request
 from app.errors import CutlineError, UpstreamFailed
 from app.lanes import Lane
-from app.names import LONGEST_NAME, digest
-from app.services.access import Caller
+from app.names import LONGEST_NAME, LONGEST_USER, digest
+from app.services.access import Caller, Requester
 from app.store.charges import Payer
+from app.store.conversations import RequestScope
 from app.upstream.client import Headers, Upstream, UpstreamResponse
 from app.upstream.overflow import error_message
 
@@ -37,6 +39,8 @@ class ClientRequest:
     """A tag by which a report can be narrowed."""
     folder: str | None
     """Names the working folder, which tells two projects of one name apart."""
+    user: str
+    """The value of `X-User-Id`, or empty."""
     all_headers: Mapping[bytes, bytes]
     headers: Headers
     """Those that go upstream."""
@@ -45,6 +49,7 @@ class ClientRequest:
     body: bytes
     deployment: str = ""
     """The one that the `AzureOpenAI` client names in its path."""
+    started_at: float = field(default_factory=time.time)
 
     @property
     def body_lane(self) -> Lane:
@@ -61,15 +66,33 @@ class ClientRequest:
     def payer(self) -> Payer:
         return Payer(None, self.workspace, self.agent, self.caller.key_id or "", self.run or "", self.project)
 
+    @property
+    def scope(self) -> RequestScope:
+        return RequestScope(self.workspace, self.caller.agent, self.caller.chat_key_id)
+
+    @property
+    def requester(self) -> Requester:
+        return Requester(self.credential, self.caller.limited_key_id)
+
+    def read(self, dialect: Dialect, most_messages: int) -> RequestBody:
+        """Split the body of a chat request, and settle who its user is."""
+        body = read_request(dialect, self.body, most_messages)
+        if given := self.user or body.user:
+            is_person = self.user or not clients.is_session_data(given)
+            body.user = given[:LONGEST_USER] if is_person else ""
+            # With no id, a client's session data still tells two conversations apart.
+            body.user_digest = digest(given) if is_person or not self.conversation_id else ""
+        return body
+
     def owner(self, body: RequestBody) -> dict[str, str]:
         """Return what a request with no id must share with the conversation that it continues."""
-        user = body.user and digest(body.user)
-        return {
+        owner = {
             "workspace": self.workspace,
             "agent": self.agent,
             "api": body.dialect.api,
-            "user_digest": user,
+            "user_digest": body.user_digest,
         }
+        return {**owner, "key_id": key_id} if (key_id := self.caller.chat_key_id) else owner
 
     async def pass_on(
         self, upstream: Upstream, method: str, path: str, api: Api | None, body: bytes
@@ -129,6 +152,7 @@ class ResponseWriter:
         """End an open stream with an error event. With none open, raise the error."""
         if not self.opened:
             raise error
+        traces.note_error(error.code)
         await self.write(self._dialect.error_event(error), last=True)
 
     def mark_unmanaged(self) -> None:

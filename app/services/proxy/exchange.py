@@ -4,15 +4,15 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from app import lanes, metrics
+from app import lanes, logs, metrics, traces
 from app.dialects.base import Dialect, Reply
-from app.dialects.requests import read_request
 from app.errors import CutlineError, DatabaseUnavailable
 from app.services import idempotency
 from app.services.idempotency import AnsweredMeanwhile, RequestKey
 from app.services.memory import MemoryReservation
 from app.services.proxy import references
 from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
+from app.services.proxy.limits import check_key
 from app.services.proxy.parse import ParsedRequest, Unmanaged, parse
 from app.services.proxy.prepare import RetryState, prepare
 from app.services.proxy.record import KeyedResponse, record
@@ -44,7 +44,7 @@ async def _answer_once(
     """Answer a request that has an `Idempotency-Key`, with the kept response if there is one."""
 
     def read_key() -> RequestKey:
-        body = read_request(dialect, client.body, runtime.settings.max_messages)
+        body = client.read(dialect, runtime.settings.max_messages)
         return idempotency.request_key(
             given, client.owner(body), client.conversation_id or body.session_id, body
         )
@@ -79,6 +79,10 @@ async def _answer(
     try:
         await lanes.yield_to_loop()
         request = await parse(runtime, dialect, client)
+        logs.note(model=request.model, conversation=request.conversation_id)
+        upstream = runtime.upstreams.serving(request.model)
+        traces.note_call("chat", request.model, dialect.api, upstream.url, request.stream)
+        check_key(runtime, client, request.model, request.fields)
         await lanes.yield_to_loop()
         outgoing = await prepare(runtime, request, retry)
     except Unmanaged as unmanaged:
@@ -123,6 +127,7 @@ async def _call_until_answered(
         seconds_before = time.perf_counter() - started
         while True:
             _set_headers(writer, request, retry, outgoing)
+            _note_cut(outgoing)
             async with send(upstream, request, outgoing, writer, bool(key), retry.uncharged) as relayed:
                 answer = await relayed.receive()
                 if isinstance(answer, Reply):
@@ -157,6 +162,26 @@ def _set_headers(
     # An id that was made up for a conversation which will not be stored would lead nowhere.
     if not retry.unstored or request.conversation_id:
         writer.headers[b"x-conversation-id"] = outgoing.match.id.encode()
+
+
+def _note_cut(outgoing: UpstreamRequest) -> None:
+    logs.note(conversation=outgoing.match.id)
+    if traces.is_on():
+        stats = outgoing.stats
+        traces.note(
+            {
+                # The conventions ask to leave it unset rather than false.
+                "gen_ai.conversation.compacted": bool(
+                    stats.hidden_turns or stats.hidden_steps or stats.shortened_messages
+                )
+                or None,
+                "gen_ai.request.max_tokens": stats.reply_cap,
+                "cutline.hidden_turns": stats.hidden_turns,
+                "cutline.hidden_steps": stats.hidden_steps,
+                "cutline.shortened_messages": stats.shortened_messages,
+                "cutline.side_request": outgoing.match.side,
+            }
+        )
 
 
 def _discover_window(

@@ -1,6 +1,5 @@
 """The match step: which conversation a request belongs to, and where in it."""
 
-import secrets
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,18 +10,21 @@ from app.core.history.branch import History
 from app.core.history.chain import MessageMeta, Turn
 from app.core.history.rewording import Rewording
 from app.core.planning.state import ExchangeStats
+from app.core.redaction import MARK
 from app.dialects.requests import Instructions
-from app.errors import Conflict, Invalid
+from app.errors import Conflict, Forbidden, Invalid
 from app.lanes import Lane
-from app.names import foreign_id
+from app.names import foreign_id, new_id
+from app.services.proxy import guardrails
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.recognition import Recognised, Recogniser
 from app.services.proxy.sides import begins_chapter, declared_side, starts_apart
 from app.services.runtime import Runtime
-from app.services.snapshots import present_history
+from app.services.snapshots import main_history, present_history
 from app.store import conversations, exchanges, messages
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
+from app.store.forks import may_be_copies
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class ConversationMatch:
     client: Client
     side: SideKind | None
     begins_chapter: bool
+    redactions: bytes | None
     lane: Lane
     """Where its later steps run."""
 
@@ -74,10 +77,6 @@ class Lookup(NamedTuple):
     conversation: ConversationRecord | None
     is_exact: bool
     """The request is new, or only adds to the conversation. Otherwise stored messages must be compared."""
-
-
-def new_id() -> str:
-    return f"conv_{secrets.token_hex(12)}"
 
 
 def look_up(
@@ -116,11 +115,20 @@ def match(
             alignment = recogniser.aligned(conversation)
         else:
             conversation, forked_from, alignment = recogniser.search()
-    source = conversation or forked_from
+    may_join = has_messages and guardrails.applies_to(request)
     if history is None:
         history, instructions = _appended(connection, request, conversation)
-    elif alignment and source:
-        history = as_stored(connection, source, alignment, reworded=True)
+    elif alignment and (aligned := conversation or forked_from):
+        history = as_stored(connection, aligned, alignment, reworded=True)
+    if may_join and not conversation:
+        if joined := guardrails.joined(connection, request, history, forked_from):
+            conversation, forked_from, is_exact = joined, None, False
+        elif not forked_from:
+            conversation_id = guardrails.opening_id(connection, runtime.caches, request, history)
+    source = conversation or forked_from
+    redactions = source.redactions if source else None
+    if not source and history and has_messages:
+        redactions = _redactions_of_original(connection, request, history)
 
     shared, inherited = 0, ExchangeStats()
     if source and history.holds(source.head):
@@ -161,8 +169,24 @@ def match(
         client=client,
         side=side,
         begins_chapter=new_chapter,
-        lane=request.lane if is_exact else request.thread_lane,
+        redactions=redactions,
+        lane=request.lane if is_exact and not redactions else request.thread_lane,
     ), history
+
+
+def _redactions_of_original(connection: Connection, request: ParsedRequest, history: History) -> bytes | None:
+    """Return the redactions of the conversation that a new one is a copy of, as under another id."""
+    for original in conversations.redacted(connection, request.client.workspace, history[0].id):
+        shared = messages.shared_length(connection, original.pk, original.head, history)
+        if not shared or not may_be_copies(original.user_digest, request.user_digest):
+            continue
+        if history[history[shared - 1].last_reply].turn > 1:
+            return original.redactions
+        if not request.conversation_id:
+            bodies = main_history(connection, original).read(0, shared)[1]
+            if any(MARK.encode() in bytes(body) for body in bodies):
+                return original.redactions
+    return None
 
 
 def _named_by(
@@ -190,8 +214,11 @@ def as_stored(
 
 
 def check_joinable(request: ParsedRequest, conversation: ConversationRecord) -> None:
-    """Refuse a request from another agent's key, or in another API."""
+    """Refuse a request whose key may not continue the conversation, or that is in another API."""
     request.client.caller.require_agent(conversation.agent)
+    if request.client.caller.chat_key_id not in (None, conversation.key_id):
+        problem = "A `chat` key continues only the conversations that it began. Use another id."
+        raise Forbidden(problem, param="X-Conversation-Id", code="chat_key")
     if conversation.api != request.dialect.api:
         problem = f"The conversation {conversation.id} is in the `{conversation.api}` API. Use another id."
         raise Conflict(problem, param="X-Conversation-Id", code="api_mismatch")

@@ -9,7 +9,7 @@ from app.core.history.branch import History
 from app.core.history.chain import Facts, facts_of
 from app.dialects.base import Dialect
 from app.dialects.chaining import chain_history
-from app.dialects.requests import RequestBody, parse_messages, read_request
+from app.dialects.requests import RequestBody, digest_of, parse_messages
 from app.errors import Invalid
 from app.lanes import Lane
 from app.names import foreign_id
@@ -50,11 +50,15 @@ class ParsedRequest(RequestBody):
     def owner(self) -> dict[str, str]:
         return self.client.owner(self)
 
+    @property
+    def instructions_digest(self) -> str:
+        return digest_of(self.instructions.encoded(), by_meaning=self.dialect.signs_thinking)
+
 
 async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> ParsedRequest:
     """Split a request into messages, and compute their ids. Raises Unmanaged if it lacks its history."""
     most = runtime.settings.max_messages
-    body = await client.body_lane.run(lambda: read_request(dialect, client.body, most))
+    body = await client.body_lane.run(lambda: client.read(dialect, most))
     conversation_id = client.conversation_id or (foreign_id(body.session_id) if body.session_id else None)
     if client.append and not conversation_id:
         raise Invalid("X-Conversation-Id", "is needed with `X-History: append`")

@@ -91,7 +91,9 @@ async def prepare_from_database(
 
     def read_if_exact(connection: Connection) -> UpstreamRequest | None:
         lookup = look_up(connection, runtime, request)
-        return _prepare_in(runtime, request, retry, lookup, connection) if lookup.is_exact else None
+        # Searching messages for redacted texts takes longer than the event loop can spare.
+        is_quick = lookup.is_exact and not (lookup.conversation and lookup.conversation.redactions)
+        return _prepare_in(runtime, request, retry, lookup, connection) if is_quick else None
 
     # The stored messages that an edit or a rewrite is compared with may be far larger than the request.
     if request.lane is lanes.LOOP and (
@@ -172,7 +174,14 @@ def load(
         state=state if found.inherited.model == request.model else replace(state, fingerprint=""),
     )
     context = PlanContext(
-        client.workspace, found.id, client.agent, request.dialect.api, found.client, policy, stats
+        client.workspace,
+        found.id,
+        client.agent,
+        request.dialect.api,
+        found.client,
+        policy,
+        stats,
+        found.redactions,
     )
     snapshot = runtime.snapshots.load(
         connection, context, history, history.last.turn, found.source, reanchored

@@ -10,6 +10,7 @@ from app.core.history import gist, naming, steps
 from app.core.history.alignment import Alignment, Resent, align, align_window
 from app.core.history.branch import History
 from app.core.history.rewording import AS_STORED
+from app.dialects.redacting import MessageRedactor
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.sides import begins_chapter
 from app.services.runtime import Runtime
@@ -95,7 +96,9 @@ class Recogniser:
         main = main_history(connection, conversation)
         ids = messages.main_ids(connection, pk, shared, caches.main_ids)
         known = wordings.of(connection, pk) if conversation.reworded else AS_STORED
-        resent = Resent(request.facts, history.bodies, client, request.dialect.parse_encoded, caches.renamed)
+        # A stored message that is redacted must still compare as equal to the client's copy.
+        parse = MessageRedactor(conversation.redactions).parser(request.dialect)
+        resent = Resent(request.facts, history.bodies, client, parse, caches.renamed)
         found = align(main, ids, shared, known, resent)
         # A window may keep the opening message. A gap after a whole turn is the user's own deletion.
         may_be_window = request.conversation_id and (not shared or history[shared - 1].last_reply < 0)

@@ -8,10 +8,12 @@ from app import jsontext, lanes, metrics
 from app.core.history.message import ParsedMessage
 from app.core.planning.state import ExchangeStats
 from app.dialects.base import Dialect, Malformed, Reply
+from app.dialects.redacting import MessageRedactor
 from app.errors import DatabaseUnavailable, UnreadableReply
 from app.lanes import Lane
 from app.logs import log
 from app.services.idempotency import RequestKey
+from app.services.privacy.responses import redacted_response
 from app.services.proxy.charging import add_chat
 from app.services.proxy.client import SMALL_BYTES, SMALL_MESSAGES
 from app.services.proxy.parse import ParsedRequest
@@ -55,6 +57,7 @@ async def record(
         add_chat(connection, runtime, request, retry, sent, stats, saved)
         if keyed and saved.conversation:
             key, content_type, body = keyed
+            body = redacted_response(MessageRedactor(saved.conversation.redactions), body)
             kept = KeptResponse(saved.id, key.request_digest, stats.hidden_turns, content_type, body)
             runtime.kept_responses.keep(connection, key, saved.conversation.pk, kept)
         if limit := _confirmed_limit(retry, reply):
@@ -81,9 +84,7 @@ async def record(
     if runtime.last_known:
         runtime.last_known.note(saved.conversation.pk)
     if sent.may_need_summary and not saved.side:
-        await runtime.summaries.start_if_due(
-            saved.conversation.pk, request.client.credential, sent.match.lane
-        )
+        await runtime.summaries.start_if_due(saved.conversation.pk, request.client.requester, sent.match.lane)
     return saved.id
 
 

@@ -63,9 +63,7 @@ def _named_in(body: bytes) -> tuple[list[str], list[str]]:
 def _require_own(
     client: ClientRequest, response_ids: list[str], item_ids: list[str], connection: Connection
 ) -> None:
-    def is_own(holder: stored.Holder) -> bool:
-        return holder.workspace == client.workspace and client.caller.agent in (None, holder.agent)
-
+    is_own = client.scope.includes
     for response_id in response_ids:
         holders = stored.response_holders(connection, response_id)
         if holders and not any(map(is_own, holders)):
@@ -78,7 +76,7 @@ def _require_own(
 def _check_size(
     connection: Connection, settings: Settings, client: ClientRequest, item_ids: Collection[str]
 ) -> None:
-    sizes = stored.item_sizes(connection, client.workspace, client.caller.agent, item_ids)
+    sizes = stored.item_sizes(connection, client.scope, item_ids)
     size, limit = len(client.body) + sum([sizes.get(each, 0) for each in item_ids]), settings.max_body_bytes
     if size > limit:
         problem = f"With the items that it refers to, the request has {size} bytes; the limit is {limit}"
@@ -94,7 +92,7 @@ def _expand(
 ) -> Expansion | None:
     references = request.dialect.references(request.bodies)
     _check_size(connection, settings, client, references.values())
-    items = messages.items(connection, client.workspace, client.caller.agent, references.values())
+    items = messages.items(connection, client.scope, references.values())
     if not items.keys() >= set(references.values()):
         return None
     bodies = [items[references[at]] if at in references else body for at, body in enumerate(request.bodies)]
@@ -112,11 +110,15 @@ def _following(
     request: RequestBody,
     response_id: str,
 ) -> Expansion | None:
-    found = exchanges.by_response(connection, client.workspace, client.caller.agent, response_id)
+    found = exchanges.by_response(connection, client.scope, response_id)
     conversation = found and conversations.by_pk(connection, found[0])
     if not found or not conversation:
         return None
     reply_id = found[1]
+    if not request.user_digest:
+        request = dataclasses.replace(
+            request, user=conversation.user or "", user_digest=conversation.user_digest
+        )
     same_owner = all(getattr(conversation, name) == value for name, value in client.owner(request).items())
     continued = conversation_id == conversation.id if conversation_id else same_owner
     earlier, after = list[jsontext.Encoded](), None

@@ -11,8 +11,9 @@ from app import jsontext
 from app.core.history.message import Api
 from app.dialects.base import Dialect, member
 from app.dialects.requests import read_fields
-from app.errors import BadRequest, Invalid, NotFound, UpstreamFailed
+from app.errors import BadRequest, Forbidden, Invalid, NotFound, UpstreamFailed
 from app.services.proxy.client import ClientRequest, Responder, ResponseWriter
+from app.services.proxy.limits import check_key
 from app.services.proxy.parse import Unmanaged, parse
 from app.services.proxy.prepare import RetryState, prepare_from_database
 from app.services.proxy.relay_charging import charged
@@ -68,6 +69,11 @@ async def other_route(
         model, route = await model_in(client) or stateless["deployment"] or "", stateless["route"]
         upstream = runtime.upstreams.serving(model)
         path = path if upstream.has_deployments else route
+        client.deployment = stateless["deployment"] or ""
+    elif client.caller.limited_key_id:
+        raise Forbidden(
+            f"This key has a list of models or a budget, and Cutline cannot tell what {method} {path} uses."
+        )
     else:
         upstream = runtime.upstreams.all[-1]
         if not (upstream.takes_credential and has_key(client.credential)):
@@ -126,21 +132,23 @@ async def count_tokens(
     runtime: Runtime, dialect: Dialect, path: str, client: ClientRequest, responder: Responder
 ) -> None:
     """Have the upstream count the request as Cutline would send it. Any other body goes as it came."""
+    model = await model_in(client)
+    check_key(runtime, client, model, {}, is_free=True)
     try:
         outgoing = await prepare_from_database(runtime, await parse(runtime, dialect, client), RetryState())
         body = outgoing.body
         responder.headers[b"x-context-hidden-turns"] = b"%d" % outgoing.stats.hidden_turns
     except (Unmanaged, Invalid):
         body = client.body
-    upstream = runtime.upstreams.serving(await model_in(client))
+    upstream = runtime.upstreams.serving(model)
     await relay(upstream, "POST", path, dialect.api, dataclasses.replace(client, body=body), responder)
 
 
 async def list_models(
     upstreams: Upstreams, api: Api | None, client: ClientRequest, responder: Responder
 ) -> None:
-    """List the models that each upstream would be asked for. One that fails is left out."""
-    if len(upstreams.all) == 1:
+    """List the models that each upstream would be asked for, and the key may use."""
+    if len(upstreams.all) == 1 and not client.caller.models:
         return await relay(upstreams.all[0], "GET", "models", api, client, responder)
 
     async def listing(upstream: Upstream) -> tuple[int, Headers, bytes]:
@@ -162,7 +170,9 @@ async def list_models(
         {"object": "model", **model}
         for upstream, (status, _, body) in zip(upstreams.all, listings, strict=True)
         for model in jsontext.objects_in(jsontext.loads_object(body).get("data"))
-        if status == 200 and upstreams.serving(str(model.get("id"))) is upstream
+        if status == 200
+        and upstreams.serving(str(model.get("id"))) is upstream
+        and client.caller.may_use(str(model.get("id")))
     ]
     merged = jsontext.dumps({"object": "list", "data": models, "has_more": False})
     return await responder.respond(200, [(b"content-type", b"application/json")], merged)

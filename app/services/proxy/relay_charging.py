@@ -3,11 +3,15 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from app import jsontext, lanes
-from app.dialects.bills import Bill, Route, name_in
+from app import jsontext, lanes, logs, traces
+from app.core.tokens import ReportedUsage
+from app.dialects.base import member
+from app.dialects.bills import OUTPUT_FIELDS, Bill, Route, name_in
+from app.dialects.content import opaque
 from app.dialects.requests import read_fields
 from app.jsontext import Json
 from app.services.proxy.client import SMALL_BYTES, ClientRequest, Responder
+from app.services.proxy.limits import check_key
 from app.services.runtime import Runtime
 from app.upstream.client import Headers, Upstream
 from app.upstream.sse import EventSplitter, data_of
@@ -20,7 +24,12 @@ _ROUTES: dict[str, Route] = {
     "images": "images",
     "audio": "audio",
 }
-_READ = ("model", "service_tier", "usage", "output", "error")
+_OPERATIONS = {
+    **dict.fromkeys(("chat/completions", "messages", "responses"), "chat"),
+    "embeddings": "embeddings",
+    "completions": "text_completion",
+}
+_READ = ("model", "service_tier", "usage", "error", *OUTPUT_FIELDS)
 
 
 @contextlib.asynccontextmanager
@@ -36,20 +45,38 @@ async def charged(
     """Yield a responder that charges for the reply which it passes on, even if that breaks off.
 
     With no `model`, the route is an unknown one, which counts only if it names one and gets usage.
+    A call that the key's limits do not allow is refused here.
     """
+    estimate = None
+    if client.caller.limited_key_id and method == "POST" and not path.endswith("/cancel"):
+        estimate = await client.body_lane.run(lambda: _checked(runtime, client, path, model or ""))
     # A stored object repeats the usage of the call that made it, whenever it is read, changed or cancelled.
     names_no_model = model is None and b'"model"' not in client.body
     if method != "POST" or names_no_model or path == "moderations" or path.endswith("/cancel"):
         yield responder
         return
-    bill = Bill(_ROUTES.get(path.partition("/")[0], "other"), upstream.url, name_in(model))
+    bill = Bill(_ROUTES.get(path.partition("/")[0], "other"), upstream.url, name_in(model), estimate=estimate)
+    if bill.model:
+        logs.note(model=bill.model, conversation=client.conversation_id)
+        traces.note_call(_OPERATIONS.get(path, "generate_content"), bill.model, bill.api, upstream.url, None)
     if model and bill.route in ("chat", "messages", "responses"):
         await client.body_lane.run(lambda: bill.read_request(read_fields(client.body)))
     charging = _ChargingResponder(runtime, client, responder, bill, is_known_route=model is not None)
     try:
         yield charging
     finally:
+        traces.note_reply(bill.served_by, [bill.reported])
         await charging.charge()
+
+
+def _checked(runtime: Runtime, client: ClientRequest, path: str, model: str) -> ReportedUsage | None:
+    """Check a call against its key's limits. Under a budget, returns an estimate of its prompt."""
+    fields = read_fields(client.body) if client.body and not client.body.startswith(b"--") else {}
+    check_key(runtime, client, model, fields, is_free=path == "moderations")
+    if client.caller.monthly_usd is None:
+        return None
+    with jsontext.reading_json():
+        return ReportedUsage(opaque({name: member(fields, name) for name in fields}).tokens, 0)
 
 
 class _ChargingResponder:

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from app import traces
+from app.core.tokens import ReportedUsage
 from app.dialects.base import Dialect, Reply
 from app.dialects.bills import Bill
 from app.dialects.decoding import decode_reply
@@ -62,6 +64,8 @@ async def send(
     dialect = request.dialect
     bill = Bill(dialect.api, upstream.url, request.model)
     bill.read_request(request.fields)
+    if request.client.caller.monthly_usd is not None:
+        bill.estimate = ReportedUsage(round(outgoing.stats.state.calibration.size(outgoing.tokens)), 0)
     response = await request.client.pass_on(upstream, "POST", dialect.path, dialect.api, outgoing.body)
     relay: BodyRelay | StreamRelay
     if response.ok and (response.is_stream or (request.stream and b"json" not in response.content_type)):
@@ -76,4 +80,6 @@ async def send(
     finally:
         if not response.ok or (relay.was_refused and not bill.has_output):
             uncharged.pop()
+        if traces.is_on():
+            traces.note_reply(bill.served_by, [bill.reported])
         await response.close()

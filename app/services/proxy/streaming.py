@@ -6,6 +6,7 @@ import re
 import time
 from enum import Enum, auto
 
+from app import traces
 from app.dialects.base import Assembler, Event, Reply
 from app.dialects.bills import Bill
 from app.errors import CutlineError, UpstreamFailed
@@ -79,6 +80,7 @@ class StreamRelay:
         if self._phase is _Phase.OPENING:
             held = b"".join(self._held)
             return UpstreamError(self.response.status, self.response.headers, held, self._error)
+        traces.note_error("upstream_error")
         await self.finish()
         return None
 

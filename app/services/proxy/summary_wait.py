@@ -48,7 +48,7 @@ def _start_summary(
         return False
     snapshot = load(connection, runtime, request, found, history, retry)
     last, plan = snapshot.job, planner.plan(snapshot.input)
-    started = runtime.summaries.start(connection, conversation, plan, request.client.credential)
+    started = runtime.summaries.start(connection, conversation, plan, request.client.requester)
     return not last or not last.failures or (started and last.needs_credential)
 
 
@@ -64,6 +64,7 @@ async def _summarize_here(
     task = await runtime.transactions.read(describe, request.thread_lane)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(deadline - time.monotonic()):
-            result = await runtime.summarizer.write(task, request.client.credential, retry.uncharged)
+            client = request.client
+            result = await runtime.summarizer.write(task, client.credential, client.caller, retry.uncharged)
             if isinstance(result, str):
                 retry.summary = task.summary(result)

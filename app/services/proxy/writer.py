@@ -16,14 +16,26 @@ from app.core.history.branch import History
 from app.core.history.message import ParsedMessage
 from app.core.planning.state import ExchangeStats
 from app.core.planning.summaries import summaries_before
+from app.dialects.redacting import MessageRedactor
 from app.errors import Conflict
-from app.names import LONGEST_NAME, foreign_id
-from app.services.proxy.match import ConversationMatch, as_stored, check_joinable, new_id
+from app.names import LONGEST_NAME, foreign_id, new_id
+from app.services.proxy import guardrails
+from app.services.proxy.match import ConversationMatch, as_stored, check_joinable
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import RetryState, load
 from app.services.proxy.sides import starts_apart
 from app.services.runtime import Runtime
-from app.store import conversations, cuts, exchanges, messages, pins, scopes, summaries, wordings
+from app.store import (
+    conversations,
+    cuts,
+    exchanges,
+    messages,
+    pins,
+    recent_erasures,
+    scopes,
+    summaries,
+    wordings,
+)
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
@@ -52,7 +64,7 @@ class ExchangeWriter:
 
     def write(self, connection: Connection) -> SavedExchange:
         found, client = self.found, self.request.client
-        if not found.conversation or found.conversation.agent != client.agent:
+        if found.conversation and found.conversation.agent != client.agent:
             scopes.ensure(connection, client.workspace, client.agent)
         source = found.source and conversations.lock(connection, found.source.pk)
         if not source and (found.origin or found.alignment):
@@ -60,25 +72,54 @@ class ExchangeWriter:
             return SavedExchange(found.id)
         if source and found.conversation:
             check_joinable(self.request, source)
+            if self.request.user_digest not in ("", source.user_digest) and self._was_erased(connection):
+                return SavedExchange(found.id)
         match found.outcome:
             case "side" if source and found.conversation:
                 return self._side(connection, source, found.side)
             case "extend" if source:
                 return self._extend(connection, source)
+            # A stream has told its id already.
+            case "new" if not self.request.stream and (opened := self._opened_meanwhile(connection)):
+                return self._extend(connection, opened)
             case _:
                 return self._new(connection, source)
+
+    def _was_erased(self, connection: Connection) -> bool:
+        """Tell whether the request's user or workspace has been erased while it was under way."""
+        client, user_digest = self.request.client, self.request.user_digest
+        admitted_at = min(client.caller.read_at, client.started_at)
+        return recent_erasures.covers(
+            connection, client.workspace, user_digest, admitted_at, client.started_at
+        )
+
+    def _opened_meanwhile(self, connection: Connection) -> ConversationRecord | None:
+        """Lock the conversation that the same first request has begun, under other instructions."""
+        request = self.request
+        if not (guardrails.applies_to(request) and request.history):
+            return None
+        opened = guardrails.opened_alike(connection, request, request.history)
+        return opened and conversations.lock(connection, opened.pk)
 
     def _new(self, connection: Connection, forked_from: ConversationRecord | None) -> SavedExchange:
         """Store the exchange in a new conversation or a fork. A side request leaves the main branch empty."""
         request, found, stats = self.request, self.found, self.stats
+        if self._was_erased(connection):
+            return SavedExchange(found.id)
+        scopes.ensure(connection, request.client.workspace, request.client.agent)
         history = self._answered(connection, forked_from)
+        redactor = MessageRedactor(forked_from.redactions if forked_from else found.redactions)
         main = History([], []) if found.side else history
         conversation = conversations.create(
             connection,
             main,
             id=found.id,
-            **request.owner,
-            **({"title": "", "resume_key": ""} | (self._description(None, history) if main else {})),
+            **request.owner | {"key_id": request.client.caller.key_id or ""},
+            **(
+                {"title": "", "resume_key": ""} | (self._description(None, history, redactor) if main else {})
+            ),
+            user=request.user or None,
+            redactions=redactor.encoded,
             policy=self._own_policy(connection, found.origin),
             latest=jsontext.dumps(stats) if main else b"{}",
             totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
@@ -88,12 +129,14 @@ class ExchangeWriter:
         pk, copied = conversation.pk, 0
         if forked_from and main:
             copied = messages.copy_shared(connection, forked_from.pk, forked_from.head, pk, history)
-        messages.add(connection, pk, history, copied, request.dialect.item_id, on_main=not found.side)
+        messages.add(
+            connection, pk, history, copied, request.dialect.item_id, redactor.body, on_main=not found.side
+        )
         if main:
             if found.instructions:
-                conversations.set_instructions(connection, pk, found.instructions.encoded())
+                conversations.set_instructions(connection, pk, redactor.body(found.instructions.encoded()))
             if conversation.reworded:
-                wordings.put(connection, pk, found.rewording)
+                wordings.put(connection, pk, found.rewording, redactor.body)
             if forked_from or self.retry.summary:
                 stats = self._inherit(connection, forked_from, history, pk)
         self._add_exchange(connection, pk, history, stats, found.side)
@@ -114,6 +157,7 @@ class ExchangeWriter:
             pins.add(connection, pk, pin)
         if source:
             exchanges.copy(connection, source.pk, pk)
+            conversations.copy_former_users(connection, source.pk, pk)
         stats = replace(self.stats, compaction_id=ids.get(self.stats.compaction_id))
         conversations.change(connection, pk, latest=jsontext.dumps(stats))
         return stats
@@ -136,22 +180,41 @@ class ExchangeWriter:
         """Store a side request, off the main branch."""
         history, pk = self._answered(connection, conversation), conversation.pk
         shared = messages.shared_length(connection, pk, conversation.head, history)
-        messages.add(connection, pk, history, shared, self.request.dialect.item_id, on_main=False)
+        redactor = MessageRedactor(conversation.redactions)
+        messages.add(
+            connection, pk, history, shared, self.request.dialect.item_id, redactor.body, on_main=False
+        )
         self._add_exchange(connection, pk, history, self.stats, kind)
         totals = usage.added(conversation.totals, chat=[self.stats.usage])
-        conversations.change(connection, pk, totals=totals, updated_at=time.time())
+        user = self._user_columns(connection, conversation, is_side=True)
+        conversations.change(connection, pk, **user, totals=totals, updated_at=time.time())
         return SavedExchange(conversation.id, conversation, side=True)
 
     def _extend(self, connection: Connection, conversation: ConversationRecord) -> SavedExchange:
         """Make the exchange the end of a conversation's main branch."""
         request, found, pk = self.request, self.found, conversation.pk
-        if not request.conversation_id and self._head_has_moved(conversation):
+        may_join = guardrails.applies_to(request)
+        if may_join and guardrails.is_asked_again(connection, request, conversation, found.last):
+            if guardrails.is_guardrail(conversation, found.last, found.inherited):
+                return self._side(connection, conversation, "other")
+            exchanges.make_side(connection, pk, conversation.head)
+        elif (
+            not request.conversation_id
+            and self._head_has_moved(conversation)
+            and not (
+                may_join
+                and guardrails.continues_side_request(
+                    connection, conversation, self._asked(connection, conversation)
+                )
+            )
+        ):
             # Two chats with no id had the same history. The one answered first keeps the conversation.
             fork = dataclasses.replace(found, id=new_id(), conversation=None, forked_from=conversation)
             return dataclasses.replace(self, found=fork)._new(connection, conversation)
         history = self._answered(connection, conversation)
         shared = messages.shared_length(connection, pk, conversation.head, history)
-        columns = self._description(conversation, history, shared)
+        redactor = MessageRedactor(conversation.redactions)
+        columns = self._description(conversation, history, redactor, shared)
         if "run" in columns:
             columns["policy"] = self._own_policy(connection, conversation)
         if shared <= conversation.head_position:
@@ -159,21 +222,21 @@ class ExchangeWriter:
                 columns["closed_chapters"] = conversation.closed_chapters + 1
                 messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
             messages.leave_main(connection, pk, shared)
-        messages.add(connection, pk, history, shared, request.dialect.item_id)
+        messages.add(connection, pk, history, shared, request.dialect.item_id, redactor.body)
         # Keep the former key, so that a request which edits this turn still finds the conversation.
         earlier_key = conversation.resume_key if conversation.marked or found.alignment else None
         self._add_exchange(connection, pk, history, self.stats, None, earlier_key or None)
         if conversation.reworded or found.rewording:
-            wordings.put(connection, pk, found.rewording)
+            wordings.put(connection, pk, found.rewording, redactor.body)
         if self.stats.instructions_digest != exchanges.decode(conversation.latest).instructions_digest:
-            conversations.set_instructions(connection, pk, found.instructions.encoded())
+            conversations.set_instructions(connection, pk, redactor.body(found.instructions.encoded()))
         conversations.change(
             connection,
             pk,
             **columns,
             **conversations.ends_of(history, conversation.root_id if shared else None),
             agent=request.client.agent,
-            user_digest=request.owner["user_digest"],
+            **self._user_columns(connection, conversation, is_side=False),
             latest=jsontext.dumps(self.stats),
             totals=usage.added(conversation.totals, chat=[self.stats.usage]),
             updated_at=time.time(),
@@ -191,6 +254,20 @@ class ExchangeWriter:
     ) -> None:
         anchor, encoded = history.last.anchor, jsontext.dumps(stats)
         exchanges.add(connection, pk, anchor, encoded, self.response_id, time.time(), side, resume_key)
+
+    def _user_columns(
+        self, connection: Connection, conversation: ConversationRecord, *, is_side: bool
+    ) -> dict[str, str]:
+        """Return the columns that change the user. Whoever loses that place is kept as a former user."""
+        user, user_digest = self.request.user, self.request.user_digest
+        if not user or (user, user_digest) == (conversation.user, conversation.user_digest):
+            return {}
+        if conversation.user_digest not in ("", user_digest):
+            former = user_digest if is_side else conversation.user_digest
+            conversations.add_former_user(connection, conversation.pk, former)
+            if is_side:
+                return {}
+        return {"user": user, "user_digest": user_digest}
 
     def _own_policy(self, connection: Connection, conversation: ConversationRecord | None) -> bytes:
         client = self.request.client
@@ -224,7 +301,7 @@ class ExchangeWriter:
         return stored.followed_by(request.facts, request.bodies)
 
     def _description(
-        self, known: ConversationRecord | None, history: History, shared: int = 0
+        self, known: ConversationRecord | None, history: History, redactor: MessageRedactor, shared: int = 0
     ) -> dict[str, Any]:
         """Return the columns for the conversation's origin, title and resume key, where they may change."""
         request, found, parse = self.request, self.found, self.request.dialect.parse_encoded
@@ -243,7 +320,9 @@ class ExchangeWriter:
             known and shared <= known.head_position and not (known.closed_chapters or found.begins_chapter)
         )
         if not known or not known.title or (edited and not known.renamed):
-            columns |= conversations.titled(naming.title_of(history, parse, found.client))
+            columns |= conversations.titled(
+                naming.title_of(history, redactor.parser(request.dialect), found.client)
+            )
         if not known or known.head_position < 0 or known.client != found.client.name:
             columns |= _relations(request)
         client = request.client

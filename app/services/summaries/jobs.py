@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from app.core.planning.plan import Plan
 from app.core.planning.summaries import SummaryTask, summary_task
+from app.services.access import Requester
 from app.settings import Settings
 from app.store import cuts, jobs, summaries
 from app.store.conversations import ConversationRecord
@@ -35,7 +36,7 @@ def claim(
     settings: Settings,
     conversation: ConversationRecord,
     plan: Plan,
-    has_credential: bool,
+    requester: Requester,
 ) -> Claim | None:
     """Take the lease on the summary that the plan lacks, unless it is being written or is backing off."""
     last, now = jobs.of(connection, conversation.pk), time.time()
@@ -50,7 +51,7 @@ def claim(
             if last:
                 jobs.remove(connection, conversation.pk)
             return None
-        if last and last.due_at > now and not (last.needs_credential and has_credential):
+        if last and last.due_at > now and not (last.needs_credential and requester.credential):
             return None
     task = summary_task(plan, conversation.api)
     job = Job(
@@ -62,6 +63,7 @@ def claim(
         needs_credential=False,
         due_at=now + settings.summary_lease,
         position=task.anchor.position,
+        key_id=requester.limited_key_id,
     )
     jobs.put(connection, job)
     return Claim(job, task)

@@ -5,15 +5,17 @@ import re
 
 from cachetools import LRUCache
 
-from app import jsontext, lanes, metrics
+from app import jsontext, lanes, metrics, traces
 from app.core.planning.summaries import SummaryTask
-from app.core.tokens import estimate
+from app.core.tokens import ReportedUsage, estimate
 from app.core.window import Overflow
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect, Reply
 from app.dialects.bills import Bill
 from app.dialects.decoding import decode_reply
-from app.errors import UpstreamFailed
+from app.errors import CutlineError, UpstreamFailed
+from app.services.access import Caller
+from app.services.key_limits import KeyLimits
 from app.services.summaries.jobs import SummaryFailure
 from app.services.summaries.prompts import passages_of, prompt_for, take
 from app.services.summaries.replies import LONGEST_REASON, ran_out_thinking, summary_in
@@ -34,27 +36,43 @@ class _Failed(Exception):
 
 
 class Summarizer:
-    def __init__(self, upstreams: Upstreams, windows: Windows, timeout: float) -> None:
+    def __init__(self, upstreams: Upstreams, windows: Windows, limits: KeyLimits, timeout: float) -> None:
+        self._limits = limits
         self._upstreams = upstreams
         self._windows = windows
         self._timeout = timeout
         self._long_thinkers: LRUCache[str, bool] = LRUCache(1024)
 
-    async def write(self, task: SummaryTask, credential: Headers, bills: list[Bill]) -> str | SummaryFailure:
+    async def write(
+        self, task: SummaryTask, credential: Headers, caller: Caller, bills: list[Bill]
+    ) -> str | SummaryFailure:
         """Write a summary. Each call's bill is added to `bills`, whatever comes of it."""
-        try:
-            summary = await self._write(task, credential, bills)
-        except _Failed as failed:
-            metrics.summaries.labels("failed").inc()
-            return failed.failure
+        first = len(bills)
+        with traces.span(is_call=True):
+            traces.note({"cutline.summary": True, "cutline.summary.messages": len(task.messages)})
+            try:
+                summary = await self._write(task, credential, caller, bills)
+            except _Failed as failed:
+                metrics.summaries.labels("failed").inc()
+                traces.note_error("summary_failed")
+                return failed.failure
+            finally:
+                if own := bills[first:]:
+                    traces.note_reply(own[-1].served_by, [bill.reported for bill in own])
         metrics.summaries.labels("done").inc()
         return summary
 
-    async def _write(self, task: SummaryTask, credential: Headers, bills: list[Bill]) -> str:
+    async def _write(self, task: SummaryTask, credential: Headers, caller: Caller, bills: list[Bill]) -> str:
         model = task.policy.summarizer_model
         if not model:
             raise _Failed("No summarizer model is set.")
-        dialect = DIALECTS[self._upstreams.serving(model).api or task.api]
+        upstream = self._upstreams.serving(model)
+        dialect = DIALECTS[upstream.api or task.api]
+        traces.note_call("chat", model, dialect.api, upstream.url, stream=False)
+        try:
+            self._limits.check(caller, model)
+        except CutlineError as refusal:
+            raise _Failed(refusal.message) from None
         window = await self._windows.discovered(model, dialect.api, credential)
         sizing = Sizing(
             window.tokens or _ASSUMED_WINDOW,
@@ -74,7 +92,9 @@ class Summarizer:
             part = take(passages, room)
             prompt = prompt_for(task, sizing.target, summary, part)
             size, most = estimate(prompt), sizing.most
-            reply = await self._ask(dialect, model, prompt, sizing.cap, credential, bills)
+            bill = Bill(dialect.api, upstream.url, model, is_summary=True)
+            bill.estimate = None if caller.monthly_usd is None else ReportedUsage(size, 0)
+            reply = await self._ask(dialect, bill, prompt, sizing.cap, credential, bills)
             if isinstance(reply, Overflow):
                 sizing.refused(reply, size)
             else:
@@ -98,13 +118,13 @@ class Summarizer:
     async def _ask(
         self,
         dialect: Dialect,
-        model: str,
+        bill: Bill,
         prompt: str,
         most_tokens: int,
         credential: Headers,
         bills: list[Bill],
     ) -> Reply | Overflow:
-        upstream = self._upstreams.serving(model)
+        model, upstream = bill.model, self._upstreams.serving(bill.model)
         request = jsontext.dumps(dialect.summary_request(model, prompt, most_tokens))
         try:
             async with asyncio.timeout(self._timeout):
@@ -113,6 +133,7 @@ class Summarizer:
                     upstream.path_for(dialect.path, model),
                     api=dialect.api,
                     credential=credential,
+                    headers=traces.with_context([]),
                     body=request,
                 )
                 body = await answer.read()
@@ -121,7 +142,7 @@ class Summarizer:
         except UpstreamFailed as error:
             raise _Failed(error.message) from None
         decoded = (answer.ok and decode_reply(body)) or {}
-        reply, bill = dialect.reply(decoded), Bill(dialect.api, upstream.url, model, is_summary=True)
+        reply = dialect.reply(decoded)
         bill.read_reply(decoded)
         if reply.messages or bill.has_output:
             bills.append(bill)

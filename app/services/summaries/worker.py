@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 
-from app import lanes
+from app import lanes, logs
 from app.core import usage
 from app.core.planning import planner
 from app.core.planning.plan import Plan
@@ -14,7 +13,9 @@ from app.dialects.bills import Bill
 from app.errors import DatabaseUnavailable
 from app.lanes import Lane
 from app.logs import log
+from app.services.access import Caller, Requester
 from app.services.background import Background, report
+from app.services.key_limits import KeyLimits
 from app.services.money.ledger import Ledger
 from app.services.snapshots import Snapshots
 from app.services.summaries import jobs
@@ -45,6 +46,7 @@ class SummaryWorker:
         snapshots: Snapshots,
         summarizer: Summarizer,
         ledger: Ledger,
+        limits: KeyLimits,
         background: Background,
     ) -> None:
         self._settings = settings
@@ -52,9 +54,10 @@ class SummaryWorker:
         self._snapshots = snapshots
         self._summarizer = summarizer
         self._ledger = ledger
+        self._limits = limits
         self._background = background
 
-    async def start_if_due(self, pk: int, credential: Headers, lane: Lane) -> None:
+    async def start_if_due(self, pk: int, requester: Requester, lane: Lane) -> None:
         """Start the summary that is due. A failure is only logged, since the next request tries again."""
 
         def is_due(connection: Connection) -> bool:
@@ -71,33 +74,37 @@ class SummaryWorker:
         try:
             # Most replies need none, and a read finds that out without holding up other writes.
             if await self._transactions.read(is_due, lane):
-                await self._catch_up(pk, credential)
+                await self._catch_up(pk, requester)
         except Exception as error:
             report(error)
 
-    def start_due(self, connection: Connection, pk: int, credential: Headers) -> None:
+    def start_due(self, connection: Connection, pk: int, requester: Requester) -> None:
         """Claim the summary that the main branch needs next, and start it once this write is durable."""
         if conversation := conversations.lock(connection, pk):
             snapshot = self._snapshots.between_requests(connection, conversation)
-            self.start(connection, conversation, planner.plan(snapshot.input, ahead=True), credential)
+            self.start(connection, conversation, planner.plan(snapshot.input, ahead=True), requester)
 
     def start(
-        self, connection: Connection, conversation: ConversationRecord, plan: Plan, credential: Headers
+        self, connection: Connection, conversation: ConversationRecord, plan: Plan, requester: Requester
     ) -> bool:
         """Claim the summary that a plan lacks, and start it once this write is durable. False: no claim."""
-        claim = jobs.claim(connection, self._settings, conversation, plan, bool(credential))
+        claim = jobs.claim(connection, self._settings, conversation, plan, requester)
         if claim:
-            # A summary is charged to the key and the run of the conversation's last request.
+            # It is charged to the conversation's last request, unless a key with limits asked for it.
             latest = charges.latest(connection, conversation.pk)
-            scope = conversation.workspace, conversation.agent
-            payer = Payer(None, *scope, latest.key_id, latest.run, conversation.project)
-            charge = partial(self._ledger.charge, payer, conversation.id)
-            after_commit(connection, lambda: self._background.start(self._work(claim, credential, charge)))
+            key_id, scope = (
+                requester.limited_key_id or latest.key_id,
+                (conversation.workspace, conversation.agent),
+            )
+            payer = Payer(None, *scope, key_id, latest.run, conversation.project)
+            holder = self._limits.holder(connection, requester.limited_key_id)
+            work = partial(self._work, claim, requester, holder, payer, conversation.id)
+            after_commit(connection, lambda: self._background.start(work()))
         return bool(claim)
 
-    async def _catch_up(self, pk: int, credential: Headers) -> None:
+    async def _catch_up(self, pk: int, requester: Requester) -> None:
         await self._transactions.write(
-            lambda connection: self.start_due(connection, pk, credential), lanes.CHAT
+            lambda connection: self.start_due(connection, pk, requester), lanes.CHAT
         )
 
     async def take_over(self) -> None:
@@ -107,10 +114,14 @@ class SummaryWorker:
             partial(stored_jobs.overdue, moment=moment, limit=20), lanes.LOOP
         ):
             try:
-                await self._catch_up(pk, [])
+                await self._transactions.write(partial(self._take_over, pk), lanes.CHAT)
             except Exception as error:
                 # One conversation that cannot be planned must not keep the others' summaries waiting.
                 report(error)
+
+    def _take_over(self, pk: int, connection: Connection) -> None:
+        if job := stored_jobs.of(connection, pk):
+            self.start_due(connection, pk, Requester([], job.key_id))
 
     async def wait(self, pk: int, deadline: float) -> bool:
         """Wait for the summary that is being written, on any replica. False if none ended in time."""
@@ -127,13 +138,16 @@ class SummaryWorker:
         return False
 
     async def _work(
-        self, claim: Claim, credential: Headers, charge: Callable[[list[Bill]], Awaitable[None]]
+        self, claim: Claim, requester: Requester, holder: Caller, payer: Payer, conversation_id: str
     ) -> None:
+        names = {"workspace": payer.workspace, "agent": payer.agent, "conversation": conversation_id}
+        logs.begin(request_id=logs.noted().get("request_id"), key_id=payer.key_id or None, **names)
+        logs.note(model=claim.task.policy.summarizer_model)
         pk, bills = claim.job.conversation, list[Bill]()
         try:
-            result = await self._write_under_lease(claim, credential, bills)
+            result = await self._write_under_lease(claim, requester.credential, holder, bills)
         finally:
-            await charge(bills)
+            await self._ledger.charge(payer, conversation_id, bills)
         used = [bill.reported for bill in bills]
         if isinstance(result, SummaryFailure):
             log.warning("summary failed", extra={"fields": {"failures": claim.job.failures + 1}})
@@ -143,19 +157,19 @@ class SummaryWorker:
                 return None
             conversations.change(connection, pk, totals=usage.added(conversation.totals, summarizer=used))
             retry = jobs.settle(connection, self._settings, claim, result) if result else None
-            self.start_due(connection, pk, credential)
+            self.start_due(connection, pk, requester)
             return retry
 
         if retry := await self._transactions.persist(settle, lanes.CHAT):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
-            await self._catch_up(pk, credential)
+            await self._catch_up(pk, requester)
 
     async def _write_under_lease(
-        self, claim: Claim, credential: Headers, bills: list[Bill]
+        self, claim: Claim, credential: Headers, holder: Caller, bills: list[Bill]
     ) -> str | SummaryFailure | None:
         """Write the summary. None if the lease was lost: it was cancelled, or taken over."""
         lease = self._settings.summary_lease
-        writing = asyncio.create_task(self._summarizer.write(claim.task, credential, bills))
+        writing = asyncio.create_task(self._summarizer.write(claim.task, credential, holder, bills))
         try:
             while not (await asyncio.wait([writing], timeout=min(lease / 4, _RENEWAL_SECONDS)))[0]:
                 if not await self._renew(claim.job, time.time() + lease):

@@ -34,6 +34,14 @@ conversations = Table(
     Column("renamed", Boolean, nullable=False, server_default=false()),
     Column("reworded", Boolean, nullable=False, server_default=false()),
     *zero_by_default("closed_chapters"),
+    Column("user", ExactText),
+    Column("key_id", Text, nullable=False, server_default=""),
+    Column("redactions", LargeBinary),
+    # A copy of the field in `policy`, so that retention need not read every policy.
+    Column("retention_days", Double),
+    Index("conversations_by_user", "user_digest", **only_where("user_digest != ''")),
+    Index("conversations_redacted", "root_id", **only_where("redactions IS NOT NULL")),
+    Index("conversations_expiring", "retention_days", **only_where("retention_days IS NOT NULL")),
     Index("conversations_by_id", "workspace", "id", unique=True),
     Index("conversations_by_update", "workspace", "updated_at"),
     Index("conversations_by_head", "head_id", "user_digest", "updated_at"),
@@ -44,6 +52,15 @@ conversations = Table(
 
 # The concatenation keeps the database off the workspace's indexes, which would select nearly every row.
 NOT_DELETED = conversations.c.workspace + "" != ""
+
+# The users whom a conversation named before its present one. It still holds their words.
+former_users = Table(
+    "former_users",
+    metadata,
+    owner(primary_key=True),
+    Column("user_digest", Text, primary_key=True),
+    Index("former_users_by_user", "user_digest"),
+)
 
 instructions = Table("instructions", metadata, owner(primary_key=True), *required(LargeBinary, "body"))
 
@@ -148,6 +165,7 @@ summary_jobs = Table(
     *required(Boolean, "needs_credential"),
     *required(Double, "due_at"),
     *zero_by_default("position"),
+    Column("key_id", Text),
 )
 
 pins = Table(

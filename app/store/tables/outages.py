@@ -32,5 +32,10 @@ index_purges = Table(
     "index_purges", metadata, Column("pk", Serial, primary_key=True), sqlite_autoincrement=True
 )
 
+# The users and workspaces that were erased lately, so that requests which were under way store nothing.
+recent_erasures = Table(
+    "recent_erasures", metadata, Column("digest", Text, primary_key=True), *required(Double, "erased_at")
+)
+
 # Written and deleted again, to learn whether the database takes writes.
 probes = Table("probes", metadata, Column("pk", Serial, primary_key=True), *required(LargeBinary, "ballast"))

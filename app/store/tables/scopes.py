@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text
 
-from app.store.tables.columns import metadata, required
+from app.store.tables.columns import metadata, required, zero_by_default
 
 # An empty agent stands for the workspace itself, and an empty workspace for the global level.
 scopes = Table(
@@ -24,5 +24,12 @@ keys = Table(
     *required(Double, "created_at"),
     Column("name", Text),
     Column("revoked_at", Double),
+    Column("access", Text, nullable=False, server_default="full"),
+    Column("expires_at", Double),
+    Column("models", LargeBinary),
+    Column("monthly_usd", Double),
+    # Counted only for a key with a budget.
+    *zero_by_default("spent_month"),
+    Column("spent_usd", Double, nullable=False, server_default="0"),
     Index("keys_by_digest", "digest", unique=True),
 )

@@ -94,7 +94,10 @@ class Digester:
         """Return the section for a range. It builds on a cached one that ends at any of the `starts`."""
 
         def key(stop: int) -> tuple[Hashable, ...]:
-            wording, client = self._history.wording_before(stop), self._given.client.name
+            wording, client = (
+                self._history.wording_before(stop) + self._given.redactions,
+                self._given.client.name,
+            )
             return self._given.conversation, blank.opening, wording, client, self._cleared, limits
 
         cache: Cache[tuple[Hashable, ...], Section] = self._given.digests

@@ -1,0 +1,85 @@
+"""Keeping a chat with no id in one conversation, when each question is asked under several instructions.
+
+An input guardrail sends the chat's history under its own instructions, before the real request or beside it.
+Only the same user is evidence enough that the two belong together. One reply takes the main branch, and the
+other is stored as a side request, from which the chat can still go on.
+"""
+
+import time
+
+from app.core.history.branch import History
+from app.core.history.chain import MessageMeta
+from app.core.planning.state import ExchangeStats
+from app.names import new_id
+from app.services.caches import Caches
+from app.services.proxy.parse import ParsedRequest
+from app.store import conversations, exchanges, messages
+from app.store.conversations import ConversationRecord
+from app.store.db.database import Connection
+
+# Later than this, the same first message under other instructions is a new chat.
+_OPENING_SECONDS = 300
+
+
+def applies_to(request: ParsedRequest) -> bool:
+    return bool(request.user and not request.conversation_id)
+
+
+def joined(
+    connection: Connection, request: ParsedRequest, history: History, similar: ConversationRecord | None
+) -> ConversationRecord | None:
+    """Find the conversation that a request joins, instead of starting one or forking from `similar`."""
+    if not similar:
+        return opened_alike(connection, request, history)
+    again = history.last.turn == similar.turns and is_asked_again(connection, request, similar, history.last)
+    return similar if again or continues_side_request(connection, similar, history) else None
+
+
+def opened_alike(
+    connection: Connection, request: ParsedRequest, history: History
+) -> ConversationRecord | None:
+    """Find the user's conversation that has just begun with the same question, under other instructions."""
+    if history.last.turn > 1:
+        return None
+    for each in conversations.replying_to(connection, request.owner, history.last):
+        is_recent = each.updated_at > time.time() - _OPENING_SECONDS
+        if is_recent and is_asked_again(connection, request, each, history.last):
+            return each
+    return None
+
+
+def is_asked_again(
+    connection: Connection, request: ParsedRequest, conversation: ConversationRecord, asked: MessageMeta
+) -> bool:
+    """Tell whether the main branch has answered a request's last message, under other instructions."""
+    if exchanges.decode(conversation.latest).instructions_digest == request.instructions_digest:
+        return False
+    row = messages.by_id(connection, conversation.pk, asked.id)
+    return bool(row and row.on_main and asked.position < conversation.head_position)
+
+
+def continues_side_request(
+    connection: Connection, conversation: ConversationRecord, history: History
+) -> bool:
+    """Tell whether a history goes on from a reply in the last turn that was taken for a guardrail's."""
+    reply = history[history.last.last_reply]
+    return reply.turn == conversation.turns and exchanges.is_side(connection, conversation.pk, reply.anchor)
+
+
+def is_guardrail(conversation: ConversationRecord, asked: MessageMeta, inherited: ExchangeStats) -> bool:
+    """Tell whether the reply that is stored is the chat's own, so that a second one is the guardrail's."""
+    latest = exchanges.decode(conversation.latest)
+    return asked.turn < conversation.turns or latest.instructions_digest == inherited.instructions_digest
+
+
+def opening_id(connection: Connection, caches: Caches, request: ParsedRequest, history: History) -> str:
+    """Make a new conversation's id, or share that of the same request under way with other instructions.
+
+    A stream tells its id before it is stored, so the two cannot wait until then to find each other.
+    """
+    key = (*request.owner.values(), history.last.id)
+    conversation_id, digest = caches.openings.get(key) or ("", request.instructions_digest)
+    workspace = request.client.workspace
+    if digest == request.instructions_digest or conversations.by_id(connection, workspace, conversation_id):
+        caches.openings[key] = (conversation_id := new_id()), request.instructions_digest
+    return conversation_id

@@ -1,0 +1,32 @@
+"""Checking a proxied request against the limits of its key."""
+
+from collections.abc import Iterator
+
+from app import jsontext
+from app.dialects.base import Fields, member
+from app.services.key_limits import require_model
+from app.services.proxy.client import ClientRequest
+from app.services.runtime import Runtime
+
+# OpenRouter and LiteLLM take further models here, to try if the first fails.
+_FALLBACK_FIELDS = ("models", "fallbacks", "context_window_fallbacks", "content_policy_fallbacks")
+
+
+def check_key(
+    runtime: Runtime, client: ClientRequest, model: str, fields: Fields, *, is_free: bool = False
+) -> None:
+    """Raise unless the key allows every model that a request could reach, and has budget left."""
+    if not client.caller.limited_key_id:
+        return
+    for each in (model, *_fallbacks_in(fields)):
+        runtime.key_limits.check(client.caller, each, is_free=is_free)
+    if client.deployment and runtime.upstreams.serving(model).has_deployments:
+        require_model(client.caller, client.deployment)
+
+
+def _fallbacks_in(fields: Fields) -> Iterator[str]:
+    for name in _FALLBACK_FIELDS:
+        listed = member(fields, name) or []
+        for item in listed if isinstance(listed, list) else [listed]:
+            # A shape that is not understood yields no name, which only the glob `*` allows.
+            yield item if isinstance(item, str) else str(jsontext.as_object(item).get("model", ""))

@@ -1,0 +1,3 @@
+from tests.operation.conftest import replicas, secured, secured_sqlite
+
+__all__ = ["replicas", "secured", "secured_sqlite"]
