@@ -87,3 +87,4 @@ class UndoRequest(Body):
 
 class SummaryCorrection(Body):
     text: Text = Field(examples=["The user wants a refund for order 1042."])
+    replaces: Text | None = Field(None, description="Correct it only if this is its text now.")

@@ -169,7 +169,7 @@ def _is_call(scope: Scope) -> bool:
 def _is_change(scope: Scope) -> bool:
     """Tell whether a request is a REST call that may change what is stored."""
     method, path = scope["method"], scope["path"]
-    only_computes = method == "POST" and path.endswith(("/format", "/simulate"))
+    only_computes = method == "POST" and path.endswith(("/format", "/simulate", "/trial"))
     return bool(path.startswith("/api/") and method != "GET" and not only_computes)
 
 

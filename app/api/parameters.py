@@ -15,6 +15,7 @@ Search = Annotated[str | None, Query(max_length=2000, description="Words that mu
 IdPrefix = Annotated[
     str | None, Query(max_length=LONGEST_NAME, pattern=r"^[!-~]+$", description="How the id starts.")
 ]
+Chapter = Annotated[int | None, Query(ge=1, lt=2**31, description="From 1. The main branch is the last.")]
 Order = Literal["asc", "desc"]
 
 

@@ -1,8 +1,9 @@
 import { credentials, upstreamHeaders } from "./credentials.js";
-import { errorWords } from "./error-words.js";
+import { errorWords, inPlainWords } from "./error-words.js";
 
 const REST_ROOT = "/api/v1";
 const LONGEST_PAGE = 1000;
+const RECOVERY_POLL_MS = 4000;
 
 /** How long a request may go unanswered, in ms. A write may wait for a summary or for the database. */
 export const PATIENCE = { read: 10_000, write: 60_000, long: 180_000 };
@@ -21,6 +22,28 @@ export class ApiError extends Error {
     this.status = status;
     this.code = code;
   }
+}
+
+export class Outage extends ApiError {}
+
+export const OUTAGE_IS_OVER = "Cutline was out of reach, and is back. Try again.";
+
+let recovery = null;
+
+async function serviceReturns() {
+  const isReady = () =>
+    fetch("/readyz", { cache: "no-store", signal: AbortSignal.timeout(PATIENCE.read) }).then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  do await new Promise((resolve) => setTimeout(resolve, RECOVERY_POLL_MS));
+  while (!(await isReady()));
+  recovery = null;
+}
+
+/** If `error` is an outage, calls `onEnd` once the service is back, so that its message need not stay. */
+export function afterOutage(error, onEnd) {
+  if (error instanceof Outage) (recovery ??= serviceReturns()).then(onEnd);
 }
 
 export const workspacePath = (workspace) => `/workspaces/${encodeURIComponent(workspace)}`;
@@ -42,7 +65,7 @@ export function queryString(values) {
   return search.size ? `?${search}` : "";
 }
 
-async function refusal(response) {
+async function refusal(response, isOwn) {
   const body = await response.text();
   let parsed;
   try {
@@ -50,8 +73,13 @@ async function refusal(response) {
   } catch {
     parsed = body;
   }
-  const words = errorWords(parsed) ?? `The server answered ${response.status}, and gave no reason.`;
-  return new ApiError(words, response.status, parsed?.error?.code);
+  const { status } = response;
+  const { code, param } = parsed?.error ?? {};
+  const words = errorWords(parsed) ?? `The server answered ${status}, and gave no reason.`;
+  // On a REST route, an error that is not in Cutline's envelope comes from a gateway in front of it.
+  if (code === "database_unavailable" || (isOwn && status >= 502 && !parsed?.error))
+    return new Outage(words, status, code);
+  return new ApiError(isOwn ? inPlainWords(words, param) : words, status, code);
 }
 
 /**
@@ -63,6 +91,7 @@ export async function request(path, options, read = (response) => response.json(
   const { patience = method === "GET" ? PATIENCE.read : PATIENCE.write } = options;
   const late = new AbortController();
   const timer = patience && setTimeout(() => late.abort(), patience);
+  let hasAnswered = false;
   try {
     const response = await fetch(path + queryString(query), {
       method,
@@ -76,15 +105,16 @@ export async function request(path, options, read = (response) => response.json(
         ...headers,
       },
     });
+    hasAnswered = true;
     if (response.ok) return await read(response);
     // Only on a REST route is a 401 about Cutline's key: the proxy also relays the upstream's.
     if (response.status === 401 && path.startsWith(REST_ROOT)) signedOut();
-    throw await refusal(response);
+    throw await refusal(response, path.startsWith(REST_ROOT));
   } catch (error) {
     if (error instanceof ApiError || signal?.aborted) throw error;
-    if (late.signal.aborted) throw new ApiError("Cutline is not answering.", 0, "late");
+    if (late.signal.aborted) throw new Outage("Cutline is not answering.", 0, "late");
     if (error instanceof SyntaxError) throw new ApiError("The answer could not be read.");
-    throw new ApiError("Cutline cannot be reached.");
+    throw new Outage(hasAnswered ? "The connection to Cutline broke off." : "Cutline cannot be reached.");
   } finally {
     clearTimeout(timer);
   }

@@ -1,5 +1,6 @@
 import { onSignedOut, rest } from "./api.js";
 import { credentials } from "./credentials.js";
+import { forgetAll, startAfresh } from "./memory.js";
 import { shell } from "./shell/shell.js";
 import { signIn } from "./shell/sign-in.js";
 import { applyTheme } from "./shell/theme.js";
@@ -10,7 +11,7 @@ const app = document.getElementById("app");
 
 function enter(access) {
   // A fresh page stops every poll and leaves nothing of the old key's conversations in memory.
-  onSignedOut(() => location.reload());
+  onSignedOut(startAfresh);
   app.replaceChildren(shell(access));
 }
 
@@ -25,6 +26,7 @@ async function start() {
     }
     const expired = credentials.key !== null;
     credentials.key = null;
+    forgetAll();
     signIn(app, { expired, onSignedIn: enter });
   }
 }

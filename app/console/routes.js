@@ -3,7 +3,7 @@
 
 import { queryString } from "./api.js";
 
-export const FILTERS = ["q", "agent", "client", "project"];
+export const FILTERS = ["q", "agent", "client", "project", "user"];
 const ROUTE = /^#\/w\/([^/?]+)(?:\/(new|spend)|\/c\/([^/?]+))?(?:\?(.*))?$/;
 
 export function currentRoute() {

@@ -62,3 +62,5 @@ class Summary:
     """The newest manual cut that it was written for or built on. Undoing that cut drops it."""
     text: str
     tokens: int
+    corrected: bool | None = False
+    """Whether a person has rewritten it. None: that is not known."""

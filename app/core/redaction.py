@@ -26,8 +26,8 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
     digest: bytes
 
     @classmethod
-    def of(cls, text: str) -> "Fingerprint":
-        salt, data = secrets.token_bytes(16), utf8(text)
+    def of(cls, text: str, salt: bytes) -> "Fingerprint":
+        data = utf8(text)
         return cls(salt, len(data), data[:_SKETCHED_BYTES].translate(_bits(salt)), _digest(salt, data))
 
     def starts_in(self, data: bytes) -> Iterator[int]:
@@ -54,6 +54,11 @@ class Redactor:
         self.fingerprints = _FINGERPRINTS.decode(encoded) if encoded else []
         self.count = 0
         """How many occurrences it has replaced."""
+
+    @property
+    def texts(self) -> int:
+        """How many texts it stands for. The spellings of one share a salt."""
+        return len({each.salt for each in self.fingerprints})
 
     def text(self, text: str) -> str:
         return self.pieces([text])[0] if self.fingerprints else text
@@ -97,7 +102,8 @@ def fingerprints_of(text: str, known: Redactor) -> list[Fingerprint]:
     } | plain
     # An earlier redaction may have taken a part of it.
     spellings |= set(map(known.text, spellings)) - {MARK}
-    return [Fingerprint.of(each) for each in sorted(spellings)]
+    salt = secrets.token_bytes(16)
+    return [Fingerprint.of(each, salt) for each in sorted(spellings)]
 
 
 def encode(fingerprints: Sequence[Fingerprint]) -> bytes:

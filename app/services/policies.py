@@ -1,5 +1,6 @@
 """Reading the policy at each level of the cascade."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -25,6 +26,25 @@ class ScopeRef:
 
 
 Target = ScopeRef | ConversationRef
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A change at one level of a conversation's cascade, which is not saved."""
+
+    level: Level
+    agent: str | None
+    """At the agent's level, whose. None: the conversation's own."""
+    fields: Json
+    reset: Collection[str]
+
+    def applied(self, encoded: Sequence[bytes]) -> tuple[bytes, ...]:
+        """Return the layers, widest first, with this change made."""
+        at = _LEVELS.index(self.level)
+        left = {
+            name: it for name, it in jsontext.loads(encoded[at] or b"{}").items() if name not in self.reset
+        }
+        return (*encoded[:at], jsontext.dumps(left | self.fields), *encoded[at + 1 :])
 
 
 class Policies:
@@ -68,8 +88,28 @@ class Policies:
         added = {name: it for name, it in self._run_fields.items() if source_of(name, wider) == "default"}
         return jsontext.dumps(jsontext.loads(own) | added)
 
-    def show(self, connection: Connection, target: Target) -> Json:
-        """Return each field's value at a level, and where it comes from."""
+    def tried(self, connection: Connection, conversation: ConversationRecord, trial: Trial) -> Policy:
+        """Resolve the policy that a conversation would have after a change."""
+        return self._resolved(*self._cascade_after(connection, conversation, trial))
+
+    def show_tried(self, connection: Connection, conversation: ConversationRecord, trial: Trial) -> Json:
+        """Return a conversation's fields after a change, and where each comes from."""
+        return self._shown(*self._cascade_after(connection, conversation, trial))
+
+    def _cascade_after(
+        self, connection: Connection, conversation: ConversationRecord, trial: Trial
+    ) -> tuple[bool, *tuple[bytes, ...]]:
+        encoded = (
+            *scopes.cascade(connection, conversation.workspace, conversation.agent),
+            conversation.policy,
+        )
+        is_another_agents = trial.level == "agent" and trial.agent not in (None, conversation.agent)
+        return clients.named(conversation.client).coding_agent, *(
+            encoded if is_another_agents else trial.applied(encoded)
+        )
+
+    def show(self, connection: Connection, target: Target, trial: Trial | None = None) -> Json:
+        """Return each field's value at a level, and where it comes from. A trial must be at that level."""
         encoded: tuple[bytes, ...]
         client = ANY_CLIENT
         if isinstance(target, ConversationRef):
@@ -79,8 +119,11 @@ class Policies:
         else:
             depth = 1 + bool(target.workspace) + bool(target.agent)
             encoded = scopes.cascade(connection, target.workspace, target.agent)[:depth]
+        return self._shown(client.coding_agent, *(trial.applied(encoded) if trial else encoded))
+
+    def _shown(self, coding_agent: bool, *encoded: bytes) -> Json:
         layers, own = _layers(*encoded), _LEVELS[len(encoded) - 1]
-        policy = self._resolved(client.coding_agent, *encoded)
+        policy = self._resolved(coding_agent, *encoded)
         sources = {name: source_of(name, layers, policy.retention_days) for name in Policy.model_fields}
         return {
             name: {"value": value, "source": sources[name], "inherited": sources[name] != own}

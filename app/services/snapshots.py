@@ -83,16 +83,16 @@ class Snapshots:
         self._caches = caches
 
     def between_requests(
-        self, connection: Connection, conversation: ConversationRecord
+        self, connection: Connection, conversation: ConversationRecord, policy: Policy | None = None
     ) -> ConversationSnapshot:
-        """Load a conversation as its next request will find it."""
+        """Load a conversation as its next request will find it, or would under another policy."""
         workspace, agent, client = (
             conversation.workspace,
             conversation.agent,
             clients.named(conversation.client),
         )
         history, latest = present_history(connection, conversation), exchanges.decode(conversation.latest)
-        policy = self._policies.in_force(connection, workspace, agent, conversation.policy, client)
+        policy = policy or self._policies.in_force(connection, workspace, agent, conversation.policy, client)
         context = PlanContext(
             workspace,
             conversation.id,

@@ -85,10 +85,16 @@ class ConversationRecord:
     """The key that began it."""
     redactions: bytes | None = None
     retention_days: float | None = None
+    earlier_turns: int = 0
+    """The turns of its closed chapters."""
 
     @property
     def head(self) -> Anchor:
         return Anchor(self.head_id, self.head_position, self.turns)
+
+    def closed(self, chapter: int | None) -> int | None:
+        """Return a chapter's number, or None if it is the main branch."""
+        return None if chapter == self.closed_chapters + 1 else chapter
 
 
 _c = conversations.c
@@ -290,13 +296,13 @@ def newest(
     return []
 
 
-def origins(connection: Connection, workspace: str, agent: str | None) -> list[tuple[str | None, str | None]]:
-    """List the pairs of client and project that occur. Only the newest rows are read, as this is polled."""
-    chosen = select(_c.client, _c.project).filter_by(
+def origins(connection: Connection, workspace: str, agent: str | None) -> Sequence[Any]:
+    """List each `client`, `project` and `has_user` that occur together, among the newest rows."""
+    chosen = select(_c.client, _c.project, (_c.user_digest != "").label("has_user")).filter_by(
         workspace=workspace, **({"agent": agent} if agent else {})
     )
     recent = chosen.order_by(_c.updated_at.desc()).limit(_ORIGINS_READ).subquery()
-    return [(client, project) for client, project in connection.execute(select(recent).distinct())]
+    return connection.execute(select(recent).distinct()).all()
 
 
 def _named_by(query: str) -> ColumnElement[bool]:

@@ -14,7 +14,7 @@ from app.core.history.chain import Anchor
 from app.core.planning.state import ExchangeStats
 from app.store.conversations import RequestScope
 from app.store.db.statements import fetch, run
-from app.store.tables.history import IN_TRANSCRIPT, conversations, exchanges, messages
+from app.store.tables.history import IN_TRANSCRIPT, conversations, exchanges, in_chapter, messages
 
 _e = exchanges.c
 _SELECT = select(_e.pk, _e.message_id, _e.position, _e.turn, _e.outcome, _e.created_at)
@@ -130,11 +130,16 @@ def copy(connection: Connection, source: int, target: int) -> None:
 
 
 def page(
-    connection: Connection, conversation: int, start: int | None, newest_first: bool, limit: int
+    connection: Connection,
+    conversation: int,
+    closed: int | None,
+    start: int | None,
+    newest_first: bool,
+    limit: int,
 ) -> list[ExchangeRecord]:
-    """Read the newest exchange for each reply on the main branch."""
-    on_main = select(messages.c.pk).where(
-        messages.c.id == _e.message_id, messages.c.conversation == conversation, messages.c.on_main
+    """Read the newest exchange for each reply in a closed chapter, or else on the main branch."""
+    held = select(messages.c.pk).where(
+        messages.c.id == _e.message_id, messages.c.conversation == conversation, in_chapter(closed)
     )
     other = exchanges.alias().c
     newer = select(other.pk).where(
@@ -143,7 +148,7 @@ def page(
         other.message_id == _e.message_id,
         other.pk > _e.pk,
     )
-    chosen = _SELECT.filter_by(conversation=conversation).where(on_main.exists(), ~newer.exists())
+    chosen = _SELECT.filter_by(conversation=conversation).where(held.exists(), ~newer.exists())
     if start is not None:
         chosen = chosen.where(_e.position <= start if newest_first else _e.position >= start)
     chosen = chosen.order_by(_e.position.desc() if newest_first else _e.position).limit(limit)

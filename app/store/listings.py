@@ -1,13 +1,13 @@
 """Listing a conversation's messages for readers: a page of them, the whole tree, and its long turns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select, true, tuple_
 
 from app.store import search
 from app.store.messages import WHOLE_ROW, MessageRow, message_row
-from app.store.tables.history import IN_TRANSCRIPT, messages
+from app.store.tables.history import IN_TRANSCRIPT, in_chapter, messages
 
 _m = messages.c
 
@@ -70,13 +70,20 @@ class Outline(NamedTuple):
     turn: int
     position: int
     role: str
+    speaker: str | None
 
 
-def roles_in_long_turns(connection: Connection, conversation: int, fewest_messages: int) -> list[Outline]:
-    """List, in order, the main branch's messages in each turn that may have this many."""
+def long_turns(conversation: int, fewest_messages: int) -> Select[Any]:
+    """Select the turns that may have this many messages. Counting every branch needs only the index."""
     indexed = messages.alias().c
-    # Counting every branch lets the index alone rule out the short turns.
-    long = select(indexed.turn).where(indexed.conversation == conversation).group_by(indexed.turn)
-    chosen = select(_m.turn, _m.position, _m.role).filter_by(conversation=conversation)
-    chosen = chosen.where(_m.on_main, _m.turn.in_(long.having(func.count() >= fewest_messages)))
-    return [Outline(*row) for row in connection.execute(chosen.order_by(_m.turn, _m.position))]
+    chosen = select(indexed.turn).where(indexed.conversation == conversation).group_by(indexed.turn)
+    return chosen.having(func.count() >= fewest_messages)
+
+
+def outline(
+    connection: Connection, conversation: int, closed: int | None, turns: Select[Any] | Collection[int]
+) -> list[Outline]:
+    """List, in order, the messages of some turns of a closed chapter, or else of the main branch."""
+    chosen = select(*[_m[name] for name in Outline._fields]).filter_by(conversation=conversation)
+    chosen = chosen.where(in_chapter(closed), _m.turn.in_(turns)).order_by(_m.turn, _m.position)
+    return [Outline(*row) for row in connection.execute(chosen)]

@@ -32,7 +32,9 @@ def through(connection: Connection, conversation: int, place: Anchor) -> Iterato
                 (row.cleared_steps_start, row.cleared_steps_stop),
             )
             cleared = Cleared(range(*turns), range(*steps))
-            yield Summary(row.pk, anchors.of(row), cleared, row.compaction, row.text, row.tokens)
+            yield Summary(
+                row.pk, anchors.of(row), cleared, row.compaction, row.text, row.tokens, row.corrected
+            )
         after, limit = {column.name: getattr(rows[-1], column.name) for column in _ORDER}, 100
 
 
@@ -46,13 +48,16 @@ def add(connection: Connection, conversation: int, summary: Summary) -> None:
         "compaction": summary.compaction_id,
         "text": summary.text,
         "tokens": summary.tokens,
+        "corrected": summary.corrected,
     }
     connection.execute(insert(summaries), values)
     anchors.note_use(connection, conversation)
 
 
 def correct(connection: Connection, summary: int, text: str) -> None:
-    connection.execute(update(summaries).filter_by(pk=summary).values(text=text, tokens=estimate(text)))
+    connection.execute(
+        update(summaries).filter_by(pk=summary).values(text=text, tokens=estimate(text), corrected=True)
+    )
 
 
 def remove(connection: Connection, summary: int) -> None:
@@ -61,6 +66,12 @@ def remove(connection: Connection, summary: int) -> None:
 
 def remove_for_cut(connection: Connection, conversation: int, cut: int) -> None:
     connection.execute(delete(summaries).filter_by(conversation=conversation, compaction=cut))
+
+
+def may_be_corrected(connection: Connection, conversation: int, cut: int) -> bool:
+    """Tell whether any of the summaries that an undo of a cut would remove may hold a person's correction."""
+    chosen = select(summaries.c.pk).filter_by(conversation=conversation, compaction=cut)
+    return connection.execute(chosen.where(summaries.c.corrected.is_not(False)).limit(1)).first() is not None
 
 
 def text_for_cut(connection: Connection, conversation: int, cut: ManualCut) -> str | None:

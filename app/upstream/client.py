@@ -1,6 +1,9 @@
 """Choosing an upstream, and calling it. Transport failures become our own errors here."""
 
 import asyncio
+import errno
+import os
+import ssl
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
@@ -290,5 +293,17 @@ def _translated(what: str, code: str) -> Iterator[None]:
             if isinstance(error, httpx.ConnectTimeout)
             else None
         )
-        reason = getattr(error.__cause__ or error, "strerror", None) or late
+        reason = _reason_for(error.__cause__ or error) or late
         raise UpstreamFailed(f"The upstream {what}{f': {reason}' if reason else '.'}", code=code) from error
+
+
+def _reason_for(error: BaseException) -> str | None:
+    """Return the system's words for a network error. Python's own hold tuples and the names of C files."""
+    error = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
+    if isinstance(error, ssl.SSLError):
+        return (
+            f"the secure connection failed ({getattr(error, 'verify_message', None) or 'no TLS handshake'})"
+        )
+    if isinstance(error, OSError) and (error.errno or 0) in errno.errorcode:
+        return os.strerror(error.errno or 0)
+    return getattr(error, "strerror", None)

@@ -1,5 +1,6 @@
 """Telling an overflow from other errors by what the message is about, not by its exact words."""
 
+import html
 import re
 from typing import Any
 
@@ -60,6 +61,8 @@ _LIMITS = [
     )
 ]
 _SMALLEST_WINDOW = 128
+_WEB_PAGE = re.compile(r"\s*<(!doctype|\?xml|html|head|body|h1)", re.IGNORECASE)
+_PAGE_TITLE = re.compile(r"<(?:title|h1)[^<>]*>([^<]+)", re.IGNORECASE)
 
 
 def overflow_in(status: int, body: bytes, request: bytes = b"") -> Overflow | None:
@@ -113,7 +116,11 @@ def error_message(body: bytes) -> str:
         jsontext.as_object(fields.get("error")).get("message"),
         *map(fields.get, ("message", "detail", "error")),
     ]
-    return next((each for each in said if each and isinstance(each, str)), None) or error_text(body)
+    text = next((each for each in said if each and isinstance(each, str)), None) or error_text(body)
+    if not _WEB_PAGE.match(text):
+        return text
+    title = _PAGE_TITLE.search(text)
+    return " ".join(html.unescape(title[1]).split()) if title else "A web page, with no title."
 
 
 def _words_in(value: Any, key: str = "") -> list[str]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from app.core.cuts import CutStatus
+from app.core.history.message import Role
 from app.core.policy import Strategy
 from app.core.window import WindowSource
 from app.views.common import Cursor, Message
@@ -14,6 +15,16 @@ from app.views.money import Spending
 
 Action = Literal["compact", "clear"]
 SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"]
+
+
+@dataclass
+class KeptMessage:
+    """A message that is sent from above the divider, without the rest of its turn."""
+
+    position: int
+    turn: int
+    role: Role
+    kept_as: list[str]
 
 
 @dataclass
@@ -31,6 +42,7 @@ class Boundary:
     hidden_turns: int
     hidden_steps: Annotated[int, Field(description="The steps of `first_sent_turn` that are not sent.")]
     standing_messages: Annotated[int, Field(description="Hidden messages sent as standing context.")]
+    kept_messages: Annotated[list[KeptMessage], Field(description="Those messages, in order.")]
     previous_reply_kept: Annotated[
         bool, Field(description="Whether the previous reply is among those, from above the divider.")
     ]
@@ -75,6 +87,10 @@ class Compaction:
     focus: str | None
     error: str | None
     undoable: bool
+    undo_erases_correction: Annotated[
+        bool, Field(description="Whether an undo would erase a summary that may have been corrected.")
+    ]
+    notes: Annotated[list[str], Field(description="For a dry run, sentences on what else goes or stays.")]
     created_at: datetime
 
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from app.core.cuts import PinScope
 from app.core.history.message import Api, Kind, Role
+from app.core.planning.coverage import Extent
 from app.views.common import Cursor, Message
 from app.views.context import Compaction
 from app.views.money import Spending
@@ -26,7 +27,9 @@ class Conversation:
     parent_id: Annotated[str | None, Field(description="For a subagent, the conversation that started it.")]
     user: Annotated[str | None, Field(description="The end user whom its requests last named.")]
     chapters: Annotated[int, Field(description="One more than the times that its client has compacted it.")]
-    turns: int
+    turns: Annotated[int, Field(description="Those of the main branch.")]
+    earlier_turns: Annotated[int, Field(description="Those of the chapters before it.")]
+    redactions: Annotated[int, Field(description="How many texts have been redacted from it.")]
     message_count: int
     last_message_id: str
     created_at: datetime
@@ -62,11 +65,34 @@ class Recalled:
 
 
 @dataclass
+class TurnState:
+    """What is sent of a whole turn."""
+
+    sent: Annotated[
+        Extent,
+        Field(
+            description="`whole`; all of it, with something `shortened`; only a `part`; "
+            "only what the `digest` says of it; or `none`."
+        ),
+    ]
+    kept_as: Annotated[
+        str | None,
+        Field(description="Why all of it is sent from above the divider: `opening`, or as for a message."),
+    ]
+    pinned: bool
+    steps: int
+    unsent_steps: Annotated[int, Field(description="Set in the turn that the divider lies in.")]
+
+
+@dataclass
 class StoredMessage:
     id: str
     position: Annotated[int, Field(description="Its place in its chapter, from 0.")]
     chapter: Annotated[int, Field(description="From 1. The main branch is the last.")]
     turn: int
+    turn_state: TurnState
+    step: Annotated[int | None, Field(description="From 1 in each turn. Null before its first reply.")]
+    starts_step: bool
     in_context: bool
     pinned: Annotated[bool, Field(description="Whether a pin holds it or its turn.")]
     pin_scope: PinScope | None
@@ -91,6 +117,9 @@ class StoredMessage:
     user_words: Annotated[
         str | None,
         Field(description="Its text without what a known client added. Null: the client added nothing."),
+    ]
+    mid_turn_words: Annotated[
+        list[str], Field(description="What the user said in a tool's or a system message, such as an answer.")
     ]
     sent_parts: Annotated[list[MessagePart] | None, Field(description="The shortened form, if any.")]
     recalled: Annotated[list[Recalled], Field(description="What was recalled for this reply.")]

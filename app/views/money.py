@@ -61,7 +61,7 @@ class ReportRow(Spending):
 
 @dataclass
 class Report:
-    data: Annotated[list[ReportRow], Field(description="Days in order; anything else, the dearest first.")]
+    data: Annotated[list[ReportRow], Field(description="Days in order; others by dollars, then by tokens.")]
     next_cursor: Cursor
     total: Annotated[Spending, Field(description="Over every page.")]
 

@@ -1,12 +1,15 @@
 """Text as people read it."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from app.core.history.message import Role
+from app.core.planning.coverage import Extent
 from app.views.common import Cursor
+
+StepExtent = Literal[Extent, "kept"]
 
 
 @dataclass
@@ -17,7 +20,7 @@ class TextNode:
     children: list["TextNode | str"] = field(default_factory=list)
     detail: Annotated[
         str | None,
-        Field(description="A link's address, a code block's language, an item's marker, a cell's alignment."),
+        Field(description="A link's address, a code block's language, a block's marker, a cell's alignment."),
     ] = None
 
 
@@ -37,6 +40,7 @@ class Match:
     turn: int
     role: Role
     in_context: bool
+    in_digest: Annotated[bool, Field(description="Whether the digest holds its words, or a line for it.")]
     excerpt: str
     spellings: Annotated[list[str], Field(description="The query's words, as this message spells them.")]
 
@@ -53,6 +57,15 @@ class Run:
 
     turn: int
     steps: Annotated[list[int], Field(description="The position of each step's first message.")]
+    sent: Annotated[
+        list[StepExtent],
+        Field(description="How much of each step is sent. `kept`: hidden, but with a message that is sent."),
+    ]
+
+
+@dataclass
+class Place:
+    position: int
 
 
 @dataclass
@@ -69,3 +82,4 @@ class InstructionTexts:
 class Origins:
     clients: list[str]
     projects: list[str]
+    has_users: bool

@@ -1,4 +1,7 @@
-"""Store a conversation's user, key, redactions and retention, recent erasures, and the limits of keys."""
+"""Store a conversation's user, key, redactions and retention, recent erasures, and the limits of keys.
+
+Also count the turns of closed chapters, and note which summaries have been corrected.
+"""
 
 from typing import Any
 
@@ -16,7 +19,9 @@ def upgrade() -> None:
             sa.Column("key_id", sa.Text, nullable=False, server_default=""),
             sa.Column("redactions", sa.LargeBinary),
             sa.Column("retention_days", sa.Double),
+            sa.Column("earlier_turns", sa.Integer, nullable=False, server_default="0"),
         ],
+        "summaries": [sa.Column("corrected", sa.Boolean)],
         "summary_jobs": [sa.Column("key_id", sa.Text)],
         "keys": [
             sa.Column("access", sa.Text, nullable=False, server_default="full"),
@@ -30,6 +35,17 @@ def upgrade() -> None:
     for table, columns in added.items():
         for column in columns:
             op.add_column(table, column)
+    op.execute(
+        """
+        UPDATE conversations SET earlier_turns = (
+            SELECT coalesce(sum(turns), 0) FROM (
+                SELECT max(turn) AS turns FROM messages
+                WHERE conversation = conversations.pk AND chapter > 0 GROUP BY chapter
+            ) AS chapters
+        )
+        WHERE closed_chapters > 0
+        """
+    )
     for name, indexed, condition in (
         ("by_user", "user_digest", "user_digest != ''"),
         ("redacted", "root_id", "redactions IS NOT NULL"),

@@ -38,7 +38,7 @@ def test_the_exact_summary_is_behind_a_disclosure_and_can_be_corrected(console, 
     chat.talk(2, reply="A line\n" * 30)
     chat.settle()
     console.open(chat)
-    summary = console.divider.locator("pre")
+    summary = console.divider.locator(".summary pre")
     expect(summary).to_be_hidden()
     console.divider.get_by_text("Summary sent to the model").click()
     assert summary.inner_text() == chat.boundary()["summary"]

@@ -67,7 +67,7 @@ def test_unfenced_code_and_blocks_that_would_lose_words_stay_as_typed(text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("**Note:** it is *so*, (**very**).", "p(strong(Note:) it is em(so), (strong(very)).)"),
+        ("**Note:** it is *so*, (**very**).", "p(strong(Note:) it is *so*, (strong(very)).)"),
         ("这是**重点**内容", "p(这是strong(重点)内容)"),
         ("## `a*b*`\n3. x\n7. y", "h2(code(a*b*)) ol(li[3.](p(x))li[7.](p(y)))"),
         ("- a\n  - b", "ul(li[-](p(a)ul(li[-](p(b)))))"),

@@ -38,7 +38,7 @@ def test_markup_in_messages_names_and_summaries_is_shown_as_text(
         console.transcript.locator(".result pre"),
         console.transcript.locator("figcaption"),
         console.transcript.get_by_role("blockquote").first,
-        console.divider.locator("pre"),
+        console.divider.locator(".summary pre"),
     ]
     for place in places:
         expect(place).to_contain_text("<img data-injected")

@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from app.api.bodies import CompactRequest, SummaryCorrection, UndoRequest
-from app.api.parameters import Conversation, Order, Paging, Requesting, Service
+from app.api.parameters import Chapter, Conversation, Order, Paging, Requesting, Service
 from app.api.routing import CONVERSATION, json_response, rest_router
 from app.core.planning.manual_cuts import Ask
 from app.services.conversations import compactions, contexts
@@ -31,10 +31,10 @@ async def get_status(runtime: Service, ref: Conversation) -> views.Status:
 
 @router.get(f"{CONVERSATION}/exchanges")
 async def list_exchanges(
-    runtime: Service, ref: Conversation, page: Paging, order: Order = "asc"
+    runtime: Service, ref: Conversation, page: Paging, order: Order = "asc", chapter: Chapter = None
 ) -> views.ExchangeList:
-    """The answered requests of the main branch, with what the upstream reported for each."""
-    return await contexts.exchanges_of(runtime, ref, order == "desc", page)
+    """The answered requests of the main branch or a chapter, with what the upstream reported for each."""
+    return await contexts.exchanges_of(runtime, ref, order == "desc", page, chapter)
 
 
 @router.post(
@@ -77,5 +77,5 @@ async def list_compactions(runtime: Service, ref: Conversation, page: Paging) ->
 async def correct_summary(
     runtime: Service, ref: Conversation, requester: Requesting, body: SummaryCorrection
 ) -> views.Boundary:
-    """Replace the summary in force. Later summaries build on the correction. 409 `no_summary`."""
-    return await compactions.correct_summary(runtime, ref, body.text, requester)
+    """Replace the summary in force, on which later ones build. 409 `no_summary` or `summary_changed`."""
+    return await compactions.correct_summary(runtime, ref, body.text, body.replaces, requester)

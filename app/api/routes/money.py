@@ -5,13 +5,11 @@ from datetime import UTC, date, datetime
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from app.api.bodies import Body, Name
-from app.api.errors import invalid
+from app.api.bodies import Name
 from app.api.parameters import Conversation, IdPrefix, Paging, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.core.policy import PolicyPatch
+from app.api.trials import SimulationRequest
 from app.errors import Invalid
 from app.services.money import reports, simulations
 from app.views import money as views
@@ -19,19 +17,6 @@ from app.views import money as views
 router = rest_router("money")
 
 _DAY_SECONDS = 24 * 3600
-
-
-class SimulationRequest(Body):
-    policy: PolicyPatch | None = Field(None, description="Fields to merge over the policy in force.")
-
-    @field_validator("policy", mode="wrap")
-    @classmethod
-    def _refuse_as_patch_does(cls, given: object, check: ValidatorFunctionWrapHandler) -> object:
-        """Name a bad field by itself, with no `policy.` before it."""
-        try:
-            return check(given)
-        except ValidationError as error:
-            raise invalid(error.errors()) if isinstance(given, dict) else error from None
 
 
 @router.get(f"{CONVERSATION}/cost")
@@ -72,7 +57,9 @@ async def simulate(
     runtime: Service, ref: Conversation, body: SimulationRequest | None = None
 ) -> views.Simulation:
     """What another policy would have done to this conversation. It changes nothing and calls no model."""
-    return await simulations.simulate(runtime, ref, body.policy.layer() if body and body.policy else {})
+    return await simulations.simulate(
+        runtime, ref, (body or SimulationRequest.model_construct()).trial(ref.caller)
+    )
 
 
 def _moment(name: str, text: str | None, *, day_end: bool) -> float | None:

@@ -1,7 +1,6 @@
 """The policy, with the same routes at each of its four levels."""
 
 from collections.abc import Awaitable, Callable
-from enum import StrEnum
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
@@ -10,6 +9,7 @@ from pydantic import BaseModel, Field, create_model
 from app import logs
 from app.api.parameters import Conversation, PathName, Requesting, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
+from app.api.trials import PolicyField, SimulationRequest
 from app.core.policy import Days, Policy, PolicyPatch, Source
 from app.errors import Forbidden
 from app.services.conversations import policy_levels
@@ -17,8 +17,6 @@ from app.services.policies import ScopeRef, Target
 from app.views.privacy import RetentionPreview
 
 router = rest_router("policy")
-
-PolicyField = StrEnum("PolicyField", list(Policy.model_fields))  # type: ignore[misc]
 
 
 def _setting(name: str) -> type[BaseModel]:
@@ -33,6 +31,11 @@ def _setting(name: str) -> type[BaseModel]:
 
 _SETTINGS: dict[str, Any] = {name: (_setting(name), ...) for name in Policy.model_fields}
 ResolvedPolicy = create_model("ResolvedPolicy", **_SETTINGS)
+TriedPolicy = create_model(
+    "TriedPolicy",
+    at_level=(ResolvedPolicy, Field(description="What the level's own route would show.")),
+    in_force=(ResolvedPolicy, Field(description="What the conversation's route would show.")),
+)
 
 
 async def _global(caller: Who) -> Target:
@@ -93,3 +96,9 @@ _add_routes("global", "/api/v1/policy", _global)
 _add_routes("workspace", f"{WORKSPACE}/policy", _workspace)
 _add_routes("agent", WORKSPACE + "/agents/{agent}/policy", _agent)
 _add_routes("conversation", f"{CONVERSATION}/policy", _conversation)
+
+
+@router.post(f"{CONVERSATION}/trial", response_model=TriedPolicy)
+async def try_policy(runtime: Service, ref: Conversation, body: SimulationRequest) -> object:
+    """The policies that a change at one level would result in. It changes nothing."""
+    return await policy_levels.tried(runtime, ref, body.trial(ref.caller))

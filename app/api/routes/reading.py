@@ -6,9 +6,9 @@ from fastapi import Query
 from pydantic import AfterValidator, Field
 
 from app.api.bodies import Body, Name
-from app.api.parameters import Conversation, Paging, Search, Service, Who, Workspace
+from app.api.parameters import Chapter, Conversation, Paging, Search, Service, Who, Workspace
 from app.api.routing import CONVERSATION, WORKSPACE, rest_router
-from app.services.conversations import directory
+from app.services.conversations import directory, turns
 from app.services.reading import matches, texts
 from app.views import reading as views
 
@@ -17,7 +17,6 @@ router = rest_router("reading")
 _MOST_CHARACTERS = 200_000
 
 Start = Annotated[int | None, Query(ge=0, lt=2**31, description="The position to go back from.")]
-Chapter = Annotated[int | None, Query(ge=1, lt=2**31, description="Search only this chapter.")]
 Ids = Annotated[list[Name] | None, Query(max_length=100, description="An id. Repeat it for more.")]
 
 
@@ -69,9 +68,21 @@ async def list_matches(
 
 
 @router.get(f"{CONVERSATION}/runs")
-async def list_runs(runtime: Service, ref: Conversation) -> views.Runs:
-    """The turns of 12 steps or more, and where each step starts."""
-    return await texts.runs_of(runtime, ref)
+async def list_runs(runtime: Service, ref: Conversation, chapter: Chapter = None) -> views.Runs:
+    """The turns of 12 steps or more: where each step starts, and how much of it is sent."""
+    return await turns.runs_of(runtime, ref, chapter)
+
+
+@router.get(f"{CONVERSATION}/place")
+async def get_place(
+    runtime: Service,
+    ref: Conversation,
+    turn: Annotated[int, Query(ge=1, lt=2**31, examples=[1])],
+    step: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+    chapter: Chapter = None,
+) -> views.Place:
+    """The position at which a turn starts, or one of its steps."""
+    return await turns.place_of(runtime, ref, chapter, turn, step)
 
 
 @router.get(f"{CONVERSATION}/instructions")

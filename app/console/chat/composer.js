@@ -44,7 +44,10 @@ function unsentView({ reason, reply }, dismiss) {
 export function composer(page, id, { target, isReady, showPending, onReply, onStored, onModels }) {
   const { access, workspace, signal } = page;
   const outbox = outboxOf(workspace, id);
-  const model = modelPicker(target, onModels);
+  const model = modelPicker(target, {
+    onListed: onModels,
+    onChosen: (name) => outbox.choose({ model: name }),
+  });
   const unsent = h("div.stack");
   const text = h("textarea", {
     rows: 1,
@@ -109,7 +112,9 @@ export function composer(page, id, { target, isReady, showPending, onReply, onSt
     stopButton.hidden = !sending;
     reconcile(
       unsent,
-      failed ? [{ key: failed.key, build: () => unsentView(failed, () => outbox.dismiss()) }] : [],
+      failed
+        ? [{ key: failed.key, state: failed.reason, build: () => unsentView(failed, () => outbox.dismiss()) }]
+        : [],
     );
     if (sending && !pending) {
       pending = pendingExchange(sending.text);
@@ -123,18 +128,19 @@ export function composer(page, id, { target, isReady, showPending, onReply, onSt
   }
 
   function startWith(name) {
-    model.set(name);
+    model.set(outbox.choices.model ?? name);
     if (document.activeElement === text) model.load();
   }
 
   outbox.viewer = {
     onChange: draw,
     onReplyText: (reply) => pending.show(reply),
-    onStored() {
+    onStored(storedId) {
       pending.element.dataset.stored = "";
-      return onReply();
+      return onReply(storedId);
     },
   };
+  model.set(outbox.choices.model);
   signal.addEventListener("abort", () => (outbox.viewer = null));
   draw();
 

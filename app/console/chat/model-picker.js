@@ -1,10 +1,11 @@
+import { afterOutage } from "../api.js";
 import { button, labelled, option } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h, setChildren } from "../ui/dom.js";
 import { listModels } from "./models.js";
 
 /** The message box's choice of model. The upstream is not asked for its list until `load` is called. */
-export function modelPicker(scope, onListed) {
+export function modelPicker(scope, { onListed, onChosen }) {
   const other = option("", "Other model…");
   const select = h("select.model", { "aria-label": "Model", onchange, onfocus });
   const problem = h("p.hint.model-problem", { role: "status" });
@@ -49,12 +50,13 @@ export function modelPicker(scope, onListed) {
       onConfirm: () => {
         isWanted = false;
         set(name.value.trim());
+        onChosen(model);
       },
     });
   }
 
   function onchange() {
-    if (!other.selected) model = select.value;
+    if (!other.selected) onChosen((model = select.value));
     else {
       set(model);
       askForName();
@@ -70,6 +72,7 @@ export function modelPicker(scope, onListed) {
     } catch (error) {
       listing = null;
       failure = error;
+      afterOutage(error, () => select.isConnected && load());
       drawProblem();
     }
   }

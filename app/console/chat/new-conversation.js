@@ -6,18 +6,27 @@ import { h } from "../ui/dom.js";
 import { API_NAMES } from "../ui/format.js";
 import { titleBar } from "../ui/title-bar.js";
 import { composer } from "./composer.js";
-import { randomName } from "./outbox.js";
+import { outboxOf, randomName } from "./outbox.js";
 import { tourOutline } from "./tour.js";
 
-/** A conversation exists once its first reply is stored. Until then it is only an id that the tab remembers. */
+/** Names the outbox of the newest first message that is unsent, or else a fresh one. One under way is not reused. */
+function draftName(workspace) {
+  const key = `new ${workspace}`;
+  const isUsed = ({ draft, sending }) => draft || sending;
+  const names = (remembered(key) ?? []).filter((name) => isUsed(outboxOf(workspace, name)));
+  const name = names.findLast((each) => !outboxOf(workspace, each).sending) ?? randomName();
+  remember(key, [...new Set([...names, name])]);
+  return name;
+}
+
+/** A conversation exists once its first reply is stored. Until then it is only a draft that the tab remembers. */
 export function newConversation(page, chosenAgent) {
   const { access, workspace } = page;
-  const idKey = `new ${workspace}`;
-  const id = remembered(idKey) ?? randomName();
-  remember(idKey, id);
+  const name = draftName(workspace);
+  const outbox = outboxOf(workspace, name);
   const agent = h("input", {
     ...NAME_INPUT,
-    value: chosenAgent || "default",
+    value: outbox.choices.agent ?? (chosenAgent || "default"),
     disabled: Boolean(access.agent),
   });
   const api = h(
@@ -25,6 +34,7 @@ export function newConversation(page, chosenAgent) {
     null,
     Object.entries(API_NAMES).map((choice) => option(...choice)),
   );
+  api.value = outbox.choices.api ?? "chat";
   const column = h(
     "div.column",
     null,
@@ -38,15 +48,12 @@ export function newConversation(page, chosenAgent) {
       h("div.scope", null, labelled("Agent", agent), labelled("API", api)),
     ),
   );
-  const box = composer(page, id, {
-    target: () => ({ workspace, id, agent: agent.validity.valid ? agent.value : "", api: api.value }),
+  const box = composer(page, name, {
+    target: () => ({ workspace, agent: agent.validity.valid ? agent.value : "", api: api.value }),
     isReady: () => agent.reportValidity(),
     showPending: (pending) => column.append(pending),
-    onReply: () => location.replace(conversationLink(workspace, id)),
-    onStored() {
-      remember(idKey, null);
-      page.onChange();
-    },
+    onReply: (id) => location.replace(conversationLink(workspace, id)),
+    onStored: page.onChange,
     // Among a provider's many models the first is as likely to be for images or embeddings as for chat.
     onModels(names) {
       if (!box.model.value() && (access.demo || names.length === 1)) box.model.set(names[0]);
@@ -55,8 +62,9 @@ export function newConversation(page, chosenAgent) {
   box.model.load();
 
   const bar = titleBar(workspace, [h("h1", null, "New conversation"), h("p", null, workspace)]);
+  const oninput = () => outbox.choose({ agent: agent.value, api: api.value });
   return {
-    element: h("div.view", null, bar, h("div.transcript.first-exchange", null, column), box.element),
+    element: h("div.view", { oninput }, bar, h("div.transcript.first-exchange", null, column), box.element),
     focus: box.focus,
   };
 }

@@ -1,15 +1,21 @@
 import { restFile } from "../api.js";
+import { remember, remembered } from "../memory.js";
 import { workspaceLink } from "../routes.js";
+import { correctionKey } from "../transcript/divider.js";
 import { button, labelled, reported } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { count } from "../ui/format.js";
+import { count, lengthOf } from "../ui/format.js";
+import { codeBlock, typedText } from "../ui/text.js";
 import { toast } from "../ui/toast.js";
 import { askToCompact } from "./compact-dialog.js";
 
 const ABOUT_REDACTING =
   "It is replaced by “[redacted]” wherever this conversation and its copies store it. This cannot be undone. A client that still has the text goes on sending it to the model, so replace a leaked key too.";
-const NOT_FOUND = "That exact text is not stored in this conversation. It will be redacted if it is sent later.";
+const ABOUT_UNDOING =
+  "The summary goes with its compaction, and so does any correction to it. Copy it if you may want it again.";
+const NOT_FOUND =
+  "That exact text is not stored in this conversation. It will be redacted if it is sent later.";
 
 function download(name, blob) {
   const href = URL.createObjectURL(blob);
@@ -23,13 +29,34 @@ export function conversationActions(page, routes, refresh) {
   let updateDialog;
   let offer;
 
-  const undo = reported("Not undone", async (compaction_id) => {
+  async function sendUndo(compaction_id) {
     try {
       await routes.send("POST", "/undo", { compaction_id });
       toast("Compaction undone.");
     } finally {
       await refresh();
     }
+  }
+
+  /** An undo erases the cut's summary, so it asks first if a person may have written some of that. */
+  const undo = reported("Not undone", async (id) => {
+    await refresh();
+    const draft = remembered(correctionKey(routes))?.text;
+    if (!draft && !state.compaction?.undo_erases_correction) return sendUndo(id);
+    const text = draft ?? state.context.boundary?.summary ?? state.compaction.summary;
+    ask({
+      title: "Undo, and erase the summary?",
+      fields: [
+        h("p", null, ABOUT_UNDOING),
+        text && codeBlock(text, "The summary", typedText(text, "div.plain")),
+      ],
+      confirm: "Undo",
+      danger: true,
+      async onConfirm() {
+        await sendUndo(id);
+        remember(correctionKey(routes), null);
+      },
+    });
   });
 
   /** A cut whose summary has failed by now gets no confirmation. The view names the failure instead. */
@@ -76,8 +103,8 @@ export function conversationActions(page, routes, refresh) {
   }
 
   function askToDelete() {
-    const { id, title, turns } = state.conversation;
-    const warning = `“${title || id}” will be erased, with its ${count(turns, "turn")}, branches and summaries.`;
+    const { id, title } = state.conversation;
+    const warning = `“${title || id}” will be erased, with its ${lengthOf(state.conversation)}, branches and summaries.`;
     ask({
       title: "Delete this conversation?",
       fields: h("p", null, `${warning} This cannot be undone.`),
@@ -124,6 +151,9 @@ export function conversationActions(page, routes, refresh) {
     compact() {
       updateDialog = askToCompact(routes, state, confirmCut);
     },
+    compactAgain() {
+      updateDialog = askToCompact(routes, state, confirmCut, state.compaction);
+    },
     exportFile: reported("Not exported", async () =>
       download(`${routes.id}.json`, await restFile(`${routes.path}/export`)),
     ),
@@ -132,9 +162,6 @@ export function conversationActions(page, routes, refresh) {
       await (pinned ? routes.send("PUT", suffix, { scope }) : routes.send("DELETE", suffix));
       await refresh();
     }),
-    async correctSummary(text) {
-      await routes.send("PATCH", "/summary", { text });
-      await refresh();
-    },
+    correctSummary: (text, replaces) => routes.send("PATCH", "/summary", { text, replaces }).finally(refresh),
   };
 }

@@ -10,8 +10,15 @@ const HEADROOM = 5;
 // With more requests than this in one turn, the conversation is an agent's run, and is drawn by request.
 const REQUESTS_IN_A_SHORT_TURN = 8;
 
+const AFTER_CUT = {
+  manual: ", after a manual cut",
+  automatic: ", after an automatic cut",
+  client: ", after the client’s own compaction",
+};
+
 function cutBetween(before, exchange) {
   if (!before) return null;
+  if (before.chapter !== exchange.chapter) return "client";
   const growth = (field) => exchange[field] - before[field];
   if (!((growth("hidden_turns") || growth("hidden_steps")) > 0 || growth("shortened_messages") > 0))
     return null;
@@ -41,14 +48,14 @@ function barsOf(points, unit) {
     return {
       name: from === to ? `${title} ${from}` : `${title}s ${from} to ${to}`,
       tokens: largest(group),
-      cut: group.find(({ cut }) => cut)?.cut,
+      cut: (group.find(({ cut }) => cut === "client") ?? group.find(({ cut }) => cut))?.cut,
     };
   });
 }
 
 /** Among narrow bars an automatic cut has no line, as a long run has so many that they would hide the bars. */
 function cutMark(kind, x, slot) {
-  const line = kind === "manual" || slot > NARROW_SLOT ? `M${x} 3V${HEIGHT}` : "";
+  const line = kind !== "automatic" || slot > NARROW_SLOT ? `M${x} 3V${HEIGHT}` : "";
   return svg("path", { class: `chart-cut ${kind}`, d: `M${x - 2} 0h4l-2 3z${line}` });
 }
 
@@ -58,7 +65,7 @@ function column({ name, tokens, cut }, x, slot, peak) {
   return svg(
     "g",
     null,
-    svg("title", null, `${name}: ${size}${cut ? `, after ${cut === "manual" ? "a" : "an"} ${cut} cut` : ""}`),
+    svg("title", null, `${name}: ${size}${AFTER_CUT[cut] ?? ""}`),
     svg("rect", { class: "chart-slot", x, width: slot, height: HEIGHT }),
     tokens !== null &&
       svg("rect", {
@@ -76,18 +83,20 @@ function column({ name, tokens, cut }, x, slot, peak) {
 export function contextChart() {
   const element = h("figure.chart", { hidden: true });
 
-  /** `exchanges` is oldest first. `isCompacted` means that a manual cut came after the last of them. */
-  function update(exchanges, isCompacted) {
+  /** `exchanges` is oldest first: those of the earlier chapter that is open, or else of all chapters. */
+  function update(exchanges, { conversation: { chapters }, usage, past }) {
+    const isCompacted = !past && usage.state === "compacted";
+    const spansChapters = !past && chapters > 1;
     const points = pointsOf(exchanges);
     const peak = largest(points);
     element.hidden = !peak;
     if (element.hidden) return;
 
     const isRun = points.some(({ turn }, index) => turn === points[index - REQUESTS_IN_A_SHORT_TURN]?.turn);
-    const unit = isRun ? "request" : "turn";
+    const unit = isRun || spansChapters ? "request" : "turn";
     const bars = barsOf(points, unit);
     const slot = Math.min(WIDEST_SLOT, WIDTH / (bars.length + isCompacted));
-    const cuts = count(points.filter(({ cut }) => cut).length + isCompacted, "cut");
+    const cuts = count(points.filter(({ cut }) => cut && cut !== "client").length + isCompacted, "cut");
     const span = `${unit}s ${number(points[0][unit])} to ${number(points.at(-1)[unit])}`;
     const description = `Measured context size, ${span}: peak ${count(peak, "token")}, ${cuts}`;
     setChildren(
@@ -106,7 +115,11 @@ export function contextChart() {
       h(
         "figcaption",
         null,
-        h("span", null, `Size by ${unit}`),
+        h(
+          "span",
+          null,
+          past ? `Chapter ${past.chapter}` : spansChapters ? "All chapters" : `Size by ${unit}`,
+        ),
         h("span", null, `peak ${number(peak)} · ${cuts}`),
       ),
     );

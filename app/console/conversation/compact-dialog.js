@@ -1,5 +1,5 @@
-import { PATIENCE } from "../api.js";
-import { keepDraft } from "../memory.js";
+import { afterOutage, PATIENCE } from "../api.js";
+import { keepDraft, remember, remembered } from "../memory.js";
 import { labelled } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { h, setChildren } from "../ui/dom.js";
@@ -32,12 +32,18 @@ function extentOf({ newly_hidden_turns, hidden_steps }, boundary) {
   return amounts.filter(Boolean).join(" and ") || count(0, "turn");
 }
 
-/** Asks before a manual cut. Returns `update`, to be called with the conversation's state as it changes. */
-export function askToCompact(routes, initial, onCut) {
+/**
+ * Asks before a manual cut, or before another try at one that `failed`. Returns `update`, to be called with the
+ * conversation's state as it changes.
+ */
+export function askToCompact(routes, initial, onCut, failed) {
+  const askedKey = `asked ${routes.path}`;
+  // What another tab or program asked to leave is not known, and is left for the user to enter.
+  const asked = !failed ? { turns: "0" } : remembered(askedKey)?.id === failed.id ? remembered(askedKey) : {};
   const whole = { type: "number", min: 0, step: 1, oninput: preview };
-  const turns = h("input", { ...whole, value: "0", required: true });
-  const steps = h("input", { ...whole, placeholder: "Optional" });
-  const focus = h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" });
+  const turns = h("input", { ...whole, value: asked.turns, required: true });
+  const steps = h("input", { ...whole, value: asked.steps, placeholder: "Optional" });
+  const focus = h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" }, failed?.focus);
   const forgetFocus = keepDraft(focus, `focus ${routes.path}`);
   const changed = h("div.stack", { role: "alert" });
   const effect = h("p");
@@ -81,6 +87,7 @@ export function askToCompact(routes, initial, onCut) {
       }
       const { boundary } = state.context;
       const made = await compact({ focus: (action === "compact" && focus.value.trim()) || undefined });
+      remember(askedKey, { id: made.id, turns: turns.value, steps: steps.value });
       await onCut(made, extentOf(made, boundary));
     },
   });
@@ -111,11 +118,13 @@ export function askToCompact(routes, initial, onCut) {
     try {
       const planned = await dryRun(signal);
       setAction(planned.action);
-      say(`${extentOf(planned, state.context.boundary)} ${ACTIONS[action].fate}.`, true);
+      const extent = `${extentOf(planned, state.context.boundary)} ${ACTIONS[action].fate}.`;
+      say([extent, ...planned.notes].join(" "), true);
     } catch (error) {
       if (signal.aborted) return;
       if (error.code === "nothing_to_compact") say("No turns would go. Leave fewer, or come back later.");
       else say(error.message, true);
+      afterOutage(error, () => dialog.open && preview());
     }
   }
 

@@ -13,7 +13,7 @@ const counted = ({ data, next_cursor }, noun) =>
   data.length > 0 && (next_cursor ? `${data.length}+ ${noun}s` : count(data.length, noun));
 
 /** A row of what there is to a conversation besides its messages. Each opens to show more. */
-export function conversationFacts(routes, chapter) {
+export function conversationFacts(routes) {
   const { workspace, id, signal } = routes;
   const element = h("div.facts");
   let shown = null;
@@ -39,12 +39,10 @@ export function conversationFacts(routes, chapter) {
     };
     const facts = [
       parent,
-      fact("chart", costLine(cost), () => openCost(routes)),
+      fact("chart", costLine(cost, { chapters, subagents: subagents.data.length }), () => openCost(routes)),
       fact("file", instructions.data.length > 0 && "Instructions", () => openInstructions(routes)),
-      fact(
-        "book",
-        chapters > 1 && `Chapter ${Math.min(Number(chapter) || chapters, chapters)} of ${chapters}`,
-        () => openChapters(routes, chapters),
+      fact("book", chapters > 1 && `Chapter ${shown.past?.chapter ?? chapters} of ${chapters}`, () =>
+        openChapters(routes, chapters),
       ),
       fact("branch", counted(subagents, "subagent"), () => openSubagents(routes)),
       fact("chat", counted(sideRequests, "side request"), () => openSideRequests(routes)),

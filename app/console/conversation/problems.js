@@ -22,7 +22,7 @@ export function summaryProblems(routes, actions) {
           failureNotice(
             `“Compact now” failed, so it cut nothing: ${compaction.error}`,
             dismiss,
-            h("span.actions", null, button("Try again", actions.compact, { kind: "link" }), settings()),
+            h("span.actions", null, button("Try again", actions.compactAgain, { kind: "link" }), settings()),
           ),
       };
     const automatic = context.boundary?.summary_status === "failed" && {

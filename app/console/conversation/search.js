@@ -28,7 +28,7 @@ export function messageSearch(routes, { goToMatch, onClose }) {
   }
 
   function result(match, q) {
-    const { chapter, turn, role, in_context, excerpt, spellings } = match;
+    const { chapter, turn, role, in_context, in_digest, excerpt, spellings } = match;
     const onclick = () => {
       close();
       goToMatch(match, q);
@@ -37,7 +37,12 @@ export function messageSearch(routes, { goToMatch, onClose }) {
     return h(
       "button.result-row",
       { type: "button", onclick },
-      h("span.result-source", null, source.filter(Boolean).join(" · "), !in_context && badge("Not sent")),
+      h(
+        "span.result-source",
+        null,
+        source.filter(Boolean).join(" · "),
+        !in_context && badge(in_digest ? "Sent only in the digest" : "Not sent"),
+      ),
       h("span", null, marked(excerpt, patternOf(spellings))),
     );
   }

@@ -5,7 +5,7 @@ import { conversationLink } from "../routes.js";
 import { openDialog, openSheet } from "../ui/dialog.js";
 import { disclosure, glimpse, partTitle } from "../ui/disclosure.js";
 import { h } from "../ui/dom.js";
-import { count, number, time } from "../ui/format.js";
+import { count, lengthOf, number, time } from "../ui/format.js";
 import { codeBlock, typedText } from "../ui/text.js";
 
 const MOST_LISTED = 200;
@@ -53,7 +53,7 @@ export function openSubagents({ workspace, id }) {
     const { items, hasMore } = await restList(`${workspacePath(workspace)}/conversations`, options);
     const row = (child) =>
       linkRow(conversationLink(workspace, child.id), child.title || child.id, [
-        `${count(child.message_count, "message")} ·`,
+        `${lengthOf(child)} ·`,
         time(child.updated_at),
       ]);
     return [

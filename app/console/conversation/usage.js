@@ -8,16 +8,19 @@ function wholePercent(percent) {
   return percent > 0 && percent < 1 ? "<1%" : `${Math.floor(percent)}%`;
 }
 
-function figures({ used_tokens, context_window, cached_tokens }) {
+function figures({ used_tokens, context_window, cached_tokens, compact_at_tokens }) {
   const size = context_window
     ? `${number(used_tokens)} of ${count(context_window, "token")}`
     : "The model’s window is unknown";
-  return cached_tokens ? `${size} · ${number(cached_tokens)} cached` : size;
+  const nextCut = compact_at_tokens && `next cut at ${number(compact_at_tokens)}`;
+  return [size, cached_tokens && `${number(cached_tokens)} cached`, nextCut].filter(Boolean).join(" · ");
 }
 
-/** A headline and a detail. Every figure in them is one that the upstream reported. */
+/** A headline and a detail. Every size in them is one that the upstream reported. */
 function wording(usage) {
   const { state, used_tokens, percent, level } = usage;
+  if (state === "closed")
+    return ["An earlier chapter", "The client has compacted it, and no longer sends it"];
   if (state === "compacted") return ["Compacted", "Measured again at the next reply"];
   if (state === "summarizing") return ["Writing a summary…", percent === null ? "" : figures(usage)];
   if (used_tokens === null) return ["Not measured", "No reply has reported its size"];
@@ -29,11 +32,13 @@ function wording(usage) {
 export function usageStrip() {
   const words = h("p.usage-words", { role: "status" });
   const fill = h("div.usage-fill");
-  const bar = h("div.usage-bar", null, fill);
+  const cutMark = h("span.usage-cut");
+  const bar = h("div.usage-bar", null, fill, cutMark);
   const element = h("section.usage", { "aria-label": "Context usage" }, words, bar);
   let shown;
 
-  function update(usage) {
+  function update(state) {
+    const usage = state.past ? { state: "closed", percent: null } : state.usage;
     if (shown === JSON.stringify(usage)) return;
     shown = JSON.stringify(usage);
     const [headline, detail] = wording(usage);
@@ -47,6 +52,8 @@ export function usageStrip() {
     element.dataset.state = usage.state;
     element.dataset.level = usage.level ?? "";
     fill.style.width = `${filled ?? 0}%`;
+    cutMark.hidden = filled === null || !usage.compact_at_tokens;
+    cutMark.style.left = `${(100 * usage.compact_at_tokens) / usage.context_window}%`;
     // A meter must have a value, so without a measurement the bar is only decoration.
     bar.role = filled === null ? null : "meter";
     bar.ariaLabel = filled === null ? null : "Share of the window in use";

@@ -1,7 +1,9 @@
 import { ConversationRoutes } from "../api.js";
 import { composer } from "../chat/composer.js";
 import { tourGuide } from "../chat/tour.js";
-import { transcript } from "../transcript/transcript.js";
+import { conversationLink, setOptions } from "../routes.js";
+import { toast } from "../ui/toast.js";
+import { transcript, wholeNumber } from "../transcript/transcript.js";
 import { h, setChildren } from "../ui/dom.js";
 import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { poll, queue } from "../ui/tasks.js";
@@ -25,6 +27,13 @@ async function fetchState(routes) {
     routes.get("/compactions", { limit: 1 }),
   ]);
   return { conversation, context, usage, compaction: compactions.data[0] ?? null };
+}
+
+/** An earlier chapter's extent. It may begin past position 0, as what it repeats stays in the one before it. */
+async function fetchChapter(routes, chapter) {
+  const edge = async (order) => (await routes.get("/messages", { chapter, order, limit: 1 })).data[0];
+  const [first, last] = await Promise.all([edge("asc"), edge("desc")]);
+  return { chapter, start: first?.position ?? 0, total: (last?.position ?? -1) + 1, turns: last?.turn ?? 0 };
 }
 
 function failureState(id, error, retry) {
@@ -53,7 +62,7 @@ export function conversationView(page, id, options) {
   const usage = usageStrip();
   const chart = contextChart();
   const readExchanges = exchangeLog(routes);
-  const facts = conversationFacts(routes, options.chapter);
+  const facts = conversationFacts(routes);
   const problems = summaryProblems(routes, actions);
   const tour = access.demo && tourGuide();
   let state = null;
@@ -82,7 +91,7 @@ export function conversationView(page, id, options) {
     routes.api = next.conversation.api;
     // These take their room before the messages are placed.
     for (const part of [header, problems, search, tour]) if (part) part.update(next);
-    usage.update(next.usage);
+    usage.update(next);
     await messages.update(next);
     // The list is polled less often, and should not disagree with the conversation beside it.
     if (!isFirst && next.conversation.updated_at !== state.conversation.updated_at) page.onChange();
@@ -91,7 +100,31 @@ export function conversationView(page, id, options) {
     if (isFirst) box.startWith(state.conversation.model);
     content.classList.remove("unready");
     cover.hidden = true;
-    box.element.hidden = Number(options.chapter) < state.conversation.chapters;
+    box.element.hidden = Boolean(state.past) && !box.hasText();
+  }
+
+  /** When the client compacts, a reader stays in their chapter. Either way, they are told. */
+  function noteNewChapter({ chapters }) {
+    if (!state || state.past || chapters <= state.conversation.chapters) return;
+    const closed = state.conversation.chapters;
+    const stays = !messages.isFollowing();
+    options.chapter = stays ? String(closed) : undefined;
+    setOptions(workspace, { chapter: options.chapter, ...(!stays && { message: null }) });
+    if (!stays) delete options.message;
+    const other = stays ? chapters : closed;
+    const action = h(
+      "a.button.link",
+      { href: conversationLink(workspace, id, { chapter: other }) },
+      `Read chapter ${other}`,
+    );
+    const notice = toast(`The client compacted its history, and began chapter ${chapters}.`, { action });
+    signal.addEventListener("abort", () => notice.remove());
+  }
+
+  async function pastChapter({ chapters }) {
+    const chapter = wholeNumber(options.chapter);
+    if (!chapter || chapter >= chapters) return null;
+    return state?.past?.chapter === chapter ? state.past : fetchChapter(routes, chapter);
   }
 
   function showFailure(error) {
@@ -111,6 +144,8 @@ export function conversationView(page, id, options) {
       const next = await fetchState(routes);
       // While a reply streams it is drawn as pending; reading it from the history too would show it twice.
       if (!force && state && box.isSending()) return;
+      noteNewChapter(next.conversation);
+      next.past = await pastChapter(next.conversation);
       if (force || !isCurrent || JSON.stringify(next) !== JSON.stringify(state)) await show(next);
       isCurrent = true;
     } catch (error) {
@@ -126,7 +161,7 @@ export function conversationView(page, id, options) {
     await inOrder(() => null);
     const shown = state;
     if (!shown) return;
-    if (shown !== charted) chart.update(await readExchanges(), shown.usage.state === "compacted");
+    if (shown !== charted) chart.update(await readExchanges(shown), shown);
     await facts.update(shown);
     charted = shown;
   }

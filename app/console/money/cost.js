@@ -1,21 +1,37 @@
+import { rest, workspacePath } from "../api.js";
+import { notice } from "../ui/states.js";
 import { badge } from "../ui/controls.js";
 import { openSheet } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { count, dollars, number } from "../ui/format.js";
 import { table } from "../ui/table.js";
-import { estimateNote, price, savingOf, spendingFigures } from "./figures.js";
+import { estimateNote, savingOf, spendingFigures, spentOn } from "./figures.js";
 
 const CAUSES = { cut: "A cut", client: "The client", time: "Time" };
 const MOST_TURNS = 6;
 
-/** A conversation's cost in a few words, or `null` before any request. */
-export function costLine(cost) {
+/** A conversation's cost in a few words, with what it covers, or `null` before any request. */
+export function costLine(cost, { chapters, subagents }) {
   if (!cost.requests) return null;
   if (cost.usd === null) return "Cost unknown";
   const saving = savingOf(cost);
-  const spent = `${cost.unpriced_requests ? "At least " : ""}${dollars(cost.usd)}`;
+  const covers = [chapters > 1 && " over all chapters", subagents > 0 && " without subagents"].filter(
+    Boolean,
+  );
+  const spent = spentOn(cost) + covers.join(",");
   if (saving === null) return spent;
   return `${spent} · ${saving > 0 ? `saved about ${dollars(saving)}` : `about ${dollars(-saving)} more than uncut`}`;
+}
+
+/** What the conversation's own sums leave out. */
+async function subagentsNote({ workspace, id }) {
+  const query = { parent_id: id, include_costs: true, limit: 1000 };
+  const { costs, next_cursor } = await rest(`${workspacePath(workspace)}/conversations`, { query });
+  const all = Object.values(costs);
+  const usd = all.every((each) => each.usd === null) ? null : sum(all, "usd");
+  const total = spentOn({ usd, unpriced_requests: sum(all, "unpriced_requests") || next_cursor });
+  const words = usd === null ? "for which no price is known" : `which cost ${total.toLowerCase()} more`;
+  return all.length > 0 && notice(`These figures leave out its ${count(all.length, "subagent")}, ${words}.`);
 }
 
 const sum = (breaks, field) => breaks.reduce((total, each) => total + each[field], 0);
@@ -39,7 +55,10 @@ function breaksView(all) {
         h("p.hint", null, detail),
       ],
       number(sum(breaks, "lost_tokens")),
-      price(breaks.every(({ usd }) => usd === null) ? null : sum(breaks, "usd")),
+      spentOn({
+        usd: breaks.every(({ usd }) => usd === null) ? null : sum(breaks, "usd"),
+        unpriced_requests: breaks.some(({ usd }) => usd === null),
+      }),
     ];
   };
   reasons.sort((one, other) => sum(other, "lost_tokens") - sum(one, "lost_tokens"));
@@ -48,9 +67,10 @@ function breaksView(all) {
 
 export function openCost(routes) {
   openSheet("Cost", "cost", async () => {
-    const cost = await routes.get("/cost");
+    const [cost, subagents] = await Promise.all([routes.get("/cost"), subagentsNote(routes)]);
     return [
       spendingFigures(cost),
+      subagents,
       cost.summarizer_usd > 0 &&
         h("p", null, `Summaries took ${dollars(cost.summarizer_usd)} of what was spent.`),
       cost.usd_without_cutline !== null && estimateNote(),

@@ -5,7 +5,9 @@ import { notice } from "../ui/states.js";
 // A smaller difference is within the estimate's own error.
 const LEAST_SHARE = 0.005;
 
-export const price = (usd) => (usd === null ? "No price" : dollars(usd));
+/** A sum of dollars, marked as too low if it leaves out requests that have no price. */
+export const spentOn = ({ usd, unpriced_requests }) =>
+  usd === null ? "No price" : `${unpriced_requests ? "At least " : ""}${dollars(usd)}`;
 
 /** The estimated saving, which may be negative, or `null` where there is none to speak of. */
 export function savingOf({ usd, usd_without_cutline }) {
@@ -33,13 +35,13 @@ function savingFigure(spending) {
 
 /** The sums of a conversation or of a report. */
 export function spendingFigures(spending) {
-  const { usd, requests, unpriced_requests, prompt_tokens, cached_tokens, completion_tokens } = spending;
+  const { requests, unpriced_requests, prompt_tokens, cached_tokens, completion_tokens } = spending;
   const cached = prompt_tokens ? share(cached_tokens / prompt_tokens) : share(0);
   return [
     h(
       "dl.figures",
       null,
-      figure("Spent", price(usd), count(requests, "request")),
+      figure("Spent", spentOn(spending), count(requests, "request")),
       savingFigure(spending),
       figure("Input tokens", number(prompt_tokens), `${cached} from the cache`),
       figure("Output tokens", number(completion_tokens)),
@@ -55,5 +57,5 @@ export const estimateNote = () =>
   h(
     "p.hint",
     null,
-    "The estimate takes the same requests uncut, each no larger than the model’s window, with the cache as warm as it would have been.",
+    "The estimate takes the same requests uncut, each no larger than the model’s window, with the cache as warm as it would have been. A coding agent is taken to compact by itself.",
   );

@@ -1,7 +1,7 @@
 import { h } from "../ui/dom.js";
 import { count, dollars, number } from "../ui/format.js";
 import { table } from "../ui/table.js";
-import { price } from "./figures.js";
+import { spentOn } from "./figures.js";
 
 /** What a plot measures: dollars, or tokens where no request has a price. */
 export const MEASURES = {
@@ -39,7 +39,8 @@ export function dayPlot(days, rows, measure) {
     const row = byDay.get(day);
     if (!row) return h("div.day", { title: `${dayName(day)}: no requests` });
     const [spent, uncut] = [measure.of(row), measure.uncut(row)];
-    const amount = spent === null ? "no price" : measure.format(spent);
+    const isInDollars = measure === MEASURES.dollars;
+    const amount = isInDollars ? spentOn(row).toLowerCase() : measure.format(spent);
     const estimate = uncut === null ? "" : `, about ${dollars(uncut)} without Cutline`;
     const words = `${dayName(day)}: ${amount} for ${count(row.requests, "request")}${estimate}`;
     return h(
@@ -51,7 +52,8 @@ export function dayPlot(days, rows, measure) {
         tabindex: "0",
         onfocus: () => (reading.textContent = words),
       },
-      bar("div.day-spent", spent / top),
+      isInDollars && row.unpriced_requests > 0 && bar("div.day-unpriced", 1),
+      spent !== null && bar("div.day-spent", spent / top),
       uncut !== null && bar("div.day-uncut", uncut / top),
     );
   }
@@ -75,19 +77,21 @@ export function dayPlot(days, rows, measure) {
       measure === MEASURES.dollars && [
         h("span.key.spent", null, "Spent"),
         h("span.key.uncut", null, "Without Cutline, estimated"),
+        rows.some((row) => row.unpriced_requests) &&
+          h("span.key.unpriced", null, "Has requests with no price"),
       ],
       reading,
     ),
   );
 }
 
-/** A row and a bar for each agent, model or key. */
+/** A row and a bar for each agent, model, project or key. */
 export function groupPlot(heading, rows, nameOf, measure) {
   const top = Math.max(...rows.map(measure.of)) || 1;
   const cells = (row) => [
     [nameOf(row), bar("div.group-bar", measure.of(row) / top)],
     number(row.requests),
-    measure === MEASURES.dollars ? price(row.usd) : number(measure.of(row)),
+    measure === MEASURES.dollars ? spentOn(row) : number(measure.of(row)),
   ];
   return table("figures", [heading, "Requests", measure.name], rows.map(cells));
 }

@@ -15,6 +15,7 @@ const MOST_GROUPS = 25;
 const GROUPS = {
   agent: { heading: "Agent", nameOf: ({ group }) => group },
   model: { heading: "Model", nameOf: ({ group }) => group ?? "Unknown" },
+  project: { heading: "Project", nameOf: ({ group }) => group ?? "No project" },
   key: { heading: "Key", nameOf: ({ group, name }) => name ?? group ?? "No issued key" },
 };
 
@@ -31,13 +32,15 @@ function reportView(days, reports) {
   if (!total.requests)
     return emptyState("chart", "Nothing spent", `No request was answered in the last ${days.length} days.`);
   const measure = total.usd === null ? MEASURES.tokens : MEASURES.dollars;
+  const unpricedLast = total.unpriced_requests ? ". Any with no price come last" : "";
+  const largest = total.usd === null ? "with the most tokens" : `dearest${unpricedLast}`;
   const groups = Object.entries(GROUPS)
-    .filter(([by]) => by !== "key" || reports.key.data.some(({ group }) => group))
+    .filter(([by]) => by === "model" || reports[by].data.some(({ group }) => group))
     .map(([by, { heading, nameOf }]) =>
       section(
         `${measure.name} by ${by}`,
         groupPlot(heading, reports[by].data, nameOf, measure),
-        reports[by].next_cursor && h("p.hint", null, `These are the dearest ${MOST_GROUPS}.`),
+        reports[by].next_cursor && h("p.hint", null, `These are the ${MOST_GROUPS} ${largest}.`),
       ),
     );
   return h(
@@ -50,7 +53,7 @@ function reportView(days, reports) {
   );
 }
 
-/** What a workspace has spent, by day, agent and model. */
+/** What a workspace has spent, by day and by who spent it. */
 export function spendPage({ access, workspace, signal }, options) {
   const choices = PERIODS.map((length) => option(length, `Last ${length} days`));
   const period = h("select.period", { "aria-label": "Period", onchange }, choices);

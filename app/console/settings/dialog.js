@@ -1,11 +1,12 @@
-import { agentPath, conversationPath, NAME_INPUT, rest, workspacePath } from "../api.js";
+import { agentPath, conversationPath, NAME_INPUT, workspacePath } from "../api.js";
 import { listModels } from "../chat/models.js";
 import { labelled, problemLine } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
-import { h, setChildren } from "../ui/dom.js";
+import { h, reconcile, setChildren } from "../ui/dom.js";
 import { loadInto } from "../ui/states.js";
 import { latestOnly } from "../ui/tasks.js";
 import { policyForm } from "./policy-form.js";
+import { trialSwitch } from "./trial.js";
 
 /** The layers that this key may change, widest first. */
 function layers({ access, workspace, conversation }, agentName) {
@@ -41,6 +42,8 @@ export function openSettings(scope) {
   const misnamed = problemLine();
   const reach = h("p.hint");
   const body = h("div");
+  const footer = h("div.stack.settings-footer", { "aria-live": "polite" });
+  const trials = view && trialSwitch(view.routes);
   const nextSignal = latestOnly();
   const available = layers(scope, () => agent.value);
   const narrowest = conversation ? "Conversation" : scope.agent ? "Agent" : "Workspace";
@@ -56,10 +59,18 @@ export function openSettings(scope) {
     reach.textContent = isNamed
       ? `Applies to ${layer.reach()}, from the next request. Changes are saved as you make them${view ? ", unless you try them first" : ""}.`
       : "";
+    reconcile(footer, []);
     if (!isNamed) return setChildren(body);
-    const path = `${layer.path()}/policy`;
-    const options = { view, listModels: () => listModels(conversation ?? { workspace }) };
-    loadInto(body, "settings", async () => policyForm(path, await rest(path, { signal }), options), signal);
+    const level = layer.name.toLowerCase();
+    const place = { path: layer.path(), level, agent: level === "agent" ? agent.value : null };
+    const options = {
+      view,
+      trials,
+      footer,
+      signal,
+      listModels: () => listModels(conversation ?? { workspace }),
+    };
+    loadInto(body, "settings", () => policyForm(place, options), signal);
   }
 
   /** The form is always that of the name in the field, so no edit can reach another agent. */
@@ -75,7 +86,12 @@ export function openSettings(scope) {
       layer.name,
     );
   const tabs = h("div.segments", { role: "radiogroup", "aria-label": "Level" }, available.map(tab));
-  openDialog("Settings", [tabs, agentRow, misnamed, reach, body], "sheet");
+  const dialog = openDialog("Settings", [tabs, agentRow, misnamed, reach, trials?.element, body], "sheet");
+  dialog.append(footer);
+  // The footer takes its room from the fields, and the one in use must stay in sight.
+  new ResizeObserver(() =>
+    body.querySelector(".setting:focus-within")?.scrollIntoView({ block: "nearest" }),
+  ).observe(footer);
   tabs.querySelector(":checked").focus();
   show(current);
 }

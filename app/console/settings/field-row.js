@@ -1,3 +1,4 @@
+import { Outage } from "../api.js";
 import { button, problemLine, showProblem } from "../ui/controls.js";
 import { h, setChildren, uniqueId } from "../ui/dom.js";
 import { INPUTS } from "./inputs.js";
@@ -7,7 +8,17 @@ const SOURCES = {
   global: "global settings",
   workspace: "the workspace",
   agent: "the agent",
+  conversation: "the conversation",
 };
+
+function originOf({ source, inherited, isTried, overriddenBy, outranked }) {
+  const tried = overriddenBy
+    ? `, but ${SOURCES[overriddenBy]} overrides it for this conversation`
+    : ", not saved";
+  if (isTried) return `Being tried${tried}`;
+  if (outranked) return `Set here to ${outranked}, but that of ${SOURCES[source]} is shorter`;
+  return inherited ? `Inherited from ${SOURCES[source]}` : "Set here";
+}
 
 /** One field. Unless it says "Not saved" or "Being tried", its input holds the value that is in force. */
 export function fieldRow(name, field, { set, reset, listModels }) {
@@ -22,29 +33,33 @@ export function fieldRow(name, field, { set, reset, listModels }) {
   });
   let shown;
   let isSaving = false;
+  let wasRefused = false;
 
-  function showRefusal(words, retry) {
-    input.ariaInvalid = String(Boolean(words));
-    if (words)
-      showProblem(
-        problem,
-        input.checkVisibility() ? `Not saved: ${words}` : `${field.label} was not saved: ${words}`,
-      );
+  function showRefusal(error, retry) {
+    input.ariaInvalid = String(Boolean(error));
+    wasRefused ||= Boolean(error);
+    if (error)
+      showProblem(problem, error, input.checkVisibility() ? "Not saved: " : `${field.label} was not saved: `);
     else problem.textContent = "";
     setChildren(retryLine, retry && button("Try again", retry, { kind: "link" }));
   }
 
+  /** Shows the value that is in force again, in place of whatever was typed. */
+  function revert() {
+    showRefusal(null);
+    wasRefused = false;
+    write(shown.value);
+  }
+
   async function attempt(change) {
     const typed = input.value;
-    isSaving = true;
+    [isSaving, wasRefused] = [true, false];
     try {
       await change();
-      showRefusal(null);
       // The server may have kept another value than it was given.
-      if (input.value === typed) write(shown.value);
+      if (input.value === typed) revert();
     } catch (error) {
-      const mayPass = error.status === 0 || error.status >= 500;
-      showRefusal(error.message, mayPass && (() => attempt(change)));
+      showRefusal(error, (error instanceof Outage || error.status >= 500) && (() => attempt(change)));
     } finally {
       isSaving = false;
     }
@@ -52,7 +67,7 @@ export function fieldRow(name, field, { set, reset, listModels }) {
 
   function save() {
     if (input.validity.valid) attempt(() => set(name, read()));
-    else showRefusal(input.validationMessage);
+    else showRefusal(new Error(input.validationMessage));
   }
 
   function resetToInherited() {
@@ -62,26 +77,26 @@ export function fieldRow(name, field, { set, reset, listModels }) {
 
   /** An input is written only when its own field changed, so saving one never disturbs typing in another. */
   function update(setting) {
-    const { value, source, inherited, isTried } = setting;
-    if (JSON.stringify(shown) !== JSON.stringify(setting) && !isSaving) write(value);
+    const { inherited, isTried, outranked } = setting;
+    const hasChanged = JSON.stringify(shown) !== JSON.stringify(setting);
     shown = setting;
-    origin.textContent = isTried
-      ? "Being tried, not saved"
-      : inherited
-        ? `Inherited from ${SOURCES[source]}`
-        : "Set here";
-    resetButton.hidden = inherited && !isTried;
-    element.classList.toggle("set-here", !inherited && !isTried);
+    if (hasChanged && !isSaving) revert();
+    origin.textContent = originOf(setting);
+    resetButton.hidden = inherited && !outranked;
+    element.classList.toggle("set-here", (!inherited || Boolean(outranked)) && !isTried);
     element.classList.toggle("tried", Boolean(isTried));
   }
 
   input.id = uniqueId();
   input.setAttribute("aria-describedby", help.id);
   input.addEventListener("change", save);
+  input.addEventListener("input", () => showRefusal(null));
   // The browser reports no change for a value that is entered again after it was refused.
-  input.addEventListener("keyup", ({ key }) => {
-    if (key === "Enter" && input.matches("input[aria-invalid=true]") && !isSaving) save();
-  });
+  input.addEventListener(
+    "keyup",
+    ({ key }) => key === "Enter" && input.matches("input") && wasRefused && !isSaving && save(),
+  );
+  input.addEventListener("blur", () => wasRefused && !problem.textContent && !isSaving && save());
   const element = h(
     `div.setting.${field.control}-setting`,
     { "data-field": name },
@@ -93,5 +108,5 @@ export function fieldRow(name, field, { set, reset, listModels }) {
     problem,
     retryLine,
   );
-  return { element, input, update };
+  return { element, input, update, revert };
 }

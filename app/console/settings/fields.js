@@ -89,4 +89,14 @@ export const FOLDED_GROUPS = {
       control: "lines",
     },
   },
+  Storage: {
+    retention_days: {
+      label: "Days to keep",
+      help: "A conversation that is idle for this long is erased. The shortest period at any level wins.",
+      control: "days",
+      empty: "For ever",
+    },
+  },
 };
+
+export const POLICY_FIELDS = Object.assign({}, MAIN_FIELDS, ...Object.values(FOLDED_GROUPS));

@@ -46,6 +46,9 @@ export const INPUTS = {
       parse: Number,
     }),
 
+  days: ({ empty }) =>
+    textual(h("input", { type: "number", min: 0, step: "any", placeholder: empty }), { parse: Number }),
+
   percent: () =>
     textual(h("input", { type: "number", min: 0, max: 100, step: "any", required: true }), {
       parse: (text) => Number(`${Number(text)}e-2`),

@@ -1,60 +1,87 @@
 import { rest } from "../api.js";
 import { button } from "../ui/controls.js";
 import { copyButton } from "../ui/copy.js";
+import { confirmed } from "../ui/dialog.js";
 import { h, reconcile } from "../ui/dom.js";
+import { count } from "../ui/format.js";
 import { notice } from "../ui/states.js";
 import { queue } from "../ui/tasks.js";
 import { advice, conflictOf, sideEffects } from "./advice.js";
 import { fieldRow } from "./field-row.js";
 import { FOLDED_GROUPS, MAIN_FIELDS } from "./fields.js";
-import { policyTrial } from "./trial.js";
+import { levelTrial } from "./trial.js";
 
-/** The policy at `path`. Each field is saved as it changes, unless it is being tried. `view` is what is open. */
-export function policyForm(path, initial, { listModels, view }) {
+/** Asks before a retention period is saved, with the number of conversations that it would erase. */
+async function mayErase(path, days) {
+  const idle = (await rest(`${path}/retention`, { query: { days } })).count;
+  const now = `This erases ${count(idle, "conversation")} now, and later each one that is idle for ${count(days, "day")}.`;
+  return confirmed("Erase idle conversations?", `${now} This cannot be undone.`, "Save and erase");
+}
+
+/**
+ * The policy of one level, at `place.path`. Each field is saved as it changes, unless `trials` is on. `view` is
+ * what is open. What a change did or would do is drawn in `footer`, until `signal` aborts.
+ */
+export async function policyForm(place, { listModels, view, trials, footer, signal }) {
+  const { path } = place;
   const rows = new Map();
   const inOrder = queue();
   const notes = h("div.advice", { "aria-live": "polite" });
-  const patch = (body) => change("", { method: "PATCH", body });
-  const trial = view && policyTrial(view.routes, { save: patch, onChange: draw });
-  let saved = initial;
+  const onDiscard = () => rows.forEach((row) => row.revert());
+  const trial = trials && levelTrial(trials, place, { save, onChange: draw, onDiscard });
+  let saved = await withRetention(await rest(`${path}/policy`, { signal }));
   let effects = [];
 
-  function change(suffix, options) {
-    return inOrder(async () => {
-      const situation = () => ({ policy: saved, summary: view?.state()?.context.boundary?.summary });
-      const before = situation();
-      // A change can start a summary, which needs the provider's key.
-      saved = await rest(path + suffix, { ...options, api: view?.routes.api ?? "chat" });
-      await view?.refresh();
-      effects = sideEffects(before, situation(), options.body ?? {});
-      draw();
-    });
-  }
-
-  function policy() {
-    const tried = Object.entries(trial?.fields() ?? {});
+  /** Marks a retention period that is set at this level, but loses to a shorter one. */
+  async function withRetention(policy) {
+    const setting = policy.retention_days;
+    if (!setting.inherited || setting.value === null) return policy;
     return {
-      ...saved,
-      ...Object.fromEntries(tried.map(([name, value]) => [name, { ...saved[name], value, isTried: true }])),
+      ...policy,
+      retention_days: { ...setting, outranked: (await rest(`${path}/retention`)).own_days },
     };
   }
 
-  function set(name, value) {
-    const conflict = conflictOf(policy(), name, value);
-    if (conflict) throw new Error(conflict);
-    return trial?.isOn() ? trial.set(name, value) : patch({ [name]: value });
+  /** Sets some fields and resets others. Resolves to false if the user has thought better of it. */
+  async function save({ policy = {}, reset = [] }) {
+    if (policy.retention_days && !(await mayErase(path, policy.retention_days))) return false;
+    const situation = () => ({ policy: saved, summary: view?.state()?.context.boundary?.summary });
+    const before = situation();
+    // A change can start a summary, which needs the provider's key.
+    const send = async (suffix, options) =>
+      (saved = await withRetention(
+        await rest(`${path}/policy${suffix}`, { ...options, api: view?.routes.api ?? "chat" }),
+      ));
+    if (Object.keys(policy).length) await send("", { method: "PATCH", body: policy });
+    for (const name of reset) await send(`/${name}`, { method: "DELETE" });
+    await view?.refresh();
+    effects = sideEffects(before, situation(), policy);
+    draw();
+    return true;
   }
 
-  const reset = (name) =>
-    policy()[name].isTried ? trial.drop(name) : change(`/${name}`, { method: "DELETE" });
+  const policy = () => trial?.fields() ?? saved;
+
+  function set(name, value) {
+    const isTried = trials?.isOn();
+    return inOrder(() => {
+      const conflict = conflictOf(policy(), name, value);
+      if (conflict) throw new Error(conflict);
+      return isTried ? trial.set(name, value) : save({ policy: { [name]: value } });
+    });
+  }
+
+  function inherit(name) {
+    const isTried = trials?.isOn();
+    const isSaved = () => !saved[name].inherited || saved[name].outranked;
+    return inOrder(() => (isTried ? trial.inherit(name, isSaved()) : save({ reset: [name] })));
+  }
 
   function build(fields) {
-    return Object.entries(fields)
-
-      .map(([name, field]) => {
-        rows.set(name, fieldRow(name, field, { set, reset, listModels }));
-        return rows.get(name).element;
-      });
+    return Object.entries(fields).map(([name, field]) => {
+      rows.set(name, fieldRow(name, field, { set, reset: inherit, listModels }));
+      return rows.get(name).element;
+    });
   }
 
   function note({ text, field, remedy, summary }) {
@@ -70,24 +97,26 @@ export function policyForm(path, initial, { listModels, view }) {
   }
 
   function draw() {
+    if (signal.aborted) return;
     const shown = policy();
     for (const [name, row] of rows) row.update(shown[name]);
     const items = (all) => all.map((item) => ({ key: item.text, state: item, build: () => note(item) }));
+    const panel = trial?.panel();
     reconcile(notes, items(advice(shown)));
-    reconcile(effectNotes, items(effects));
+    reconcile(footer, panel ? [{ key: panel, build: () => panel }] : items(effects));
     const setHere = folded.querySelectorAll(".set-here").length;
     foldedCount.textContent = setHere ? `${setHere} set here` : "";
   }
 
   const foldedCount = h("span.hint");
-  const effectNotes = h("div.stack", { "aria-live": "polite" });
   const groups = Object.entries(FOLDED_GROUPS).map(([title, fields]) => [
     h("h3", null, title),
     build(fields),
   ]);
   const folded = h("details.folded", null, h("summary", null, "More settings", foldedCount), groups);
-  const footer = h("div.stack.settings-footer", null, effectNotes, trial?.panel);
-  const element = h("div", null, trial?.switchRow, build(MAIN_FIELDS), notes, folded, footer);
+  const element = h("div", null, build(MAIN_FIELDS), notes, folded);
+  await trial?.resume();
   draw();
+  folded.open = Boolean(folded.querySelector(".tried"));
   return element;
 }

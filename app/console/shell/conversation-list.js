@@ -2,7 +2,7 @@ import { rest, restList, workspacePath } from "../api.js";
 import { conversationLink } from "../routes.js";
 import { badge, button, reported } from "../ui/controls.js";
 import { arrowKeys, h, reconcile, setChildren } from "../ui/dom.js";
-import { ago, clientName, count, time } from "../ui/format.js";
+import { ago, clientName, lengthOf, time } from "../ui/format.js";
 import { marked, patternOf } from "../ui/marks.js";
 import { emptyState, errorState, loadingState } from "../ui/states.js";
 import { latestOnly, queue } from "../ui/tasks.js";
@@ -10,7 +10,7 @@ import { latestOnly, queue } from "../ui/tasks.js";
 const PAGE = 40;
 
 function row(conversation, { href, age, isCurrent, match }) {
-  const { id, title, agent, client, project, parent_id, turns, updated_at } = conversation;
+  const { id, title, agent, client, project, parent_id, updated_at } = conversation;
   const source = client && agent === "default" ? clientName(client) : agent;
   return h(
     "li",
@@ -24,7 +24,7 @@ function row(conversation, { href, age, isCurrent, match }) {
         "span.row-detail",
         null,
         parent_id && badge("Subagent"),
-        [source, project, count(turns, "turn")].filter(Boolean).join(" · "),
+        [source, project, lengthOf(conversation)].filter(Boolean).join(" · "),
       ),
       match && h("span.row-excerpt", null, marked(match.excerpt, patternOf(match.spellings))),
     ),
@@ -55,7 +55,7 @@ export function conversationList() {
   // A search's matches, by conversation and the time of its last change.
   let matches;
 
-  const versionOf = ({ id, updated_at }) => `${id} ${updated_at}`;
+  const versionOf = ({ id, updated_at, redactions }) => `${id} ${updated_at} ${redactions}`;
 
   function draw() {
     const items = (list?.items ?? []).map((conversation) => {

@@ -33,7 +33,7 @@ const namesAt = async (path) => (await restList(path)).items.map(({ name }) => n
 
 const NO_NAMES = { agent: [], client: [], project: [] };
 
-/** The selectors of workspace, agent, client and project. A scoped key fixes the first one or two. */
+/** The selectors of workspace, agent, client, project and user. A scoped key fixes the first one or two. */
 export function scopePicker(access, narrow) {
   const workspaces = h("select", { disabled: Boolean(access.workspace), onchange: chooseWorkspace });
   const selector = (name) =>
@@ -43,6 +43,17 @@ export function scopePicker(access, narrow) {
     });
   const [agents, clients, projects] = Object.keys(NO_NAMES).map(selector);
   const origins = [labelled("Client", clients), labelled("Project", projects)];
+  const user = h("input", {
+    type: "search",
+    placeholder: "Everyone",
+    autocomplete: "off",
+    spellcheck: "false",
+  });
+  const userRow = labelled("User", user);
+  user.addEventListener("change", () => narrow({ user: user.value.trim() }));
+  user.addEventListener("input", () => user.value || narrow({ user: "" }));
+  userRow.classList.add("wide");
+  let hasUsers = false;
   let workspace, chosen;
   let workspaceNames = [];
   let names = NO_NAMES;
@@ -65,18 +76,19 @@ export function scopePicker(access, narrow) {
     setChoices(clients, [["", "All clients"], ...choicesOf(names.client, client, clientName)], client);
     setChoices(projects, [["", "All projects"], ...choicesOf(names.project, project)], project);
     for (const row of origins) row.hidden = clients.length === 1 && projects.length === 1;
+    userRow.hidden = !hasUsers && !chosen.user;
   }
 
   /** Resolves to the names of the workspaces that exist. */
   async function refresh() {
     const asked = workspace;
-    const [found, agent, { clients: client, projects: project }] = await Promise.all([
+    const [found, agent, { clients: client, projects: project, has_users }] = await Promise.all([
       access.workspace ? [] : namesAt("/workspaces"),
       access.agent ? [] : namesAt(`${workspacePath(asked)}/agents`),
       rest(`${workspacePath(asked)}/origins`),
     ]);
     workspaceNames = found;
-    if (asked === workspace) names = { agent, client, project };
+    if (asked === workspace) [names, hasUsers] = [{ agent, client, project }, has_users];
     draw();
     return workspaceNames;
   }
@@ -85,9 +97,17 @@ export function scopePicker(access, narrow) {
     if (name !== workspace) names = NO_NAMES;
     workspace = name;
     chosen = { ...filters, agent: access.agent ?? filters.agent };
+    user.value = filters.user;
     draw();
   }
 
-  const element = h("div.scope", null, labelled("Workspace", workspaces), labelled("Agent", agents), origins);
+  const element = h(
+    "div.scope",
+    null,
+    labelled("Workspace", workspaces),
+    labelled("Agent", agents),
+    origins,
+    userRow,
+  );
   return { element, show, refresh, agent: () => agents.value };
 }

@@ -1,14 +1,22 @@
 import { rest } from "../api.js";
 import { credentials, KEY_INPUT } from "../credentials.js";
+import { holdsWork, startAfresh } from "../memory.js";
+import { ask } from "../ui/dialog.js";
 import { form, labelled, submitButton } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { notice } from "../ui/states.js";
 
 /** Drafts go with the key, as the next person at this tab may have another. */
 export function signOut(route = "") {
-  sessionStorage.clear();
-  history.replaceState(null, "", `/${route}`);
-  location.reload();
+  const onConfirm = () => {
+    credentials.key = null;
+    history.replaceState(null, "", `/${route}`);
+    startAfresh();
+  };
+  const words =
+    "Signing out erases what you have typed and not sent or saved, and stops any reply under way.";
+  if (!holdsWork()) return onConfirm();
+  ask({ title: "Sign out?", fields: h("p", null, words), confirm: "Sign out", danger: true, onConfirm });
 }
 
 export function signIn(parent, { expired, onSignedIn }) {
@@ -17,6 +25,8 @@ export function signIn(parent, { expired, onSignedIn }) {
   async function submit() {
     const key = input.value.trim();
     const access = await rest("/access", { headers: { Authorization: `Bearer ${key}` } }).catch((error) => {
+      if (error.code === "chat_key")
+        throw new Error("That key is only for chats, and cannot read them here.");
       throw error.status === 401 ? new Error("That key was not accepted.") : error;
     });
     credentials.key = key;

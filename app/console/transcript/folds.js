@@ -1,35 +1,43 @@
 const STEPS_LEFT_OUT = 3;
+const FEWEST_FOLDED = 2;
+
+const isSent = (extent) => !["none", "digest"].includes(extent);
 
 /** Which steps of the long turns are folded away. A run's last steps, which hold its answer, never are. */
 export class Folds {
-  #runs = [];
-  #cut = null;
+  /** Every fold, with its positions, the numbers of its steps, and how much the server sends of those. */
+  all = [];
   /** The turns that the reader has unfolded. */
   opened = new Set();
 
   /** Unless it `mayGrow`, no fold takes in more steps, as the reader may be looking at them. */
   update(runs, cut, mayGrow) {
-    const stands = (old) =>
-      runs.some(({ turn, steps }) => turn === old.turn && steps[old.steps.length - 1] === old.steps.at(-1));
-    this.#runs = mayGrow ? runs : this.#runs.filter(stands);
-    this.#cut = cut;
-  }
-
-  /** Every fold, with its positions and the numbers of its steps. The divider splits one in two. */
-  get all() {
-    return this.#runs.flatMap(({ turn, steps }) => {
-      const last = steps.length - STEPS_LEFT_OUT;
-      const split = steps.findIndex((position) => position >= this.#cut);
-      const edges = split > 0 && split < last ? [0, split, last] : [0, last];
-      return edges.slice(1).map((to, index) => ({
-        turn,
-        start: steps[edges[index]],
-        stop: steps[to],
-        firstStep: edges[index] + 1,
-        lastStep: to,
-        isSent: steps[to] > this.#cut,
-        isOpen: this.opened.has(turn),
-      }));
+    const before = this.all;
+    const mayFold = (position) =>
+      mayGrow || before.some(({ start, stop }) => start <= position && position < stop);
+    this.all = runs.flatMap(({ turn, steps, sent }) => {
+      // A fold holds only steps that fare alike, and never one that is still sent from above the divider.
+      const kinds = steps.map((position, at) => {
+        const stays = at >= steps.length - STEPS_LEFT_OUT || sent[at] === "kept" || !mayFold(position);
+        return stays ? null : `${isSent(sent[at])} ${position < cut}`;
+      });
+      const edges = [...kinds.keys()].filter((at) => kinds[at] !== kinds[at - 1]);
+      return edges.flatMap((from, index) => {
+        const to = edges[index + 1];
+        if (!kinds[from] || to - from < FEWEST_FOLDED) return [];
+        const count = (...extents) => sent.slice(from, to).filter((each) => extents.includes(each)).length;
+        return {
+          turn,
+          start: steps[from],
+          stop: steps[to],
+          firstStep: from + 1,
+          lastStep: to,
+          isSent: isSent(sent[from]),
+          isAboveCut: steps[from] < cut,
+          shortened: count("shortened", "part"),
+          logged: count("digest"),
+        };
+      });
     });
   }
 
@@ -40,7 +48,7 @@ export class Folds {
 
   /** Up to `most` unfolded positions in order, taken from `from` towards `limit`, which is left out. */
   walk(from, limit, most) {
-    const closed = this.all.filter(({ isOpen }) => !isOpen);
+    const closed = this.all.filter(({ turn }) => !this.opened.has(turn));
     const step = limit > from ? 1 : -1;
     const positions = [];
     for (let at = from; (limit - at) * step > 0 && positions.length < most; at += step) {

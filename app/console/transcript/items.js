@@ -1,45 +1,56 @@
-import { chapterLine, foldLine, turnHeading, turnState } from "./landmarks.js";
+import { chapterLine, foldLine, stepLine, turnHeading } from "./landmarks.js";
 import { messageView, updateMessage } from "./message.js";
 
 // The order of what shares a position.
-const RANK = { chapter: 0, divider: 1, turn: 2, fold: 3, message: 4 };
+const RANK = { chapter: 0, divider: 1, turn: 2, fold: 3, step: 4, message: 5 };
 
-function messageItems(range, boundary, handlers) {
+/** A message's id stays the same when a text in it is redacted, and its node must not. */
+const redactionsIn = ({ parts }) => parts.reduce((sum, { text }) => sum + text.split("[redacted]").length, 0);
+
+function messageItems(range, { isPast }, handlers) {
   const toolNames = new Map();
   const turns = Map.groupBy(range.messages, ({ turn }) => turn);
   return range.messages.flatMap((message) => {
-    const { id, position, turn, pin_scope, in_context, standing, kept_as, sent_parts } = message;
+    const { id, position, turn, turn_state, pin_scope, in_context, standing, kept_as, sent_parts } = message;
     for (const { kind, call_id, name } of message.parts) if (kind === "call") toolNames.set(call_id, name);
     // A run may use one id for many calls.
     const ownNames = new Map(message.parts.map(({ call_id }) => [call_id, toolNames.get(call_id)]));
-    const state = message === turns.get(turn)[0] && turnState(turns.get(turn), boundary);
-    const heading = state && {
+    const held = turns.get(turn);
+    // A message has one pin, so the turn's pin goes on one that is not pinned by itself.
+    const holder = message === held[0] && (held.find((each) => each.pin_scope !== "message") ?? message);
+    const heading = holder && {
       kind: "turn",
       name: turn,
       position,
-      state: [id, state],
-      build: () => turnHeading(message, state, handlers.setPin),
+      state: [id, holder.id, turn_state, isPast],
+      build: () =>
+        turnHeading(message, isPast, handlers.setPin && ((to) => handlers.setPin(holder, to, "turn"))),
     };
+    const step = message.starts_step &&
+      turn_state.steps > 1 && { kind: "step", name: id, position, build: () => stepLine(message) };
     const body = {
       kind: "message",
-      name: id,
+      name: `${id} ${redactionsIn(message)} ${isPast}`,
       position,
-      state: [in_context, standing, kept_as, pin_scope, sent_parts],
+      state: [in_context, standing, kept_as, pin_scope, sent_parts, turn_state.sent],
       build: () => messageView(message, { ...handlers, trees: range.trees, toolNames: ownNames }),
       update: (node) => updateMessage(node, message),
     };
-    return heading ? [heading, body] : [body];
+    return [heading, step, body];
   });
 }
 
-function foldItems(range, toggleFold) {
-  return range.folds.all.map((fold) => ({
-    kind: "fold",
-    name: `${fold.turn} ${fold.isSent}`,
-    position: fold.start,
-    state: fold,
-    build: () => foldLine(fold, toggleFold),
-  }));
+function foldItems({ folds }, { isPast }, toggleFold) {
+  return folds.all.map((each) => {
+    const fold = { ...each, isOpen: folds.opened.has(each.turn), isPast };
+    return {
+      kind: "fold",
+      name: fold.start,
+      position: fold.start,
+      state: fold,
+      build: () => foldLine(fold, toggleFold),
+    };
+  });
 }
 
 function chapterItems(range, { chapter, chapters }, linkToChapter) {
@@ -68,8 +79,8 @@ export function transcriptItems(range, shown, dividerElement, handlers) {
   return [
     divider,
     ...chapterItems(range, shown, handlers.linkToChapter),
-    ...foldItems(range, handlers.toggleFold),
-    ...messageItems(range, boundary, handlers),
+    ...foldItems(range, shown, handlers.toggleFold),
+    ...messageItems(range, shown, handlers),
   ]
     .filter((item) => item && isHeld(item))
     .sort((one, other) => one.position - other.position || RANK[one.kind] - RANK[other.kind])

@@ -1,41 +1,41 @@
-// The lines between messages: a turn's heading, a fold, and the ends of a chapter.
+// The lines between messages: a turn's heading, a step's number, a fold, and the ends of a chapter.
 
 import { badge, button } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { count, number, time } from "../ui/format.js";
 
-/** What a turn's heading says: whether it is pinned, and the words and tone of a badge for what is sent. */
-export function turnState(messages, boundary) {
-  const [{ turn }] = messages;
-  const pinned = messages.some(({ pin_scope }) => pin_scope === "turn");
+const KEPT_AS = {
+  pin: "pinned",
+  opening: "opening turn",
+  previous_reply: "previous exchange",
+  working_state: "working state",
+  user_words: "the user’s words",
+  task: "the task",
+};
 
-  function sent() {
-    if (!boundary || turn > boundary.first_sent_turn) return null;
-    if (turn === boundary.first_sent_turn)
-      return boundary.hidden_steps ? [`${count(boundary.hidden_steps, "step")} not sent`] : null;
-    if (boundary.kept_turns.includes(turn))
-      return [pinned ? "Still sent: pinned" : "Still sent: opening turn", "accent"];
-    if (pinned) return ["Pinned, but not sent: no room", "warning"];
-    if (messages.some(({ in_context }) => in_context)) return ["Sent only in part"];
-    return messages.some(({ in_digest }) => in_digest) ? ["Sent only in the digest"] : ["Not sent"];
-  }
+/** The words for why something above the divider is sent, given the server's reasons. */
+export const keptAs = (kinds) => kinds.map((kind) => KEPT_AS[kind]).find(Boolean) ?? "standing context";
 
-  return { pinned, sent: sent() };
+function turnBadge({ sent, kept_as, pinned, unsent_steps }) {
+  if (kept_as) return badge(`Still sent: ${keptAs([kept_as])}`, "accent");
+  if (unsent_steps) return badge(`${count(unsent_steps, "step")} not sent`);
+  const words = { part: "Sent only in part", digest: "Sent only in the digest", none: "Not sent" }[sent];
+  return words && (pinned ? badge(`Pinned, but ${words.toLowerCase()}`, "warning") : badge(words));
 }
 
 /** The line that opens a turn: its number, whether it is sent, and its pin. */
-export function turnHeading(message, { pinned, sent }, setPin) {
-  const { turn, created_at } = message;
+export function turnHeading({ turn, turn_state, created_at }, isPast, setPinned) {
+  const { pinned } = turn_state;
   const clock = new Date(created_at).toLocaleTimeString(undefined, { timeStyle: "short" });
   return h(
     "div.turn",
     { "data-turn": turn },
     h("h2", null, `Turn ${number(turn)}`),
-    sent && badge(...sent),
+    !isPast && turnBadge(turn_state),
     h("span.spacer"),
     time(created_at, clock),
-    setPin &&
-      button(pinned ? "Pinned" : "Pin", () => setPin(message, !pinned, "turn"), {
+    setPinned &&
+      button(pinned ? "Pinned" : "Pin", () => setPinned(!pinned), {
         kind: "quiet.small",
         symbol: "pin",
         "aria-label": `Pin turn ${turn}`,
@@ -45,15 +45,26 @@ export function turnHeading(message, { pinned, sent }, setPin) {
   );
 }
 
+export const stepLine = ({ step }) => h("p.step", null, `Step ${number(step)}`);
+
+function foldBadges({ isSent, isAboveCut, shortened, logged }) {
+  if (isSent)
+    return [
+      isAboveCut && badge("Still sent", "accent"),
+      shortened > 0 && badge(`${number(shortened)} shortened`),
+    ];
+  return [badge("Not sent"), logged > 0 && badge(`${number(logged)} in the work log`)];
+}
+
 export function foldLine(fold, toggle) {
-  const { firstStep, lastStep, isOpen, isSent, start } = fold;
+  const { firstStep, lastStep, isOpen, isPast, start } = fold;
   const label = `${isOpen ? "Fold" : "Show"} ${count(lastStep - firstStep + 1, "step")}`;
   return h(
     "div.fold",
     { "data-fold": start },
     button(label, () => toggle(fold), { kind: "small", symbol: "fold", "aria-expanded": String(isOpen) }),
     h("span.hint", null, `Steps ${number(firstStep)} to ${number(lastStep)}`),
-    !isSent && badge("Not sent"),
+    !isPast && foldBadges(fold),
   );
 }
 

@@ -12,6 +12,7 @@ const repliesIn = (messages) =>
 /** Neighbouring messages of one chapter, less the folded. Its cost does not depend on the chapter's length. */
 export class MessageRange {
   messages = [];
+  chapter = null;
   /** The chapter's first position, and the one just past its last. */
   start = 0;
   total = 0;
@@ -19,9 +20,8 @@ export class MessageRange {
   /** The formatted form of each reply that is held. */
   trees = new Map();
 
-  constructor(routes, chapter) {
+  constructor(routes) {
     this.routes = routes;
-    this.chapter = chapter;
   }
 
   get first() {

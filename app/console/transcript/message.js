@@ -7,14 +7,8 @@ import { icon } from "../ui/icons.js";
 import { markWithin } from "../ui/marks.js";
 import { codeBlock, typedText } from "../ui/text.js";
 import { argumentsView } from "./arguments.js";
+import { keptAs } from "./landmarks.js";
 import { partViews, textOf } from "./parts.js";
-
-const KEPT_AS = {
-  previous_reply: "previous exchange",
-  working_state: "working state",
-  user_words: "the user’s words",
-  task: "the task",
-};
 
 const updaters = new WeakMap();
 
@@ -41,10 +35,11 @@ function recalledList(recalled, goTo) {
 }
 
 /** Why a message stands apart from its turn, if it does. */
-function standingBadge({ standing, kept_as, pin_scope, in_context }) {
-  const reason = kept_as.map((kind) => KEPT_AS[kind]).find(Boolean) ?? "standing context";
-  if (pin_scope !== "message") return standing && badge(`Still sent: ${reason}`, "accent");
-  return in_context ? badge("Pinned message", "accent") : badge("Pinned, but not sent: no room", "warning");
+function standingBadge({ standing, kept_as, pin_scope, in_context, turn_state }) {
+  if (pin_scope === "message")
+    return in_context ? badge("Pinned message", "accent") : badge("Pinned, but not sent", "warning");
+  if (standing) return badge(`Still sent: ${keptAs(kept_as.filter((kind) => kind !== "pin"))}`, "accent");
+  return !in_context && turn_state.sent === "part" && badge("Not sent");
 }
 
 function rawForm(message) {
@@ -114,7 +109,10 @@ export function messageView(initial, { trees, toolNames, goTo, linkTo, setPin })
     ];
     reconcile(notes, items.filter(Boolean));
     element.classList.toggle("unsent", !message.in_context);
-    if (pinButton) pinButton.ariaPressed = String(message.pin_scope === "message");
+    if (!pinButton) return;
+    pinButton.ariaPressed = String(message.pin_scope === "message");
+    // A pin on this message could take the place of the turn's, which holds it already.
+    pinButton.hidden = message.pin_scope === "turn";
   }
 
   updaters.set(element, update);

@@ -53,21 +53,34 @@ function asideView(kind, symbol, title, text) {
 }
 
 /** A message's parts. `trees` holds the formatted replies, and `toolNames` the tool of each call's id. */
-export function partViews({ role, parts, message }, trees, toolNames) {
+export function partViews({ role, parts, message, user_words, mid_turn_words }, trees, toolNames) {
   const attachments = attachmentsIn(message);
   const views = {
-    text: ({ text }) => (role === "assistant" ? formattedText(text, trees.get(text)) : userText(text)),
+    text({ text }) {
+      if (role === "assistant") return formattedText(text, trees.get(text));
+      if (role !== "tool") return userText(text);
+      // Beside a result, the user's own text is among `mid_turn_words`.
+      return user_words !== null && asideView("other", "more", "Text from the client", text);
+    },
     media: () => attachmentView(attachments.shift()),
     call: callView,
     result: (part) => resultView(part, message, toolNames.get(part.call_id)),
     reasoning: ({ text }) => asideView("reasoning", "thought", "Reasoning", text),
     other: ({ text }) => asideView("other", "more", "Other content", text),
   };
-  return parts.length ? parts.map((part) => views[part.kind](part)) : h("p.hint", null, "An empty message");
+  if (!parts.length) return h("p.hint", null, "An empty message");
+  const said = (words) =>
+    h("div.mid-turn", null, h("p.hint", null, "The user, in mid-turn"), userText(words));
+  return [parts.map((part) => views[part.kind](part)), mid_turn_words.map(said)];
 }
 
-/** A message's words alone, or if it has none, all that it holds. */
+const WRITTEN = {
+  call: ({ name, text }) => `${name}(${text})`,
+  media: ({ text }) => `[${text}]`,
+};
+
+/** All that a message holds, as text. Its reasoning is left out, unless it has nothing else. */
 export function textOf({ parts }) {
-  const words = parts.filter(({ kind }) => kind === "text");
-  return (words.length ? words : parts).map(({ text }) => text).join("\n");
+  const said = parts.filter(({ kind }) => kind !== "reasoning");
+  return (said.length ? said : parts).map((part) => WRITTEN[part.kind]?.(part) ?? part.text).join("\n");
 }

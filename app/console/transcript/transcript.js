@@ -15,14 +15,14 @@ const SAVE_MS = 150;
 const NO_MESSAGE = "The conversation no longer has that message.";
 const NOT_LOADED = "The messages did not load";
 
-const wholeNumber = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : null);
+export const wholeNumber = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : null);
 
 /** The scrolling messages, with the divider among them. `options` are those of `conversationLink`. */
 export function transcript(routes, options, actions) {
   const { workspace, id, signal } = routes;
-  const range = new MessageRange(routes, wholeNumber(options.chapter) || null);
+  const range = new MessageRange(routes);
   const inOrder = queue();
-  const cut = divider(routes, actions);
+  const cut = divider(routes, actions, (place) => (place.turn ? goToTurn(place) : goTo(place)));
   const list = h("div.messages");
   const pending = h("div.pending");
   const earlier = pager("Load earlier messages", () => range.hasEarlier && range.loadEarlier());
@@ -34,6 +34,10 @@ export function transcript(routes, options, actions) {
   );
   const viewport = new Viewport(scroller, { hasLater: () => range.hasLater, onMove });
   const goTo = move((position, spellings) => land(position, spellings));
+  /** Rejects, with the reason, if there is no such turn or step. */
+  const findPlace = async (query) =>
+    (await routes.get("/place", { ...query, chapter: range.chapter })).position;
+  const goToTurn = move(async (query) => land(await findPlace(query)));
   const goToFirst = () => goTo(0);
   const goToLatest = move(async () => {
     if (range.hasLater) await range.loadLatest();
@@ -147,29 +151,44 @@ export function transcript(routes, options, actions) {
     draw();
   }
 
-  /** A chapter may begin past position 0, as what it repeats of the one before it stays there. */
-  async function boundsOfPastChapter() {
-    const edge = async (order) =>
-      (await routes.get("/messages", { chapter: range.chapter, order, limit: 1 })).data[0];
-    const [first, last] = await Promise.all([edge("asc"), edge("desc")]);
-    return first ? [first.position, last.position + 1] : [0, 0];
+  /** The divider's open text, if it is in sight. Whoever has opened one is taken to be reading it. */
+  function textBeingRead() {
+    const open = [...cut.element.querySelectorAll("details[open]:not([hidden], .kept)")];
+    return cut.element.isConnected ? open.find((each) => viewport.shows(each)) : null;
   }
 
-  function update({ conversation, context, compaction }) {
+  /** Moves the divider to a new place, and the messages around it, so that its open text stays still. */
+  async function followDivider(text, position) {
+    await range.loadAround(position);
+    const offset = viewport.offsetOf(text);
+    const boxes = [...text.querySelectorAll("pre, textarea")].map((box) => [box, box.scrollTop]);
+    draw();
+    for (const [box, top] of boxes) box.scrollTop = top;
+    if (text.checkVisibility()) viewport.hold(text, offset);
+  }
+
+  /** `past` describes the earlier chapter that is open, if one is. */
+  function update({ conversation, context, compaction, past }) {
     return inOrder(async () => {
       const { chapters, message_count } = conversation;
-      const chapter = Math.min(range.chapter ?? chapters, chapters);
-      const isPast = chapter < chapters;
-      const boundary = !isPast && hidesAnything(context.boundary) ? context.boundary : null;
-      const runs = isPast ? [] : (await routes.get("/runs")).data;
-      const [start, total] = isPast ? await boundsOfPastChapter() : [0, message_count];
-      range.start = start;
+      const chapter = past?.chapter ?? chapters;
+      const boundary = !past && hidesAnything(context.boundary) ? context.boundary : null;
+      // Naming the chapter keeps a page of a newer one from being read in its place.
+      range.chapter = chapter;
+      const runs = (await routes.get("/runs", { chapter })).data;
+      const total = past?.total ?? message_count;
       const isFirst = !range.messages.length;
-      range.folds.update(runs, boundary?.first_sent_position ?? 0, isFirst || viewport.following);
-      if (isFirst) range.total = total;
-      else await range.reload(total, { follow: viewport.following });
-      shown = { boundary, compaction, chapter, chapters, isPast };
+      const isOther = !isFirst && chapter !== shown.chapter;
+      const cutAt = boundary?.first_sent_position ?? 0;
+      const text = boundary && !isOther && textBeingRead();
+      range.start = past?.start ?? 0;
+      range.folds.update(runs, cutAt, isFirst || isOther || viewport.following);
+      if (isFirst || isOther) range.total = total;
+      else await range.reload(total, { follow: viewport.following && !text });
+      if (isOther) await range.loadLatest();
+      shown = { boundary, compaction, chapter, chapters, isPast: Boolean(past) };
       if (isFirst) await arrive();
+      else if (text) await followDivider(text, cutAt);
       else draw();
     });
   }
@@ -196,5 +215,6 @@ export function transcript(routes, options, actions) {
   }
 
   const element = h("div.transcript-frame", null, scroller, jumps);
-  return { element, update, goTo, goToMatch, goToCut, goToFirst, showPending };
+  const isFollowing = () => viewport.following;
+  return { element, update, findPlace, goTo, goToMatch, goToCut, goToFirst, showPending, isFollowing };
 }

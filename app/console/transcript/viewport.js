@@ -47,11 +47,16 @@ export class Viewport {
     return node.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top;
   }
 
+  shows(node) {
+    const offset = this.offsetOf(node);
+    return offset + node.offsetHeight > 0 && offset < this.scroller.clientHeight;
+  }
+
   /** The messages in sight, each with its offset. The one that has the focus is first. */
   #inSight() {
     const all = [...this.scroller.querySelectorAll("[data-position]")]
-      .map((node) => ({ node, offset: this.offsetOf(node) }))
-      .filter(({ node, offset }) => offset + node.offsetHeight > 0 && offset < this.scroller.clientHeight);
+      .filter((node) => this.shows(node))
+      .map((node) => ({ node, offset: this.offsetOf(node) }));
     return [...all.filter(({ node }) => node.contains(document.activeElement)), ...all];
   }
 

@@ -1,3 +1,4 @@
+import { afterOutage, OUTAGE_IS_OVER } from "../api.js";
 import { h, uniqueId } from "./dom.js";
 import { icon } from "./icons.js";
 import { toast } from "./toast.js";
@@ -35,11 +36,25 @@ export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge
 
 export const problemLine = () => h("p.problem", { role: "alert" });
 
+/** Writes a failure into `element`, after a `lead`. That of an outage changes once the outage is over. */
+function writeFailure(element, error, lead) {
+  const words = (element.textContent = lead + error.message);
+  afterOutage(error, () => {
+    if (element.textContent === words) element.textContent = lead + OUTAGE_IS_OVER;
+  });
+}
+
+export function toastFailure(error, lead = "", action = null) {
+  const shown = toast("", { tone: "error", action });
+  writeFailure(shown.firstChild, error, lead);
+  return shown;
+}
+
 /** Shows a failure in its place, or as a toast if that place has closed meanwhile. */
-export function showProblem(line, words) {
-  line.textContent = words;
+export function showProblem(line, error, lead = "") {
+  writeFailure(line, error, lead);
   if (line.checkVisibility()) line.scrollIntoView({ block: "nearest" });
-  else toast(words, { tone: "error" });
+  else toastFailure(error, lead);
 }
 
 /** Calls `onSearch` with the trimmed text once the typing pauses. */
@@ -64,12 +79,13 @@ export function form(fields, buttons, onSubmit) {
     try {
       await onSubmit();
     } catch (error) {
-      showProblem(problem, error.message);
+      showProblem(problem, error);
     } finally {
       element.ariaBusy = null;
     }
   };
-  const element = h("form.form", { onsubmit }, fields, problem, h("div.buttons", null, buttons));
+  const oninput = () => (problem.textContent = "");
+  const element = h("form.form", { onsubmit, oninput }, fields, problem, h("div.buttons", null, buttons));
   return element;
 }
 
@@ -88,7 +104,7 @@ export function reported(failing, action) {
     try {
       await action(...values);
     } catch (error) {
-      if (error.name !== "AbortError") shown = toast(`${failing}: ${error.message}`, { tone: "error" });
+      if (error.name !== "AbortError") shown = toastFailure(error, `${failing}: `);
     } finally {
       running.delete(call);
     }

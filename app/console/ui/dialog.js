@@ -40,3 +40,12 @@ export function ask({ title, fields, confirm, danger = false, onConfirm }) {
   (question.querySelector("input") ?? cancel).focus();
   return { dialog, submit };
 }
+
+/** Resolves to whether the user agrees to something that cannot be undone. */
+export function confirmed(title, words, confirm) {
+  return new Promise((resolve) => {
+    const fields = h("p", null, words);
+    const { dialog } = ask({ title, fields, confirm, danger: true, onConfirm: () => resolve(true) });
+    dialog.addEventListener("close", () => resolve(false));
+  });
+}

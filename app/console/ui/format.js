@@ -15,6 +15,10 @@ export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
 
+/** A conversation's length, over all its chapters. */
+export const lengthOf = ({ turns, earlier_turns, chapters }) =>
+  count(turns + earlier_turns, "turn") + (chapters > 1 ? ` in ${number(chapters)} chapters` : "");
+
 /** Small sums keep enough digits to tell them apart. */
 export function dollars(value) {
   const digits = value && Math.abs(value) < 0.1 ? { maximumSignificantDigits: 2 } : {};

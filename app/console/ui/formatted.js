@@ -6,7 +6,7 @@ import { clipped, codeBlock, startOf, typedText } from "./text.js";
 
 const REQUEST_CHARACTERS = 200_000;
 const PREVIEW_CHARACTERS = 12_000;
-const PLAIN_TAGS = "p ul ol blockquote hr thead tbody tr em strong s code".split(" ");
+const PLAIN_TAGS = "p ul ol hr thead tbody tr strong s code".split(" ");
 // The page's own headings are the first two levels.
 const HEADINGS = { h1: "h3", h2: "h3", h3: "h4", h4: "h5", h5: "h6", h6: "h6" };
 
@@ -37,7 +37,8 @@ function element({ tag, detail }, children) {
   if (tag === "li") return h("li", { "data-marker": detail === "*" ? "•" : detail, dir: "auto" }, children);
   if (tag === "th" || tag === "td") return h(tag, { "data-align": detail }, children);
   if (tag === "table") return h("div.wide", { tabindex: "0" }, h("table", null, children));
-  if (tag in HEADINGS) return h(HEADINGS[tag], { dir: "auto" }, children);
+  if (tag in HEADINGS) return h(HEADINGS[tag], { dir: "auto", "data-marker": detail }, children);
+  if (tag === "blockquote") return h(tag, { "data-marker": detail }, children);
   return h(PLAIN_TAGS.includes(tag) ? tag : "span", { dir: tag === "p" && "auto" }, children);
 }
 

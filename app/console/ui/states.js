@@ -1,3 +1,4 @@
+import { afterOutage } from "../api.js";
 import { button, iconButton } from "./controls.js";
 import { h, setChildren } from "./dom.js";
 import { icon } from "./icons.js";
@@ -13,6 +14,7 @@ export function emptyState(symbol, title, text, ...actions) {
 export function errorState(title, error, retry) {
   const element = emptyState("warning", title, error.message, button("Try again", retry));
   element.role = "alert";
+  afterOutage(error, () => element.isConnected && retry());
   return element;
 }
 

@@ -63,9 +63,7 @@ def _place(given: PlanInput, ask: Ask) -> tuple[Anchor, int]:
     if ask.keep_steps is None:
         return history.turn_end(max(min(turn - ask.keep_turns, given.current - 1), 0)).anchor, 0
     if ask.keep_turns > 1:
-        raise Invalid(
-            "keep_steps", "cuts inside the last turn, so `keep_turns` cannot keep turns before that"
-        )
+        raise Invalid("keep_steps", "cuts inside the last turn, so no turn before that one can be left")
     first, boundary = steps.lead_end(history, turn), len(history)
     for _ in range(ask.keep_steps):
         if boundary <= first:

@@ -3,16 +3,19 @@
 from typing import Literal
 
 from app.core.cuts import ManualCut
+from app.core.history import steps
+from app.core.history.branch import History
+from app.core.planning.coverage import Coverage
 from app.core.planning.digest.entries import Rank
 from app.core.planning.manual_cuts import undoable
 from app.core.planning.plan import Plan
-from app.views.context import Boundary, SummaryStatus
+from app.views.context import Boundary, KeptMessage, SummaryStatus
 
 
 def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
     """Describe the boundary. `summary_error` is why the latest attempt at a summary failed, if it did."""
     status = _summary_status(plan, summary_error)
-    shortened = count_shortened(plan)
+    shortened = len(Coverage(plan).shortened)
     if not (plan.hidden_turns or plan.hidden_steps or shortened or plan.pending_cut or status == "failed"):
         return None
     history = plan.input.history
@@ -26,7 +29,11 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
         hidden_turns=plan.hidden_turns,
         hidden_steps=plan.hidden_steps,
         standing_messages=len(plan.kept_as),
-        previous_reply_kept=_keeps_previous_reply(plan),
+        kept_messages=[
+            KeptMessage(at, history[at].turn, history[at].role, list(dict.fromkeys(kinds)))
+            for at, kinds in sorted(plan.kept_as.items())
+        ],
+        previous_reply_kept=keeps_previous_reply(plan),
         digest=next((section.text for section in plan.digest.sections), None),
         work_log=plan.digest.steps.text if plan.digest.steps else None,
         shortened_messages=shortened,
@@ -37,16 +44,6 @@ def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
         summary_status=status,
         error=summary_error if status == "failed" else None,
         compaction_id=str(cut.id) if cut else None,
-    )
-
-
-def count_shortened(plan: Plan) -> int:
-    end = plan.state.trim.shortened_before
-    return sum(
-        plan.form_of(meta, span) is not None
-        for span in plan.spans
-        if not span.piece and span.start < end
-        for meta in plan.input.history.read(span.start, min(span.stop, end))[0]
     )
 
 
@@ -71,42 +68,69 @@ def _end_of(plan: Plan, cut: ManualCut) -> int:
     return cut.anchor.position + 1 if cut.hidden_steps else plan.input.history.turn_start(cut.anchor.turn + 1)
 
 
-def _keeps_previous_reply(plan: Plan) -> bool:
+def keeps_previous_reply(plan: Plan) -> bool:
     return any("previous_reply" in kinds for kinds in plan.kept_as.values())
 
 
 def _digest_sentence(plan: Plan) -> str | None:
-    ranks = {entry.rank for entry in plan.digest.turns.entries} if plan.digest.turns else set()
-    if ranks - {Rank.USER}:
-        return "A digest of those turns is sent, with the user's words and the assistant's work."
-    return "The user's words from those turns are sent in a digest." if ranks else None
+    """Say what the digest of the hidden turns holds, which may be far less than they did."""
+    entries = plan.digest.turns.entries if plan.digest.turns else []
+    turns = len({entry.turn for entry in entries if entry.rank == Rank.USER})
+    closing = sum([entry.rank == Rank.CLOSING for entry in entries])
+    held = [
+        turns and f"the user's words from {counted(turns, 'turn')}",
+        closing and f"{closing:,} closing {'reply' if closing == 1 else 'replies'}",
+        any(entry.rank < Rank.CLOSING for entry in entries) and "a log of earlier work",
+    ]
+    *first, last = [each for each in held if isinstance(each, str)] or [""]
+    return last and f"A digest holds {', '.join(first)}{' and ' if first else ''}{last}."
+
+
+def summarized_turns(plan: Plan) -> set[int]:
+    """Return the hidden turns that the summary stands for."""
+    if not (summary := plan.summary):
+        return set()
+    covered = range(1, min(summary.anchor.turn + 1, plan.first_sent_turn))
+    return set(covered).difference(plan.kept, summary.cleared.turns)
 
 
 def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
-    def hidden_in(turns: range) -> int:
-        return len(turns) - sum(turn in turns for turn in plan.kept)
-
-    summarized = 0
-    if plan.summary:
-        summarized = hidden_in(range(1, min(plan.summary.anchor.turn + 1, plan.first_sent_turn)))
-        summarized -= hidden_in(plan.summary.cleared.turns)
-    standing = sum([set(kinds) != {"previous_reply"} for kinds in plan.kept_as.values()])
+    history, first_sent, summarized = plan.input.history, plan.first_sent_turn, summarized_turns(plan)
+    kept = [history[position] for position in plan.kept_as]
+    # A turn or a step of which anything is sent is not called unsent.
+    in_part = {meta.turn for meta in kept if meta.turn < first_sent} - summarized
+    unsent = plan.hidden_turns - len(summarized) - len(in_part)
+    lead_end = steps.lead_end(history, first_sent) if plan.hidden_steps else plan.boundary
+    kept_steps = {_start_of_reply(history, meta.last_reply) for meta in kept if meta.position >= lead_end}
     covers_steps = plan.summary and plan.summary.anchor.position + 1 == plan.boundary
+    kinds = [set(each) for each in plan.kept_as.values()]
+    others = [each for each in kinds if each - {"previous_reply", "working_state"}]
     sentences = [
-        _counted(summarized, "earlier turn", "summarized"),
-        _counted(plan.hidden_turns - summarized, "earlier turn", "not sent to the model"),
-        _counted(
-            plan.hidden_steps, "earlier step", "summarized" if covers_steps else "not sent to the model"
-        ),
+        _counted(len(summarized), "earlier turn", "summarized"),
+        _counted(unsent, "earlier turn", "not sent to the model"),
+        _counted(plan.hidden_steps, "earlier step", "summarized")
+        if covers_steps
+        else _counted(plan.hidden_steps - len(kept_steps), "earlier step", "not sent to the model"),
         _digest_sentence(plan),
-        "A log of those steps is sent." if plan.digest.steps else None,
-        "The previous reply is still sent." if _keeps_previous_reply(plan) else None,
-        _counted(standing, "earlier message", "still sent as standing context"),
+        "A work log of the hidden steps is sent." if plan.digest.steps else None,
+        "The previous reply is still sent." if keeps_previous_reply(plan) else None,
+        "The working state is still sent." if any("working_state" in each for each in kinds) else None,
+        _counted(len(others), "earlier message", "still sent as standing context"),
         _counted(len(plan.kept), "opening or pinned turn", "still sent"),
         _counted(shortened, "message", "sent in shortened form"),
         _STATUS_SENTENCES.get(status),
     ]
     return " ".join(filter(None, sentences))
+
+
+def _start_of_reply(history: History, position: int) -> int:
+    while history[position - 1].role == "assistant":
+        position -= 1
+    return position
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 _STATUS_SENTENCES = {
@@ -117,6 +141,6 @@ _STATUS_SENTENCES = {
 
 
 def _counted(count: int, noun: str, predicate: str) -> str | None:
-    if not count:
+    if count <= 0:
         return None
-    return f"1 {noun} is {predicate}." if count == 1 else f"{count} {noun}s are {predicate}."
+    return f"{counted(count, noun)} {'is' if count == 1 else 'are'} {predicate}."

@@ -24,12 +24,32 @@ from app.views import context as views
 async def preview(runtime: Runtime, ref: ConversationRef, ask: Ask) -> views.Compaction:
     """Tell what a manual cut would hide."""
 
-    def read(connection: Connection) -> ManualCut:
-        return manual_cuts.propose(_plan(connection, runtime, ref.find(connection)), ask, time.time())
+    def read(connection: Connection) -> views.Compaction:
+        plan = _plan(connection, runtime, ref.find(connection))
+        cut = manual_cuts.propose(plan, ask, time.time())
+        return dataclasses.replace(_view(cut, None, False), id=None, status=None, notes=_notes(plan, cut))
 
-    return dataclasses.replace(
-        _view(await runtime.transactions.read(read), None, False), id=None, status=None
+    return await runtime.transactions.read(read)
+
+
+def _notes(before: Plan, cut: ManualCut) -> list[str]:
+    """Say what a cut does besides hiding its own turns and steps."""
+    if not cut.clears:
+        return []
+    after = planner.plan(dataclasses.replace(before.input, cuts=[*before.input.cuts, cut]))
+    summarized = len(boundary.summarized_turns(before))
+    digested = len({it.turn for it in before.digest.entries} - {it.turn for it in after.digest.entries})
+    summary = (
+        f"The summary of {boundary.counted(summarized, 'earlier turn')}" if summarized else "The summary"
     )
+    notes = {
+        f"{summary} goes too.": before.summary and not after.summary,
+        f"What the digest holds of {boundary.counted(digested, 'turn')} goes too.": digested,
+        "The previous reply goes too.": boundary.keeps_previous_reply(before)
+        > boundary.keeps_previous_reply(after),
+        "Pins, standing context and working state stay.": after.kept_as or after.input.pinned,
+    }
+    return [note for note, holds in notes.items() if holds]
 
 
 async def compact(
@@ -94,14 +114,18 @@ async def undo(
 
 
 async def correct_summary(
-    runtime: Runtime, ref: ConversationRef, text: str, requester: Requester
+    runtime: Runtime, ref: ConversationRef, text: str, replaces: str | None, requester: Requester
 ) -> views.Boundary:
-    """Replace the text of the summary in force."""
+    """Replace the text of the summary in force. With `replaces`, only if that is its text now."""
 
     def correct(connection: Connection) -> views.Boundary:
         conversation = ref.lock(connection)
         pk, plan = conversation.pk, _plan(connection, runtime, conversation)
         summary = plan.summary
+        if summary and replaces not in (None, summary.text):
+            raise Conflict(
+                "The summary has changed since it was read.", param="replaces", code="summary_changed"
+            )
         if summary:
             summaries.correct(connection, summary.id, Redactor(conversation.redactions).text(text))
             # Deeper summaries, written ahead or under way, were built on the text that was wrong.
@@ -123,10 +147,13 @@ async def correct_summary(
 def all_of(connection: Connection, pk: int, plan: Plan) -> list[views.Compaction]:
     """List a conversation's manual cuts, newest first."""
     undoable = manual_cuts.undoable(plan)
-    return [
-        _view(cut, summaries.text_for_cut(connection, pk, cut), bool(undoable and undoable.id == cut.id))
-        for cut in reversed(cuts.of(connection, pk, in_force=False))
-    ]
+
+    def view(cut: ManualCut) -> views.Compaction:
+        can_undo = bool(undoable and undoable.id == cut.id)
+        erases = can_undo and summaries.may_be_corrected(connection, pk, cut.id)
+        return _view(cut, summaries.text_for_cut(connection, pk, cut), can_undo, erases)
+
+    return [view(cut) for cut in reversed(cuts.of(connection, pk, in_force=False))]
 
 
 async def page_of(runtime: Runtime, ref: ConversationRef, page: Page) -> views.CompactionList:
@@ -147,7 +174,9 @@ def _plan(connection: Connection, runtime: Runtime, conversation: ConversationRe
     return planner.plan(runtime.snapshots.between_requests(connection, conversation).input)
 
 
-def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compaction:
+def _view(
+    cut: ManualCut, summary: str | None, undoable: bool, erases_correction: bool = False
+) -> views.Compaction:
     failed = cut.status == "failed"
     return views.Compaction(
         id=str(cut.id),
@@ -160,5 +189,7 @@ def _view(cut: ManualCut, summary: str | None, undoable: bool) -> views.Compacti
         focus=cut.focus,
         error=cut.error,
         undoable=undoable,
+        undo_erases_correction=erases_correction,
+        notes=[],
         created_at=moment(cut.created_at),
     )

@@ -88,14 +88,16 @@ def _usage(connection: Connection, runtime: Runtime, conversation: ConversationR
 
 
 async def exchanges_of(
-    runtime: Runtime, ref: ConversationRef, newest_first: bool, page: Page
+    runtime: Runtime, ref: ConversationRef, newest_first: bool, page: Page, chapter: int | None
 ) -> views.ExchangeList:
     start = page.next_position(newest_first)
-    found = await runtime.transactions.read(
-        lambda connection: exchanges.page(
-            connection, ref.find(connection).pk, start, newest_first, page.limit + 1
-        )
-    )
+
+    def read(connection: Connection) -> list[exchanges.ExchangeRecord]:
+        conversation = ref.find(connection)
+        closed = conversation.closed(chapter)
+        return exchanges.page(connection, conversation.pk, closed, start, newest_first, page.limit + 1)
+
+    found = await runtime.transactions.read(read)
     found, cursor = page.cut(found, lambda exchange: exchange.anchor.position)
     rows = [
         views.Exchange(

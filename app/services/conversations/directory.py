@@ -47,12 +47,13 @@ async def conversations_in(
 
 async def origins_in(runtime: Runtime, workspace: str, agent: str | None) -> Origins:
     """List the clients and projects that the list of conversations can be narrowed by."""
-    pairs = await runtime.transactions.read(
+    rows = await runtime.transactions.read(
         lambda connection: conversations.origins(connection, workspace, agent)
     )
     return Origins(
-        clients=sorted({client for client, _ in pairs if client}),
-        projects=sorted({project for _, project in pairs if project}),
+        clients=sorted({row.client for row in rows if row.client}),
+        projects=sorted({row.project for row in rows if row.project}),
+        has_users=any(row.has_user for row in rows),
     )
 
 
@@ -88,6 +89,8 @@ def view(conversation: ConversationRecord) -> Conversation:
         user=conversation.user,
         chapters=conversation.closed_chapters + 1,
         turns=conversation.turns,
+        earlier_turns=conversation.earlier_turns,
+        redactions=Redactor(conversation.redactions).texts,
         message_count=conversation.head_position + 1,
         last_message_id=conversation.head_id,
         created_at=moment(conversation.created_at),

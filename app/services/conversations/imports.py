@@ -60,6 +60,7 @@ async def import_conversation(
             user=about.user or None,
             key_id=ref.caller.key_id or "",
             closed_chapters=len(earlier),
+            earlier_turns=sum([chapter.last.turn for chapter in earlier]),
             resume_key=naming.resume_key(owner, history, len(history) - 1, dialect.parse_encoded, client),
             latest=jsontext.dumps(
                 ExchangeStats(overhead=instructions.tokens(), instructions_digest=instructions_digest)

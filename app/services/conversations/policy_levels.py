@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from app import jsontext, lanes
+from app.core.policy import Level
 from app.jsontext import Json
 from app.services.access import ConversationRef, Requester
-from app.services.policies import Target
+from app.services.policies import ScopeRef, Target, Trial
 from app.services.runtime import Runtime
 from app.store import conversations, scopes
 from app.store.db.database import Connection
@@ -40,6 +41,25 @@ async def change(
     if changed["retention_days"]["value"]:
         runtime.retention.check_soon()
     return changed
+
+
+async def tried(runtime: Runtime, ref: ConversationRef, trial: Trial) -> Json:
+    """Show a change without saving it: at its own level, and as a conversation would get it."""
+
+    def read(connection: Connection) -> Json:
+        conversation = ref.find(connection)
+        targets: dict[Level, Target] = {
+            "global": ScopeRef(),
+            "workspace": ScopeRef(ref.workspace),
+            "agent": ScopeRef(ref.workspace, trial.agent or conversation.agent),
+            "conversation": ref,
+        }
+        return {
+            "at_level": runtime.policies.show(connection, targets[trial.level], trial),
+            "in_force": runtime.policies.show_tried(connection, conversation, trial),
+        }
+
+    return await runtime.transactions.read(read)
 
 
 async def retention(runtime: Runtime, target: Target, days: float | None) -> RetentionPreview:

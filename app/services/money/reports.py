@@ -47,7 +47,7 @@ async def report(
         column = "key_id" if by == "key" else by
         groups = charges.grouped(connection, workspace, column, Period(*period), agent=agent, run=run)
         names = keys.names(connection, workspace) if by == "key" else {}
-        order = sorted(groups, key=lambda group: (0 if by == "day" else -groups[group].usd, group or ""))
+        order = sorted(groups, key=lambda group: (() if by == "day" else _size(groups[group]), group or ""))
         stop = start + page.limit
         rows = [
             views.ReportRow(**asdict(spending(groups[it])), group=_label(by, it), name=names.get(it))
@@ -69,6 +69,11 @@ async def runs(
     )
     rows = [views.AgentRun(run_id, moment(at)) for run_id, at in found]
     return views.AgentRunList(*page.cut(rows, lambda _: start + page.limit))
+
+
+def _size(sums: Sums) -> tuple[float, ...]:
+    """Return a sort key that puts the most dollars first, and among equals the most tokens."""
+    return -sums.usd, -sums.prompt_tokens - sums.completion_tokens
 
 
 def _label(by: views.Grouping, group: Any) -> str | None:

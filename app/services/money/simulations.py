@@ -1,18 +1,17 @@
 """Trying a policy on a stored conversation."""
 
-import dataclasses
 import time
 
-from app import jsontext, lanes
+from app import lanes
 from app.core.planning.state import ExchangeStats
 from app.core.simulation import Replay
 from app.core.tokens import ReportedUsage
 from app.dialects import DIALECTS
 from app.dialects.rendering import render_messages
-from app.jsontext import Json
 from app.services.access import ConversationRef
 from app.services.caches import digest_cache
 from app.services.money.reports import DECIMALS
+from app.services.policies import Trial
 from app.services.runtime import Runtime
 from app.store import exchanges, messages
 from app.store.db.database import Connection
@@ -20,13 +19,13 @@ from app.upstream.tariffs import tariff_of
 from app.views import money as views
 
 
-async def simulate(runtime: Runtime, ref: ConversationRef, fields: Json) -> views.Simulation:
-    """Replay the main branch, as if the fields had been set on the conversation from its start."""
+async def simulate(runtime: Runtime, ref: ConversationRef, trial: Trial) -> views.Simulation:
+    """Replay the main branch, as if a change had been made before its start."""
 
     def read(connection: Connection) -> views.Simulation:
         stored = ref.find(connection)
-        changed = dataclasses.replace(stored, policy=jsontext.dumps(jsontext.loads(stored.policy) | fields))
-        given = runtime.snapshots.between_requests(connection, changed).input
+        policy = runtime.policies.tried(connection, stored, trial)
+        given = runtime.snapshots.between_requests(connection, stored, policy).input
         # Each message is replayed as it was first sent, whatever its client made of it later.
         given.history = messages.history_through(connection, stored.pk, stored.head_id)
         # A replay makes a digest for every cut, which would evict those of live conversations.

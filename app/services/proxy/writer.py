@@ -220,6 +220,7 @@ class ExchangeWriter:
         if shared <= conversation.head_position:
             if found.begins_chapter:
                 columns["closed_chapters"] = conversation.closed_chapters + 1
+                columns["earlier_turns"] = conversation.earlier_turns + conversation.turns
                 messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
             messages.leave_main(connection, pk, shared)
         messages.add(connection, pk, history, shared, request.dialect.item_id, redactor.body)

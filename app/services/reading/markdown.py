@@ -8,7 +8,6 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -19,9 +18,12 @@ from app.views.reading import TextNode
 
 _ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _PASTED_OUTPUT = re.compile(r"diff --git |--- \S|@@ -\d|>>> ")
+_MORE_OUTPUT = re.compile(r"[-+]|@@ |diff --git |index \w|>>> |\\ No newline")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]*)[^<>]*>")
-_BEFORE_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/\\.)\]]\Z")
-_AFTER_LITERAL_STARS = re.compile(r"[A-Za-z0-9_/]|\.[A-Za-z]")
+# Code sets marks against ASCII letters, quotes and signs. Prose has spaces there, or another script.
+_BEFORE_PROSE = re.compile(r"(?:(?:\A|\s)[(\[\"]?|[^\x00-\x7f])\Z")
+_INSIDE_PROSE = re.compile(r"[^)\],;/\\.*].*(?<![(\[/\\*])", re.DOTALL)
+_AFTER_PROSE = re.compile(r"""(?:'s)?[)\]",.:;!?]*(?:\s|\Z|[^\x00-\x7f])""")
 _WORD_CHARACTER = re.compile(r"\w")
 _MARKED, _DEEPEST_MARKS = ("em", "strong", "s"), 8
 # How far ahead a block's end is looked for, which keeps the parse linear.
@@ -53,13 +55,25 @@ def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bo
         return not state.isEmpty(number)
 
     first, end = line(start), None
-    signs = {line(number)[:1] for number in takewhile(has_text, range(start, min(start + _DIFF_LINES, stop)))}
+
+    def end_of_output(limit: int) -> int:
+        """Find the first blank line after which the text does not go on like a diff or a session."""
+        last = start
+        for number in filter(has_text, range(start, limit)):
+            goes_on = state.sCount[number] > state.blkIndent or _MORE_OUTPUT.match(line(number))
+            if number > last + 1 and not goes_on:
+                break
+            last = number
+        return last + 1
+
+    near = range(start, end_of_output(min(start + _DIFF_LINES, stop)))
+    signs = {line(number)[:1] for number in near if state.sCount[number] == state.sCount[start]}
     if tag := _OPENING_TAG.fullmatch(first.rstrip()):
         here = state.bMarks[start]
         closing = state.src.find(f"</{tag[1]}>", here, min(here + _TAGGED_CHARACTERS, state.eMarks[stop - 1]))
         end = bisect_right(state.bMarks, closing, start, stop) if closing >= 0 else None
     elif _PASTED_OUTPUT.match(first) or (first[:1] in ("-", "+") and {"-", "+"} <= signs):
-        end = max(takewhile(has_text, range(start, stop))) + 1
+        end = end_of_output(stop)
     if end and not silent:
         token = state.push("code_block", "code", 0)
         token.content, token.map = state.getLines(start, end, state.blkIndent, True), [start, end]
@@ -109,7 +123,7 @@ def _nodes(tokens: Sequence[Token]) -> list[TextNode | str]:
             openings.append(at)
         elif token.nesting < 0:
             node, opening = stack.pop(), openings.pop()
-            if token.tag in _MARKED and (len(stack) > _DEEPEST_MARKS or _is_literal(tokens, opening, at)):
+            if token.tag in _MARKED and (len(stack) > _DEEPEST_MARKS or not _is_prose(tokens, opening, at)):
                 stack[-1].children += [token.markup, *node.children, token.markup]
             else:
                 stack[-1].children.append(node)
@@ -132,23 +146,31 @@ def _leaves(token: Token) -> list[TextNode | str]:
 
 
 def _detail(token: Token) -> str | None:
-    if token.tag == "li":
+    # In code, one `#` starts a comment and `>` a redirection, so these marks are shown as a list's are.
+    if token.tag in ("li", "h1", "blockquote"):
         return token.info + token.markup
     detail = token.attrGet("href") or token.attrGet("style")
     return str(detail).removeprefix("text-align:") if detail else None
 
 
-def _is_literal(tokens: Sequence[Token], opening: int, closing: int) -> bool:
-    """Tell whether a pair of marks is part of a name, a power or a glob, like those of `2**10 + 2**20`."""
+def _is_prose(tokens: Sequence[Token], opening: int, closing: int) -> bool:
+    """Tell whether a pair of marks can only be formatting. Any other pair is shown as it was typed.
+
+    A single star or an underscore never can: `*test*` is as likely a glob, and `__init__` a name.
+    """
 
     def text_at(at: int) -> str:
-        return tokens[at].content if 0 <= at < len(tokens) and tokens[at].type == "text" else ""
+        token = tokens[at] if 0 <= at < len(tokens) else None
+        return token.content if token and token.type == "text" else ""
 
+    inside = "".join(
+        [it.content if it.type == "text" else "x" for it in (tokens[opening + 1], tokens[closing - 1])]
+    )
     return bool(
-        "_" in tokens[opening].markup
-        or _BEFORE_LITERAL_STARS.match(text_at(opening - 1)[-1:])
-        or text_at(closing - 1).endswith(("/", "\\"))
-        or _AFTER_LITERAL_STARS.match(text_at(closing + 1))
+        tokens[opening].markup in ("**", "~~")
+        and _BEFORE_PROSE.search(text_at(opening - 1)[-2:])
+        and _INSIDE_PROSE.fullmatch(inside)
+        and _AFTER_PROSE.match(text_at(closing + 1))
     )
 
 

@@ -38,6 +38,7 @@ async def in_conversation(
             turn=message.turn,
             role=message.role,
             in_context=message.in_context,
+            in_digest=message.in_digest or message.in_work_log,
             excerpt=excerpt(text, spellings),
             spellings=spellings,
         )

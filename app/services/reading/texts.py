@@ -1,15 +1,11 @@
-"""Formatting replies, reading a conversation's instructions as text, and outlining its long turns."""
-
-from itertools import groupby, pairwise
+"""Formatting replies, and reading a conversation's instructions as text."""
 
 from app import lanes
 from app.dialects.requests import Instructions
 from app.services.access import ConversationRef
 from app.services.runtime import Runtime
-from app.store import conversations, listings
-from app.views.reading import FormattedTexts, InstructionTexts, Run, Runs
-
-_FEWEST_STEPS = 12
+from app.store import conversations
+from app.views.reading import FormattedTexts, InstructionTexts
 
 
 async def format_all(texts: list[str]) -> FormattedTexts:
@@ -27,17 +23,3 @@ async def instructions_of(runtime: Runtime, ref: ConversationRef) -> Instruction
         lambda connection: conversations.instructions_of(connection, ref.find(connection).pk)
     )
     return InstructionTexts(Instructions.decode(stored).texts())
-
-
-async def runs_of(runtime: Runtime, ref: ConversationRef) -> Runs:
-    """List the turns that have so many steps that a reader wants them folded."""
-    rows = await runtime.transactions.read(
-        lambda connection: listings.roles_in_long_turns(
-            connection, ref.find(connection).pk, 2 * _FEWEST_STEPS
-        )
-    )
-    found = [
-        Run(turn, [row.position for before, row in pairwise(held) if before.role != row.role == "assistant"])
-        for turn, held in groupby(rows, lambda row: row.turn)
-    ]
-    return Runs([run for run in found if len(run.steps) >= _FEWEST_STEPS])

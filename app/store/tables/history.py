@@ -1,6 +1,18 @@
 """Conversations, their messages, and what is tied to those."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, false
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    false,
+)
 from sqlalchemy.dialects.postgresql import TSVECTOR
 
 from app.store.tables.columns import (
@@ -39,6 +51,7 @@ conversations = Table(
     Column("redactions", LargeBinary),
     # A copy of the field in `policy`, so that retention need not read every policy.
     Column("retention_days", Double),
+    *zero_by_default("earlier_turns"),
     Index("conversations_by_user", "user_digest", **only_where("user_digest != ''")),
     Index("conversations_redacted", "root_id", **only_where("redactions IS NOT NULL")),
     Index("conversations_expiring", "retention_days", **only_where("retention_days IS NOT NULL")),
@@ -93,6 +106,12 @@ messages = Table(
 
 IN_TRANSCRIPT = messages.c.on_main | (messages.c.chapter > 0)
 """A message is on the main branch, or in an earlier chapter."""
+
+
+def in_chapter(closed: int | None) -> ColumnElement[bool]:
+    """Say in SQL that a message is in a closed chapter, or with none on the main branch."""
+    return messages.c.on_main if closed is None else messages.c.chapter == closed
+
 
 # The client's present copies of the main branch's messages, where they differ. A key that is no message's id
 # stands for messages that it has inserted.
@@ -151,6 +170,8 @@ summaries = Table(
     Column("compaction", BigInteger),
     *required(ExactText, "text"),
     *zero_by_default("cleared_steps_start", "cleared_steps_stop"),
+    # Null where an earlier release did not record it.
+    Column("corrected", Boolean),
     Index("summaries_by_turn", "conversation", "turn"),
 )
 
