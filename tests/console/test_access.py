@@ -1,7 +1,9 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.conftest import ADMIN_KEY
 from tests.support.checks import failure, ok
+from tests.support.replies import Gate
 
 
 def test_signing_in_needs_a_good_key_and_lasts_until_signing_out(console, page, converse, guarded):
@@ -72,3 +74,55 @@ def test_an_agents_key_is_offered_only_its_scope_until_it_is_revoked(console, pa
     ok(guarded.http.delete(f"{chat.workspace_path}/keys/{key['id']}"))
     expect(page.get_by_text("Your key is no longer valid")).to_be_visible()
     assert "Mine" not in page.content()
+
+
+@pytest.mark.parametrize("ending", ["sign out", "revoked", "revoked while closed"])
+def test_the_next_person_at_the_tab_sees_no_unsent_text(console, page, converse, guarded, ending):
+    chat = converse(server=guarded)
+    chat.say()
+    key = ok(guarded.http.post(f"{chat.workspace_path}/keys", json={}))
+    console.browse(chat)
+    console.sign_in(key["key"])
+    console.rows.click()
+    chat.model.script(gate := Gate())
+    console.send("A private question")
+    gate.wait()
+    console.box.fill("A private draft")
+    if ending == "sign out":
+        console.press("Sign out")
+        console.press("Sign out", console.dialog)
+    else:
+        if ending != "revoked":
+            page.goto("about:blank")
+        ok(guarded.http.delete(f"{chat.workspace_path}/keys/{key['id']}"))
+        console.browse(chat)
+
+    console.sign_in(ADMIN_KEY)
+    expect(console.button("Keys")).to_be_visible()
+    console.open(chat)
+    expect(console.box).to_have_value("")
+    assert "private" not in page.content() + page.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_a_limited_key_is_shown_even_if_the_sheet_is_closed_first(console, page, guarded, workspace):
+    console.visit(guarded, f"/w/{workspace}")
+    console.sign_in(ADMIN_KEY)
+    console.press("Keys")
+    console.dialog.get_by_label("Access").select_option("chat")
+    for label, text in {"Models": "gpt-5*, o3", "Monthly budget": "12.5", "Expires": "2001-01-01"}.items():
+        console.dialog.get_by_label(label).fill(text)
+    console.press("Create key")
+    expect(console.dialog.get_by_role("alert")).to_have_text("“Expires” must be in the future.")
+    console.dialog.get_by_label("Expires").fill("2999-01-01")
+    held = []
+    page.route("**/keys", lambda route: held.append(route))
+    with page.expect_request("**/keys"):
+        console.press("Create key")
+    console.press("Close")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    held[0].continue_()
+
+    expect(console.dialog).to_contain_text("$0.00 of $12.50 this month")
+    [made] = ok(guarded.http.get(f"/api/v1/workspaces/{workspace}/keys"))["data"]
+    assert (made["access"], made["models"], made["expires_at"][:4]) == ("chat", ["gpt-5*", "o3"], "2999")
+    expect(console.dialog.get_by_role("figure", name="New key")).to_contain_text(made["hint"])

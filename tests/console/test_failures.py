@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.page import import_turns
+from tests.support.environment import free_port
 from tests.support.recordings import recordings
 from tests.support.replies import Error, Raw
 from tests.support.sse import read_events
@@ -96,3 +97,34 @@ def test_the_box_shows_the_words_of_recorded_errors(console, converse, path):
         words = console.alert.text_content().removeprefix("Not sent: ")
         assert json.dumps(words[:20], ensure_ascii=False)[1:-1] in error["body"]
         assert not words.startswith(("{", "["))
+
+
+def test_the_message_of_an_outage_ends_with_it(console, page, converse):
+    chat = converse()
+    chat.say()
+    console.open(chat)
+    page.route("**/*", lambda route: route.abort())
+    console.send("Hello")
+    console.menu_item("Export as JSON").click()
+    console.press("Settings")
+    for place in (page.locator(".composer"), console.toast, console.dialog):
+        expect(place).to_contain_text("Cutline cannot be reached.")
+
+    page.unroute_all()
+
+    expect(console.setting("keep_turns")).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text("cannot be reached")
+    expect(page.locator(".composer")).to_contain_text("Not sent: Cutline was out of reach, and is back.")
+
+
+def test_errors_name_no_field_and_quote_no_python(console, converse, start_server):
+    server = start_server(f"http://127.0.0.1:{free_port()}/v1")
+    import_turns(chat := converse(server=server), 3)
+    console.open(chat)
+    console.menu_item("Clear context").click()
+    console.dialog.get_by_label("Recent turns to leave").fill("2")
+    console.dialog.get_by_label("Steps to leave").fill("1")
+    expect(console.dialog.get_by_role("status")).to_have_text(
+        "“Steps to leave in the last turn” cuts inside the last turn, so no turn before that one can be left."
+    )
+    assert chat.post().json()["error"]["message"] == "The upstream cannot be reached: Connection refused"

@@ -29,6 +29,10 @@ def shown(text):
         "Use 2**10 and 2**20",
         "a*b*c and f(x)*g(y)*2",
         "src/**/test/**/*.py",
+        "find . -name '*test*' or ls *test* or grep '**a**'",
+        "COUNT(*) is not COUNT(*), nor f(**a**) or g(**) and h(**)",
+        "长*宽*高, 2 * 3 * 4, x~~y~~z",
+        "rm **.bak and **.tmp or /** a **/",
         "**/test/** or **/*.py and **/*.js",
         "__init__.py, __main__ and _private_",
         r"C:\Users\_me\*.txt, \\server and \(x\)",
@@ -55,6 +59,8 @@ def test_a_parse_stops_once_its_client_has_left(monkeypatch, text):
         "- timeout = 5\n+ timeout = 30",
         "--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n- a\n  b",
         ">>> 2 * 3 * 4\n24",
+        "@@ -1,4 +1,4 @@\n import os\n\n-# old\n+# new\n\n\n def f(*a):\n\ndiff --git a/y b/y\n+b",
+        "-a = 1\n\n+a = 2",
         "<function=bash>\n# list\n\nls *.py *.js\n</function>",
         "| a | b |\n|---|---|\n| x || y | lost |",
         ">" * 200 + " deep",
@@ -68,6 +74,10 @@ def test_unfenced_code_and_blocks_that_would_lose_words_stay_as_typed(text):
     ("text", "expected"),
     [
         ("**Note:** it is *so*, (**very**).", "p(strong(Note:) it is *so*, (strong(very)).)"),
+        ("**`a`**'s **(b)** **c**。", "p(strong(code(a))'s strong((b)) strong(c)。)"),
+        ("# a comment\n\n> out.txt", "h1[#](a comment) blockquote[>](p(out.txt))"),
+        ("-a\n+b\n\nThat is **all**.", "pre(-a\n+b) p(That is strong(all).)"),
+        ("- a\n\n  + b\n\n- c", "ul(li[-](p(a)ul(li[+](p(b))))li[-](p(c)))"),
         ("这是**重点**内容", "p(这是strong(重点)内容)"),
         ("## `a*b*`\n3. x\n7. y", "h2(code(a*b*)) ol(li[3.](p(x))li[7.](p(y)))"),
         ("- a\n  - b", "ul(li[-](p(a)ul(li[-](p(b)))))"),
@@ -81,7 +91,7 @@ def test_markdown_is_formatted(text, expected):
 
 
 def test_marks_nested_without_end_give_a_shallow_tree():
-    assert shown("*a " * 2000 + "b* " * 2000).count("em(") < 10
+    assert shown("**a " * 2000 + "b** " * 2000).count("strong(") in range(1, 10)
 
 
 @pytest.mark.parametrize("path", recordings("long/*.jsonl"))

@@ -32,3 +32,31 @@ def test_cost_and_spend_are_shown_as_the_api_gives_them(console, page, converse,
     )
     page.get_by_label("Period").select_option("7")
     expect(console.alert).to_contain_text("No database")
+
+
+def test_unpriced_spending_and_subagents_are_marked(console, page, converse, upstream):
+    priced = upstream.model(name=f"{unique('host')}/gpt-4o", default=Say("Noted", usage=Tokens(400_000, 0)))
+    parent = converse(model=priced)
+    parent.say()
+    for id, model in (("child", priced), ("unpriced", None)):
+        converse(id=id, model=model, headers={"x-parent-session-id": parent.id}).say()
+    console.open(parent)
+    console.press("$1.00 without subagents")
+    expect(console.dialog).to_contain_text("leave out its 2 subagents, which cost at least $1.00 more")
+    console.press("Close")
+
+    page.get_by_role("link", name="Spend").click()
+    expect(
+        page.get_by_role("img", name="at least $2.00 for 3 requests").locator(".day-unpriced")
+    ).to_be_visible()
+    expect(page.get_by_role("region", name="Spend by agent")).to_contain_text("At least $2.00")
+
+
+def test_with_no_prices_the_largest_come_first(console, page, converse):
+    for number in range(27):
+        chat = converse(id=f"chat-{number}", agent=f"agent-{number:02}")
+        chat.say(reply=Say("Noted", usage=Tokens(100 + number, 0)))
+    console.visit(chat.server, f"/w/{chat.workspace}/spend")
+    agents = page.get_by_role("region", name="Tokens by agent")
+    expect(agents.get_by_role("cell").first).to_have_text("agent-26")
+    expect(agents).to_contain_text("These are the 25 with the most tokens.")

@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from tests.operation.rows import let_days_pass
 from tests.support.checks import ok
 
 
@@ -107,10 +108,11 @@ def test_a_failed_save_can_be_repeated_and_never_reaches_another_agent(console, 
     chat = converse(agent="first")
     chat.say()
     console.open_settings(chat)
-    page.route("**/policy", lambda route: route.abort())
+    for pattern in ("**/policy", "**/readyz"):
+        page.route(pattern, lambda route: route.abort())
     console.enter("keep_turns", "7")
     expect(console.setting("keep_turns")).to_contain_text("Not saved: Cutline cannot be reached.")
-    page.unroute("**/policy")
+    page.unroute_all()
     page.keyboard.press("Enter")
     expect(console.setting("keep_turns")).to_contain_text("Set here")
 
@@ -171,3 +173,95 @@ def test_a_change_is_tried_before_it_is_saved(console, converse):
     console.press("Save changes")
     expect(console.setting("keep_turns")).to_contain_text("Set here")
     assert chat.get("/export")["policy"] == {"keep_turns": 2}
+
+
+def try_changes(console, chat):
+    console.open_settings(chat)
+    console.dialog.get_by_role("switch", name="Try before saving").check()
+    console.dialog.get_by_text("More settings").click()
+
+
+def test_a_tried_reset_is_not_saved_and_discard_brings_the_value_back(console, converse):
+    chat = converse()
+    chat.say()
+    ok(chat.rest("PATCH", "/policy", {"summary_prompt": "My prompt"}))
+    try_changes(console, chat)
+    prompt = console.setting("summary_prompt").locator("textarea")
+    console.press("Reset Summary prompt")
+    expect(prompt).not_to_have_value("My prompt")
+    expect(console.button("Discard")).to_be_visible()
+    assert chat.get("/export")["policy"] == {"summary_prompt": "My prompt"}
+    console.press("Discard")
+    expect(prompt).to_have_value("My prompt")
+
+    console.press("Reset Summary prompt")
+    console.press("Save changes")
+    expect(console.setting("summary_prompt")).to_contain_text("Inherited from the default")
+    assert chat.get("/export")["policy"] == {}
+
+
+def test_a_trial_holds_at_every_level_and_heeds_what_overrides_it(console, converse):
+    chat = converse()
+    chat.talk(4)
+    ok(chat.rest("PATCH", "/policy", {"keep_turns": 9}))
+    try_changes(console, chat)
+    for level in ("Global", "Workspace"):
+        console.dialog.get_by_role("radio", name=level).check()
+        expect(console.setting("keep_turns")).to_contain_text("Inherited")
+        console.enter("keep_turns", "1")
+        expect(console.setting("keep_turns")).to_contain_text("the conversation overrides it")
+        kept = console.dialog.get_by_role("row", name="User messages still sent").get_by_role("cell")
+        expect(kept).to_have_text(["User messages still sent", "100%", "100%"])
+    assert ok(chat.server.http.get(f"{chat.workspace_path}/policy"))["keep_turns"]["source"] == "default"
+
+    console.press("Close")
+    console.menu_item("Conversation settings").click()
+    console.dialog.get_by_role("radio", name="Workspace").check()
+    expect(console.setting("keep_turns").locator("input")).to_have_value("1")
+
+
+def test_a_trial_covers_no_field_and_its_errors_stand_at_theirs(console, page, converse):
+    page.set_viewport_size({"width": 390, "height": 700})
+    chat = converse()
+    chat.say()
+    try_changes(console, chat)
+    field = console.setting("summary_tokens")
+    console.enter("summary_tokens", "9999999999")
+    expect(field.get_by_role("alert")).to_have_text(
+        "Not saved: “Summary length” must be at most 1,000,000,000."
+    )
+    expect(console.button("Discard")).to_have_count(0)
+
+    console.enter("summary_tokens", "500")
+    expect(console.dialog.get_by_role("row", name="Cuts", exact=False).first).to_be_visible()
+    expect(field.get_by_role("alert")).to_have_count(0)
+    expect(field.locator("input")).to_be_in_viewport(ratio=1)
+    box, panel = (
+        field.locator("input").bounding_box(),
+        console.dialog.locator(".settings-footer").bounding_box(),
+    )
+    assert box["y"] + box["height"] <= panel["y"]
+
+
+def test_a_retention_period_is_saved_only_after_its_count_is_agreed_to(console, converse, start_server):
+    server = start_server()
+    old, chat = converse(server=server, id="old"), converse(server=server)
+    old.say()
+    let_days_pass(server, 10)
+    chat.say()
+    console.open_settings(chat)
+    console.dialog.get_by_role("radio", name="Workspace").check()
+    console.dialog.get_by_text("More settings").click()
+    for answer in ("Cancel", "Save and erase"):
+        assert chat.get("/policy")["retention_days"]["value"] is None
+        expect(console.setting("retention_days").locator("input")).to_have_value("")
+        console.enter("retention_days", "7")
+        expect(console.dialog).to_contain_text("This erases 1 conversation now")
+        console.press(answer)
+    expect(console.rows).to_have_count(1)
+
+    ok(chat.rest("PATCH", "/policy", {"retention_days": 20}))
+    console.dialog.get_by_role("radio", name="Conversation").check()
+    expect(console.setting("retention_days")).to_contain_text(
+        "Set here to 20, but that of the workspace is shorter"
+    )

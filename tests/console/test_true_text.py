@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.checks import ok
+from tests.support.replies import Call, Say
 
 TYPED = "Use 2**10 and 2**20 in src/**/test/**/*.py\n- timeout\n  # **not** a heading"
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -89,3 +90,35 @@ def test_arguments_read_as_text_and_an_error_looks_like_one(console, converse):
 
     console.press("Instructions")
     assert console.dialog.locator("pre").inner_text() == TYPED
+
+
+def test_a_copy_of_a_message_holds_its_calls(console, converse):
+    chat = converse()
+    chat.model.script(Say("Looking", [Call("read", {"path": "a.py"})]))
+    chat.say()
+    console.open(chat)
+    console.use_tool(console.at(1), "Copy message")
+    assert console.clipboard() == 'Looking\nread({"path": "a.py"})'
+
+
+def test_a_redacted_text_leaves_the_page_and_the_list_is_narrowed_by_user(console, page, converse):
+    chat = converse(body={"user": "u1"})
+    chat.say("My key is hunter22", reply="Noted: hunter22, twice hunter22")
+    converse(id="other").say()
+    console.open(chat)
+    page.get_by_label("User", exact=True).first.fill("u1")
+    page.keyboard.press("Enter")
+    expect(console.rows).to_have_count(1)
+
+    console.menu_item("Redact a text").click()
+    for text, place, words in [
+        ("absent", console.dialog, "is not stored"),
+        ("hunter22", console.toast, "4 times"),
+    ]:
+        console.dialog.get_by_role("textbox").fill(text)
+        console.press("Redact")
+        expect(place).to_contain_text(words)
+    expect(page.locator("body")).not_to_contain_text("hunter22")
+
+    ok(chat.rest("POST", "/redact", {"text": "My key"}))
+    expect(console.at(0)).to_have_text("[q1] [redacted] is [redacted]")

@@ -1,6 +1,7 @@
 """Reaching into a server's database."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy import update
 
@@ -20,7 +21,9 @@ def execute(server, work, *, read_only=False):
         finally:
             await database.close()
 
-    return asyncio.run(in_transaction())
+    # In a test of the console, Playwright's event loop has this thread.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, in_transaction()).result()
 
 
 def let_days_pass(server, days):
