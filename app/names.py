@@ -32,6 +32,11 @@ def digest(text: str) -> str:
     return hashlib.sha256(utf8(text)).hexdigest()[:32]
 
 
+def user_digest(user: str) -> str:
+    """Digest as much of a user's name as is stored, so that the name which is shown finds it."""
+    return digest(user[:LONGEST_USER])
+
+
 def foreign_id(text: str) -> str:
     """Another program's id as one of ours. It never fails a request."""
     return text if is_name(text) else digest(text)

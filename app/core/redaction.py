@@ -61,35 +61,21 @@ class Redactor:
         return len({each.salt for each in self.fingerprints})
 
     def text(self, text: str) -> str:
-        return self.pieces([text])[0] if self.fingerprints else text
-
-    def pieces(self, texts: Sequence[str]) -> list[str]:
-        """Redact a text that comes in pieces. The mark goes in the piece in which an occurrence starts."""
-        pieces = [utf8(text) for text in texts]
-        data = b"".join(pieces)
-        if not (spans := self._spans(data)):
-            return list(texts)
+        if not (self.fingerprints and (spans := self._spans(data := utf8(text)))):
+            return text
         self.count += len(spans)
-        redacted, stop, at = [], 0, 0
-        for piece in pieces:
-            stop += len(piece)
-            kept = b""
-            while spans and spans[-1].start < stop:
-                span = spans.pop()
-                kept, at = kept + data[at : span.start] + MARK.encode(), span.stop
-            redacted.append((kept + data[at:stop]).decode("utf-8", "surrogatepass"))
-            at = max(at, stop)
-        return redacted
+        kept = zip([0, *(span.stop for span in spans)], [*(span.start for span in spans), None], strict=True)
+        return MARK.encode().join([data[start:stop] for start, stop in kept]).decode("utf-8", "surrogatepass")
 
     def _spans(self, data: bytes) -> list[range]:
-        """Find the occurrences, the last one first. Those of different texts that overlap become one."""
+        """Find the occurrences, in order. Those of different texts that overlap become one."""
         spans: list[range] = []
         for start, length in sorted((at, it.length) for it in self.fingerprints for at in it.starts_in(data)):
             if spans and start < spans[-1].stop:
                 spans[-1] = range(spans[-1].start, max(spans[-1].stop, start + length))
             else:
                 spans.append(range(start, start + length))
-        return spans[::-1]
+        return spans
 
 
 def fingerprints_of(text: str, known: Redactor) -> list[Fingerprint]:

@@ -31,7 +31,7 @@ from app.core.history.branch import History
 from app.core.history.chain import Anchor, MessageMeta, Position, Turn
 from app.core.history.message import Api
 from app.core.history.steps import LONGEST_REPLY
-from app.names import digest, is_name
+from app.names import digest, is_name, user_digest
 from app.store import search
 from app.store.db.database import upsert
 from app.store.db.statements import fetch, run
@@ -241,9 +241,9 @@ def _with_retention(columns: dict[str, Any]) -> dict[str, Any]:
     return {**columns, "retention_days": jsontext.loads_object(columns["policy"]).get("retention_days")}
 
 
-def add_former_user(connection: Connection, pk: int, user_digest: str) -> None:
+def add_former_user(connection: Connection, pk: int, former: str) -> None:
     statement = upsert(connection.dialect.name, former_users).on_conflict_do_nothing()
-    connection.execute(statement, {"conversation": pk, "user_digest": user_digest})
+    connection.execute(statement, {"conversation": pk, "user_digest": former})
 
 
 def copy_former_users(connection: Connection, source: int, target: int) -> None:
@@ -253,9 +253,11 @@ def copy_former_users(connection: Connection, source: int, target: int) -> None:
 
 def of_user(user: str) -> CompoundSelect[Any]:
     """Select the keys of the conversations, in any workspace, that name a user or once did."""
+    # Earlier releases digested the whole of a long name.
+    digests = [user_digest(user), digest(user)]
     # Spelling out the partial index's condition lets the database use it.
-    present = select(_c.pk).where(_c.user_digest == digest(user), _c.user_digest != literal_column("''"))
-    return present.union(select(former_users.c.conversation).filter_by(user_digest=digest(user)))
+    present = select(_c.pk).where(_c.user_digest.in_(digests), _c.user_digest != literal_column("''"))
+    return present.union(select(former_users.c.conversation).where(former_users.c.user_digest.in_(digests)))
 
 
 class Narrowing(NamedTuple):

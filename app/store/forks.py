@@ -1,19 +1,49 @@
-"""Finding the copies of a conversation: those that hold some of its messages under the same ids."""
+"""Finding the copies of a conversation: those that hold some of its messages under the same ids.
+
+Unrelated chats often share a first exchange, and any examples that an application puts before it. So the
+evidence of a copy is a *later reply*: one that Cutline saw the model give, after the first turn that it saw.
+"""
 
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, func, select
 
-from app.store.tables.history import conversations, messages
+from app.store.tables.history import conversations, exchanges, messages
 
-_c, _m = conversations.c, messages.c
-_theirs = messages.alias().c
+_c, _e, _m = conversations.c, exchanges.c, messages.c
+_others, _theirs = exchanges.alias().c, messages.alias().c
+_FIRST_TURN = select(func.min(_others.turn)).where(_others.conversation == _e.conversation).scalar_subquery()
 
 
-def second_replies(keys: Collection[int]) -> Select[Any]:
-    """Select the ids of some conversations' replies in turn 2. Unrelated chats often share a first turn."""
-    return select(_m.id).where(_m.conversation.in_(keys), _m.turn == 2, _m.role == "assistant")
+def first_turn(connection: Connection, conversation: int) -> int | None:
+    """Return the first turn of a conversation that was answered through Cutline."""
+    turn: int | None = connection.scalar(select(func.min(_e.turn)).filter_by(conversation=conversation))
+    return turn
+
+
+def copies_of(connection: Connection, workspace: str, conversation: int) -> list[int]:
+    """List the keys of the conversations that hold a later reply of one, itself included."""
+    first = first_turn(connection, conversation)
+    replies = select(_e.message_id).filter_by(conversation=conversation, turn=(first or 0) + 1)
+    return holders(connection, workspace, replies) if first else []
+
+
+def originals_of(connection: Connection, workspace: str, conversation: int) -> list[int]:
+    """List the keys of the conversations that have, as a later reply, the last one that this was given."""
+    given = select(_m.id, _m.position).filter_by(conversation=conversation, role="assistant")
+    if first := first_turn(connection, conversation):
+        given = given.where(_m.turn < first)
+    if not (last := connection.execute(given.order_by(_m.position.desc()).limit(1)).first()):
+        return []
+    held = select(_theirs.conversation).where(_theirs.id == last.id)
+    chosen = (
+        select(_e.conversation)
+        .join(conversations)
+        .where(_c.workspace + "" == workspace, _e.conversation.in_(held))
+    )
+    chosen = chosen.where(_e.position == last.position, _e.message_id == last.id, _e.turn > _FIRST_TURN)
+    return list(connection.scalars(chosen.distinct()))
 
 
 def holders(connection: Connection, workspace: str, ids: Select[Any] | Collection[str]) -> list[int]:
@@ -22,6 +52,5 @@ def holders(connection: Connection, workspace: str, ids: Select[Any] | Collectio
     return list(connection.scalars(select(_c.pk).where(_c.pk.in_(held), _c.workspace + "" == workspace)))
 
 
-def may_be_copies(user_digest: str, other: str) -> bool:
-    """Tell whether two conversations could be one person's. Two people's are no copies, however alike."""
-    return user_digest == other or not (user_digest and other)
+def may_be_one_person(user: str | None, other: str | None) -> bool:
+    return user == other or not (user and other)

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import Connection, bindparam, delete, func, or_, select
 
-from app.names import digest
+from app import names
 from app.store.db.database import upsert
 from app.store.db.statements import fetch
 from app.store.tables.outages import recent_erasures
@@ -28,7 +28,7 @@ def add(connection: Connection, workspace: str, user: str | None) -> None:
     now = {"erased_at": time.time()}
     statement = upsert(connection.dialect.name, recent_erasures)
     statement = statement.on_conflict_do_update(index_elements=["digest"], set_=now)
-    connection.execute(statement, {"digest": _name(workspace, user and digest(user)), **now})
+    connection.execute(statement, {"digest": _name(workspace, user and names.user_digest(user)), **now})
 
 
 def covers(
@@ -36,8 +36,8 @@ def covers(
 ) -> bool:
     """Tell whether a request's workspace was erased since its key was checked, or its user since it began."""
     _lock(connection, workspace, shared=True)
-    names = {"workspace": _name(workspace, ""), "user": _name(workspace, user_digest)}
-    return bool(fetch(connection, _SINCE, **names, admitted_at=admitted_at, started_at=started_at))
+    digests = {"workspace": _name(workspace, ""), "user": _name(workspace, user_digest)}
+    return bool(fetch(connection, _SINCE, **digests, admitted_at=admitted_at, started_at=started_at))
 
 
 def remove_older(connection: Connection, moment: float) -> None:
@@ -45,7 +45,7 @@ def remove_older(connection: Connection, moment: float) -> None:
 
 
 def _name(workspace: str, user_digest: str | None) -> str:
-    return digest(f"{workspace} {user_digest or ''}")
+    return names.digest(f"{workspace} {user_digest or ''}")
 
 
 def _lock(connection: Connection, workspace: str, *, shared: bool) -> None:

@@ -10,7 +10,6 @@ from app.store.tables import history
 from app.store.tables.history import compactions, instructions, messages, summaries
 from app.store.tables.outages import kept_responses
 
-_m = messages.c
 _FROM_INDEX = text(
     "INSERT INTO message_search (message_search, rowid, terms) "
     "SELECT 'delete', pk, terms FROM messages WHERE pk = :pk AND terms != ''"
@@ -53,14 +52,6 @@ def replace_message(connection: Connection, conversation: int, pk: int, body: by
     connection.execute(update(messages).filter_by(pk=pk).values(body=body, terms=terms))
     if has_fts:
         connection.execute(_INTO_INDEX, {"pk": pk})
-
-
-def opening_ids(connection: Connection, conversation: int, holding: bytes) -> list[str]:
-    """List the ids of the messages in the first two turns that hold some bytes."""
-    chosen = select(_m.id, _m.body).where(_m.conversation == conversation, _m.turn <= 2)
-    return [
-        row.id for row in connection.execute(chosen.order_by(_m.position).limit(1000)) if holding in row.body
-    ]
 
 
 def _rewrite(

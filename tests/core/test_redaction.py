@@ -26,9 +26,6 @@ def test_it_replaces_what_a_plain_search_would():
 
         assert redactor.text(whole) == whole.replace(text, MARK)
         assert redactor.count == whole.count(text)
-        ends = sorted(chance.choices(range(len(whole) + 1), k=5))
-        pieces = [whole[start:stop] for start, stop in zip([0, *ends], [*ends, None], strict=True)]
-        assert "".join(redactor.pieces(pieces)) == whole.replace(text, MARK)
 
 
 @pytest.mark.parametrize("stored", ['pä"ss\nword', 'pä"ss\r\nword', 'pä\\"ss\\nword', 'p\\u00e4\\"ss\\nword'])

@@ -93,3 +93,12 @@ def test_two_chats_that_both_go_on_part_again(pair):
         second.say()
     assert first.id != second.id
     assert (first.stored(), second.stored()) == (first.transcript, second.transcript)
+
+
+def test_a_response_goes_on_under_its_own_leading_instructions(converse):
+    chat, responses = converse("responses", id=None, body={"user": "u1"}), []
+    for text in ("Help with orders.", "Is it abusive?"):
+        chat.transcript = []
+        responses.append(chat.send([{"role": "developer", "content": text}, chat.question()]).response.json())
+    chat.transcript, chat.body = [], {"previous_response_id": responses[0]["id"]}
+    assert chat.say().sent.instructions == ["Help with orders."]

@@ -44,10 +44,6 @@ def change_key(chat, **values):
     execute(chat.server, lambda connection: connection.execute(chosen))
 
 
-def code_of(response):
-    return response.status_code, response.json()["error"]["code"]
-
-
 @pytest.mark.parametrize(
     ("field", "value"),
     [
@@ -137,6 +133,7 @@ def test_a_chat_key_gets_no_other_keys_kept_response(keyed):
         ("responses", {"model": "other", "input": "Hi", "background": True}),
         ("responses", {"model": "allowed", "input": "Hi", "models": ["other"]}),
         ("responses", {"model": "allowed", "input": "Hi", "fallbacks": [{"model": "other"}]}),
+        ("messages", {"model": "allowed", "messages": [], "tools": [{"type": "advisor", "model": "other"}]}),
         ("moderations", {"input": "Hi"}),
         ("models/other", None),
     ],
@@ -255,6 +252,10 @@ def test_summaries_and_relayed_calls_count(keyed, priced):
     )
     chat.compact()
     assert described(chat)["spent_usd"] == 1
-    relayed = {"model": summarizer.name, "input": "Hi", "background": True}
+    relayed = {"model": summarizer.name, "input": "Hi", "conversation": "held-upstream"}
+    refused = chat.server.http.post(
+        "/v1/responses", json=relayed | {"background": True}, headers=chat.headers
+    )
+    assert failure(refused, 403)["param"] == "background"
     ok(chat.server.http.post("/v1/responses", json=relayed, headers=chat.headers))
     assert described(chat)["spent_usd"] == 2

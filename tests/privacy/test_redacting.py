@@ -155,15 +155,63 @@ def test_copies_are_redacted_and_other_conversations_are_not(converse):
     assert len(listed(chat)) == 8
 
 
-def test_a_copy_under_a_new_id_is_redacted_too(converse):
-    word, chat, earlier, later = secret(), converse(), converse(id="earlier"), converse(id="later")
+@on_both_databases
+@pytest.mark.parametrize("named", ["chat", "earlier"])
+def test_a_copy_under_a_new_id_is_redacted_too(converse, named):
+    word, chat = secret(), converse()
     chat.say(word)
-    chat.say()
-    earlier.transcript, later.transcript = list(chat.transcript), list(chat.transcript)
+    chat.talk(2)
+    earlier, under_way, later = copies = [converse(id=id) for id in ("earlier", "under-way", "later")]
+    for copy in copies:
+        copy.transcript = list(chat.transcript)
     earlier.say()
-    redact(chat, word)
+    under_way.model.script(gate := Gate())
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(under_way.say)
+        gate.wait()
+        redact(converse(id=named), word)
+        gate.release()
+    call.result()
     later.say()
+    assert len(listed(chat)) == 4
     assert word not in shown(chat)
+
+
+def test_a_branch_from_an_earlier_response_does_not_store_it(converse):
+    word, chat = secret(), converse("responses", id=None)
+    responses = [chat.say(text).response.json()["id"] for text in (word, "Two", "Three")]
+    redact(chat, word)
+    chat.transcript, chat.body = [], {"previous_response_id": responses[1]}
+    assert chat.say(word).sent.turns == [1, 2, 4]
+    assert word not in shown(chat)
+
+
+def test_a_summary_that_a_fork_wrote_before_the_redaction_is_stored_without_it(converse, summarizer):
+    word, chat = secret(), converse(id=None)
+    chat.say(word)
+    chat.talk(7, filler(200))
+    summarizer.default = f"It is {word}"
+    chat.summarize_with(summarizer, context_window=1000)
+    chat.rewind(7)
+    chat.model.script(gate := Gate())
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(chat.say, "An edit")
+        assert word in gate.wait().text
+        summarizer.default = "Nothing"
+        redact(chat, word)
+        gate.release()
+    call.result()
+    assert word not in shown(chat)
+
+
+def test_replayed_arguments_stay_json(converse, api):
+    chat = converse(api, stream=True, headers={"idempotency-key": "once"})
+    chat.model.script(Say(calls=[Call(arguments={"card": 4111111111111111}), Call()]))
+    assert chat.post().status_code == 200
+    redact(chat, "4111111111111111")
+    paid, other = chat.read(chat.wire.streamed_messages(read_events(chat.post().content))).parts("call")
+    assert MARK in str(json.loads(paid.text))
+    assert json.loads(other.text) == Call().arguments
 
 
 @on_both_databases

@@ -82,7 +82,7 @@ def test_a_filter_that_would_list_everyone_is_refused(converse, query, param):
 
 
 @on_both_databases
-@pytest.mark.parametrize("user", ["u1", "auth0|a/b c?d#e%f", "李 '; --"])
+@pytest.mark.parametrize("user", ["u1", "auth0|a/b c?d#e%f", "李 '; --", "u2\n", "x" * 1200])
 def test_a_user_is_listed_and_erased_alone(converse, user):
     own, other, nameless = (
         converse(id=id, body={"user": it}) for id, it in [("a", user), ("b", "u2"), ("c", "")]
@@ -158,6 +158,21 @@ def test_no_word_of_an_erased_user_is_left(request, database, converse, summariz
     held = backup(chat.server, postgres) + chat.server.logs.encode()
     assert word[2:].encode() not in held
     assert user.encode() not in held
+
+
+@on_both_databases
+def test_chats_that_share_examples_and_a_first_exchange_are_no_copies(converse):
+    chats = [converse(id=None, body={"user": user}) for user in ("u1", "", "")]
+    for number, chat in enumerate(chats):
+        chat.transcript = [{"role": role, "content": "An example"} for role in ["user", "assistant"] * 3]
+        chat.say("Hello")
+        chat.say(f"Question {number} is private")
+
+    assert ok(chats[1].rest("POST", "/redact", {"text": "private"}))["conversation_ids"] == [chats[1].id]
+    assert erase(chats[0], "u1") == 1
+    chat.rewind(0)
+    chat.say("Nothing private")
+    assert chat.get()["redactions"] == 0
 
 
 @on_both_databases

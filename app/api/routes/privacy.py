@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path
 from pydantic import AfterValidator, Field
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from app import logs
 from app.api.bodies import Body
@@ -14,6 +15,14 @@ from app.names import digest
 from app.services.privacy import owners, redacting
 from app.views import privacy as views
 
+
+class _AnyText(PathConvertor):
+    """Starlette's own pattern stops at a line break, and would name another user by what comes before it."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("text", _AnyText())
 router = rest_router("privacy")
 
 
@@ -32,7 +41,7 @@ class RedactRequest(Body):
     )
 
 
-@router.delete(WORKSPACE + "/users/{user:path}")
+@router.delete(WORKSPACE + "/users/{user:text}")
 async def erase_user(
     runtime: Service, caller: Who, workspace: Workspace, user: Annotated[str, Path(min_length=1)]
 ) -> views.Erasure:

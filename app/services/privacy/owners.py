@@ -10,19 +10,14 @@ from app.store import erasures, forks, recent_erasures
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
-_KEYS_AT_ONCE = 1000
-
 
 async def erase_user(runtime: Runtime, caller: Caller, workspace: str, user: str) -> int:
     """Erase a user's conversations that are within the caller's reach, and count them."""
 
     def find(connection: Connection) -> tuple[list[int], list[int]]:
         """Find the user's own conversations, and their copies."""
-        own, copies = erasures.in_workspace(connection, workspace, user), set[int]()
-        for start in range(0, len(own), _KEYS_AT_ONCE):
-            copies.update(
-                forks.holders(connection, workspace, forks.second_replies(own[start:][:_KEYS_AT_ONCE]))
-            )
+        own = erasures.in_workspace(connection, workspace, user)
+        copies = {copy for pk in own for copy in forks.copies_of(connection, workspace, pk)}
         return own, list(copies.difference(own))
 
     def is_in_reach(_: Connection, conversation: ConversationRecord) -> bool:

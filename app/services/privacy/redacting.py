@@ -5,7 +5,7 @@ rewritten in short writes. If that is interrupted, asking again finishes it.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from app import jsontext, lanes
@@ -28,6 +28,8 @@ from app.views.privacy import Redaction
 
 # Every new message is searched for each of them.
 _MOST_FINGERPRINTS = 200
+# A copy that holds a later message holds those before it too, so the first few of them find all.
+_MOST_MARKED = 100
 
 
 async def redact(runtime: Runtime, ref: ConversationRef, text: str, requester: Requester) -> Redaction:
@@ -35,12 +37,12 @@ async def redact(runtime: Runtime, ref: ConversationRef, text: str, requester: R
     found, waiting, count = {first.pk: first}, [first], 0
     while waiting:
         conversation = waiting.pop(0)
-        count += await _redact_one(runtime, conversation, text, requester)
+        replaced, marked = await _redact_one(runtime, conversation, text, requester)
+        count += replaced
         # Copies are looked for afterwards, so that one which is made meanwhile is found too.
-        for copy in await runtime.transactions.read(partial(_copies, conversation, set(found)), lanes.SCAN):
-            if ref.caller.agent in (None, copy.agent) and forks.may_be_copies(
-                first.user_digest, copy.user_digest
-            ):
+        find = partial(_copies, conversation, marked, set(found))
+        for copy in await runtime.transactions.read(find, lanes.SCAN):
+            if ref.caller.agent in (None, copy.agent) and forks.may_be_one_person(first.user, copy.user):
                 found[copy.pk] = copy
                 waiting.append(copy)
     await runtime.eraser.purge()
@@ -48,36 +50,42 @@ async def redact(runtime: Runtime, ref: ConversationRef, text: str, requester: R
 
 
 def _copies(
-    original: ConversationRecord, known: set[int], connection: Connection
+    original: ConversationRecord, marked: list[str], known: set[int], connection: Connection
 ) -> list[ConversationRecord]:
-    """Find the conversations that repeat two turns of one, or with no id a message that was redacted."""
+    """Find those that share a later reply with a conversation, or with no id one of its `marked` messages."""
 
-    def read(keys: list[int]) -> list[ConversationRecord]:
-        return list(filter(None, [conversations.by_pk(connection, pk) for pk in keys if pk not in known]))
+    def read(keys: Iterable[int]) -> list[ConversationRecord]:
+        return list(filter(None, [conversations.by_pk(connection, pk) for pk in sorted(set(keys) - known)]))
 
-    whole = read(forks.holders(connection, original.workspace, forks.second_replies([original.pk])))
-    known |= {each.pk for each in whole}
-    marked = redactions.opening_ids(connection, original.pk, MARK.encode())
-    alike = read(forks.holders(connection, original.workspace, marked))
-    return whole + [each for each in alike if is_generated_id(each.id) or is_generated_id(original.id)]
+    def is_fork(other: ConversationRecord) -> bool:
+        has_no_id = is_generated_id(other.id) or is_generated_id(original.id)
+        return has_no_id and forks.may_be_one_person(original.user_digest, other.user_digest)
+
+    place = connection, original.workspace
+    sure = read([*forks.copies_of(*place, original.pk), *forks.originals_of(*place, original.pk)])
+    known |= {each.pk for each in sure}
+    return [*sure, *filter(is_fork, read(forks.holders(*place, marked)))]
 
 
 async def _redact_one(
     runtime: Runtime, conversation: ConversationRecord, text: str, requester: Requester
-) -> int:
+) -> tuple[int, list[str]]:
+    """Redact one conversation. Returns the count, and the ids of the first messages that hold the mark."""
     transactions, pk = runtime.transactions, conversation.pk
     if not (begun := await transactions.write(partial(_begin, pk, text), lanes.UPKEEP)):
-        return 0
-    wanted, count = begun
+        return 0, []
+    (wanted, count), marked = begun, list[str]()
     runtime.caches.forget(conversation.workspace, conversation.id)
-    for keys in _slices(await transactions.read(partial(listings.tree, conversation=pk), lanes.SCAN)):
-        if holding := await transactions.read(partial(_holding, pk, keys, wanted), lanes.SCAN):
+    for rows in _slices(await transactions.read(partial(listings.tree, conversation=pk), lanes.SCAN)):
+        holding, ids = await transactions.read(partial(_scan, pk, rows, wanted), lanes.SCAN)
+        marked += ids[: _MOST_MARKED - len(marked)]
+        if holding:
             count += await transactions.write(partial(_redact_messages, pk, holding, wanted), lanes.UPKEEP)
             await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
     for key in await transactions.read(partial(redactions.kept_keys, conversation=pk), lanes.SCAN):
         count += await transactions.write(partial(_redact_kept, pk, key, wanted), lanes.UPKEEP)
     await transactions.write(partial(runtime.summaries.start_due, pk=pk, requester=requester), lanes.UPKEEP)
-    return count
+    return count, marked
 
 
 def _begin(pk: int, text: str, connection: Connection) -> tuple[bytes, int] | None:
@@ -114,19 +122,22 @@ def _without_remnant(title: str, text: str, is_cut_short: bool) -> str:
     return next((title[:at] + MARK for at in starts if spaced.startswith(title[at:])), title)
 
 
-def _slices(rows: Sequence[Link]) -> Iterator[list[int]]:
-    keys, size = list[int](), 0
+def _slices(rows: Sequence[Link]) -> Iterator[list[Link]]:
+    some, size = list[Link](), 0
     for row in rows:
-        keys.append(row.pk)
+        some.append(row)
         size += row.size
-        if size >= SLICE_BYTES or len(keys) == SLICE_ROWS or row is rows[-1]:
-            yield keys
-            keys, size = [], 0
+        if size >= SLICE_BYTES or len(some) == SLICE_ROWS or row is rows[-1]:
+            yield some
+            some, size = [], 0
 
 
-def _holding(pk: int, keys: list[int], wanted: bytes, connection: Connection) -> list[int]:
-    redactor, bodies = MessageRedactor(wanted), listings.bodies_by_key(connection, pk, keys)
-    return [key for key, body in bodies.items() if redactor.body(body) != body]
+def _scan(pk: int, rows: list[Link], wanted: bytes, connection: Connection) -> tuple[list[int], list[str]]:
+    """Return the keys of the messages that hold the text, and the ids of those that will hold the mark."""
+    redactor, bodies = MessageRedactor(wanted), listings.bodies_by_key(connection, pk, [it.pk for it in rows])
+    redacted = {key: redactor.body(body) for key, body in bodies.items()}
+    marked = [row.id for row in rows if MARK.encode() in redacted.get(row.pk, b"")]
+    return [key for key in bodies if redacted[key] != bodies[key]], marked
 
 
 def _redact_messages(pk: int, keys: list[int], wanted: bytes, connection: Connection) -> int:

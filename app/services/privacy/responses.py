@@ -10,9 +10,11 @@ from app.dialects.redacting import STRUCTURE, MessageRedactor
 from app.jsontext import Json
 from app.upstream.sse import EventSplitter, data_of
 
+_INDEXES = ("index", "output_index", "content_index", "summary_index")
+
 
 def redacted_response(redactor: MessageRedactor, body: bytes) -> bytes:
-    """Redact a JSON body, or an event stream, in which the text may be spread over several events."""
+    """Redact a JSON body, or an event stream. There, the first delta of a changed block gets all its text."""
     if not redactor.fingerprints:
         return body
     if reply := decode_reply(body):
@@ -20,38 +22,41 @@ def redacted_response(redactor: MessageRedactor, body: bytes) -> bytes:
     splitter = EventSplitter()
     events = [*splitter.feed(body), splitter.rest()]
     values = [decode_reply(data_of(event)) or {} for event in events]
-    pieces: dict[str, list[tuple[Json, str]]] = defaultdict(list)
-    for holder, in_delta in _objects_in(values):
-        for name, text in holder.items():
-            if (
-                isinstance(text, str)
-                and name not in STRUCTURE
-                and (name == "delta" or in_delta)
-                and name != "name"
-            ):
-                pieces[name].append((holder, name))
-    for places in pieces.values():
-        texts = redactor.pieces([holder[name] for holder, name in places])
-        for (holder, name), text in zip(places, texts, strict=True):
-            holder[name] = text
+    deltas: dict[tuple[str, str], list[Json]] = defaultdict(list)
+    for value in values:
+        for holder, place, in_delta in _objects_in(value, str(value.get("type"))):
+            for name, text in holder.items():
+                if (
+                    isinstance(text, str)
+                    and (in_delta or name == "delta")
+                    and name not in (*STRUCTURE, "name")
+                ):
+                    deltas[place, name].append(holder)
+    for (place, name), holders in deltas.items():
+        whole = "".join([holder[name] for holder in holders])
+        is_arguments = name in ("arguments", "partial_json") or "arguments" in place
+        if (redacted := redactor.value(whole, "arguments" if is_arguments else name)) != whole:
+            for holder in holders:
+                holder[name], redacted = redacted, ""
     return b"".join([_rewritten(event, redactor.value(it)) for event, it in zip(events, values, strict=True)])
 
 
-def _objects_in(value: Any, in_delta: bool = False) -> Iterator[tuple[Json, bool]]:
-    """Yield each object in some JSON, and whether it is a part of a delta."""
+def _objects_in(value: Any, place: str = "", in_delta: bool = False) -> Iterator[tuple[Json, str, bool]]:
+    """Yield each object in an event, a name for the block that it adds to, and whether it is a delta."""
     if isinstance(value, dict):
-        yield value, in_delta
+        place += "".join([f" {value[name]}" for name in _INDEXES if name in value])
+        yield value, place, in_delta
         for name, item in value.items():
-            yield from _objects_in(item, in_delta or name == "delta")
+            yield from _objects_in(item, place, in_delta or name == "delta")
     elif isinstance(value, list):
         for item in value:
-            yield from _objects_in(item, in_delta)
+            yield from _objects_in(item, place, in_delta)
 
 
 def _rewritten(event: bytes, value: Json) -> bytes:
     if value == (decode_reply(data_of(event)) or {}):
         return event
-    for holder, _ in _objects_in(value):
+    for holder, *_ in _objects_in(value):
         if holder.get("logprobs"):
             holder["logprobs"] = None
     others = [line for line in event.splitlines() if line and not line.startswith(b"data:")]

@@ -12,7 +12,7 @@ from app.dialects.base import Dialect
 from app.dialects.requests import RequestBody, read_request
 from app.errors import CutlineError, UpstreamFailed
 from app.lanes import Lane
-from app.names import LONGEST_NAME, LONGEST_USER, digest
+from app.names import LONGEST_NAME, LONGEST_USER, user_digest
 from app.services.access import Caller, Requester
 from app.store.charges import Payer
 from app.store.conversations import RequestScope
@@ -81,7 +81,7 @@ class ClientRequest:
             is_person = self.user or not clients.is_session_data(given)
             body.user = given[:LONGEST_USER] if is_person else ""
             # With no id, a client's session data still tells two conversations apart.
-            body.user_digest = digest(given) if is_person or not self.conversation_id else ""
+            body.user_digest = user_digest(given) if is_person or not self.conversation_id else ""
         return body
 
     def owner(self, body: RequestBody) -> dict[str, str]:

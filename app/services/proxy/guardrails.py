@@ -10,6 +10,7 @@ import time
 from app.core.history.branch import History
 from app.core.history.chain import MessageMeta
 from app.core.planning.state import ExchangeStats
+from app.dialects.requests import Instructions
 from app.names import new_id
 from app.services.caches import Caches
 from app.services.proxy.parse import ParsedRequest
@@ -22,7 +23,15 @@ _OPENING_SECONDS = 300
 
 
 def applies_to(request: ParsedRequest) -> bool:
-    return bool(request.user and not request.conversation_id)
+    """Tell a request that may share a conversation with one under other instructions."""
+    return bool(
+        request.user and not request.conversation_id and not _carry_over(request, request.instructions)
+    )
+
+
+def _carry_over(request: ParsedRequest, instructions: Instructions) -> bool:
+    """Tell instructions that `previous_response_id` carries on. A conversation stores only one set."""
+    return request.dialect.api == "responses" and bool(instructions.messages)
 
 
 def joined(
@@ -39,8 +48,6 @@ def opened_alike(
     connection: Connection, request: ParsedRequest, history: History
 ) -> ConversationRecord | None:
     """Find the user's conversation that has just begun with the same question, under other instructions."""
-    if history.last.turn > 1:
-        return None
     for each in conversations.replying_to(connection, request.owner, history.last):
         is_recent = each.updated_at > time.time() - _OPENING_SECONDS
         if is_recent and is_asked_again(connection, request, each, history.last):
@@ -55,7 +62,11 @@ def is_asked_again(
     if exchanges.decode(conversation.latest).instructions_digest == request.instructions_digest:
         return False
     row = messages.by_id(connection, conversation.pk, asked.id)
-    return bool(row and row.on_main and asked.position < conversation.head_position)
+    if not (row and row.on_main and asked.position < conversation.head_position):
+        return False
+    return not _carry_over(
+        request, Instructions.decode(conversations.instructions_of(connection, conversation.pk))
+    )
 
 
 def continues_side_request(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from app import jsontext
 from app.dialects.base import Fields, member
+from app.errors import Forbidden
 from app.services.key_limits import require_model
 from app.services.proxy.client import ClientRequest
 from app.services.runtime import Runtime
@@ -18,13 +19,21 @@ def check_key(
     """Raise unless the key allows every model that a request could reach, and has budget left."""
     if not client.caller.limited_key_id:
         return
-    for each in (model, *_fallbacks_in(fields)):
+    for each in (model, *_other_models_in(fields)):
         runtime.key_limits.check(client.caller, each, is_free=is_free)
+    if client.caller.monthly_usd is not None and member(fields, "background"):
+        problem = (
+            "This key has a budget, and Cutline would not learn what a response in the background costs."
+        )
+        raise Forbidden(problem, param="background")
     if client.deployment and runtime.upstreams.serving(model).has_deployments:
         require_model(client.caller, client.deployment)
 
 
-def _fallbacks_in(fields: Fields) -> Iterator[str]:
+def _other_models_in(fields: Fields) -> Iterator[str]:
+    # Anthropic's advisor tool and OpenAI's image tool each name a model of their own.
+    tools = jsontext.objects_in(member(fields, "tools"))
+    yield from (str(tool["model"]) for tool in tools if tool.get("model"))
     for name in _FALLBACK_FIELDS:
         listed = member(fields, name) or []
         for item in listed if isinstance(listed, list) else [listed]:

@@ -21,10 +21,9 @@ from app.services.proxy.recognition import Recognised, Recogniser
 from app.services.proxy.sides import begins_chapter, declared_side, starts_apart
 from app.services.runtime import Runtime
 from app.services.snapshots import main_history, present_history
-from app.store import conversations, exchanges, messages
+from app.store import conversations, exchanges, forks, messages
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.store.forks import may_be_copies
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,12 +122,12 @@ def match(
     if may_join and not conversation:
         if joined := guardrails.joined(connection, request, history, forked_from):
             conversation, forked_from, is_exact = joined, None, False
-        elif not forked_from:
+        else:
             conversation_id = guardrails.opening_id(connection, runtime.caches, request, history)
     source = conversation or forked_from
     redactions = source.redactions if source else None
-    if not source and history and has_messages:
-        redactions = _redactions_of_original(connection, request, history)
+    if not conversation and history and has_messages:
+        redactions = inherited_redactions(connection, request, history)
 
     shared, inherited = 0, ExchangeStats()
     if source and history.holds(source.head):
@@ -174,15 +173,16 @@ def match(
     ), history
 
 
-def _redactions_of_original(connection: Connection, request: ParsedRequest, history: History) -> bytes | None:
-    """Return the redactions of the conversation that a new one is a copy of, as under another id."""
+def inherited_redactions(connection: Connection, request: ParsedRequest, history: History) -> bytes | None:
+    """Return the redactions of the conversation that a new one copies, as `store/forks.py` defines that."""
     for original in conversations.redacted(connection, request.client.workspace, history[0].id):
-        shared = messages.shared_length(connection, original.pk, original.head, history)
-        if not shared or not may_be_copies(original.user_digest, request.user_digest):
+        if not forks.may_be_one_person(original.user, request.user):
             continue
-        if history[history[shared - 1].last_reply].turn > 1:
+        nearest = exchanges.nearest(connection, original.pk, history)
+        if nearest and nearest.anchor.turn > (forks.first_turn(connection, original.pk) or 0):
             return original.redactions
-        if not request.conversation_id:
+        if not request.conversation_id and forks.may_be_one_person(original.user_digest, request.user_digest):
+            shared = messages.shared_length(connection, original.pk, original.head, history)
             bodies = main_history(connection, original).read(0, shared)[1]
             if any(MARK.encode() in bytes(body) for body in bodies):
                 return original.redactions

@@ -122,7 +122,8 @@ def _following(
     same_owner = all(getattr(conversation, name) == value for name, value in client.owner(request).items())
     continued = conversation_id == conversation.id if conversation_id else same_owner
     earlier, after = list[jsontext.Encoded](), None
-    if continued and reply_id == conversation.head_id:
+    # Redacted messages would get other ids in a fork, which nothing would then know for a copy.
+    if continued and (reply_id == conversation.head_id or conversation.redactions):
         conversation_id, after = conversation.id, reply_id
     else:
         history = messages.history_through(connection, conversation.pk, reply_id)

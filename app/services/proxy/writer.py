@@ -20,7 +20,7 @@ from app.dialects.redacting import MessageRedactor
 from app.errors import Conflict
 from app.names import LONGEST_NAME, foreign_id, new_id
 from app.services.proxy import guardrails
-from app.services.proxy.match import ConversationMatch, as_stored, check_joinable
+from app.services.proxy.match import ConversationMatch, as_stored, check_joinable, inherited_redactions
 from app.services.proxy.parse import ParsedRequest
 from app.services.proxy.prepare import RetryState, load
 from app.services.proxy.sides import starts_apart
@@ -80,7 +80,7 @@ class ExchangeWriter:
             case "extend" if source:
                 return self._extend(connection, source)
             # A stream has told its id already.
-            case "new" if not self.request.stream and (opened := self._opened_meanwhile(connection)):
+            case "new" | "fork" if not self.request.stream and (opened := self._opened_meanwhile(connection)):
                 return self._extend(connection, opened)
             case _:
                 return self._new(connection, source)
@@ -94,7 +94,7 @@ class ExchangeWriter:
         )
 
     def _opened_meanwhile(self, connection: Connection) -> ConversationRecord | None:
-        """Lock the conversation that the same first request has begun, under other instructions."""
+        """Lock the conversation that the same request has begun, under other instructions."""
         request = self.request
         if not (guardrails.applies_to(request) and request.history):
             return None
@@ -108,7 +108,8 @@ class ExchangeWriter:
             return SavedExchange(found.id)
         scopes.ensure(connection, request.client.workspace, request.client.agent)
         history = self._answered(connection, forked_from)
-        redactor = MessageRedactor(forked_from.redactions if forked_from else found.redactions)
+        # They are looked up again, since a text may have been redacted while the model answered.
+        redactor = MessageRedactor(inherited_redactions(connection, request, history))
         main = History([], []) if found.side else history
         conversation = conversations.create(
             connection,
@@ -138,12 +139,17 @@ class ExchangeWriter:
             if conversation.reworded:
                 wordings.put(connection, pk, found.rewording, redactor.body)
             if forked_from or self.retry.summary:
-                stats = self._inherit(connection, forked_from, history, pk)
+                stats = self._inherit(connection, forked_from, history, pk, redactor)
         self._add_exchange(connection, pk, history, stats, found.side)
         return SavedExchange(conversation.id, conversation, bool(found.side))
 
     def _inherit(
-        self, connection: Connection, source: ConversationRecord | None, history: History, pk: int
+        self,
+        connection: Connection,
+        source: ConversationRecord | None,
+        history: History,
+        pk: int,
+        redactor: MessageRedactor,
     ) -> ExchangeStats:
         """Copy to a new conversation what applies to its history. Returns the stats under its own cut ids."""
         found = dataclasses.replace(self.found, forked_from=source)
@@ -151,7 +157,11 @@ class ExchangeWriter:
         ids: dict[int | None, int] = {cut.id: cuts.add(connection, pk, cut).id for cut in snapshot.input.cuts}
         for summary in reversed(list(summaries_before(snapshot.input, len(history)))):
             summaries.add(
-                connection, pk, dataclasses.replace(summary, compaction_id=ids.get(summary.compaction_id))
+                connection,
+                pk,
+                dataclasses.replace(
+                    summary, compaction_id=ids.get(summary.compaction_id), text=redactor.text(summary.text)
+                ),
             )
         for pin in snapshot.pins:
             pins.add(connection, pk, pin)
