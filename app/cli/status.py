@@ -68,7 +68,10 @@ def line_of(figures: Mapping[str, Any]) -> str:
         size = counted(usage["used_tokens"], "token")
     else:
         size = "Writing a summary" if usage["state"] == "summarizing" else "Size not measured"
-    next_cut = f"next cut at {usage['compact_at_tokens']:,}" if usage["compact_at_tokens"] else "no cut ahead"
+    limits = [f"at {usage['compact_at_tokens']:,}"] if usage["compact_at_tokens"] else []
+    if turn := usage.get("compact_at_turn"):
+        limits.append(f"in turn {turn:,}")
+    next_cut = f"next cut {' or '.join(limits)}" if limits else "no cut ahead"
     parts = [size, next_cut, counted(figures["cuts"], "cut")]
     if cost["usd"] is None:
         return " · ".join([*parts, "no known price"])
@@ -77,4 +80,5 @@ def line_of(figures: Mapping[str, Any]) -> str:
         saving = "no saving yet"
     else:
         saving = f"{'saved' if saved > 0 else 'added'} about {dollars(abs(saved))}"
+        saving += " on priced requests" if cost["unpriced_requests"] else ""
     return " · ".join([*parts, cost_cell(cost), saving])

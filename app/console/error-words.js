@@ -25,21 +25,28 @@ export function inPlainWords(message, param) {
   );
 }
 
-/** Of a gateway's error page, the words of its title. */
-const withoutPage = (text) =>
-  /^\s*<(!doctype|\?xml|html|head|body|h1)/i.test(text)
-    ? (text.match(/<(?:title|h1)[^>]*>([^<]*)/i)?.[1] ?? "")
-    : text;
+/** Of a gateway's error page, the words of its title, or else all its words. */
+function wordsOfPage(text) {
+  // Parsing a page's styles would break the content security policy, so only its entities are left to parse.
+  const title = text.match(/<(?:title|h1)[^>]*>([^<]+)/i)?.[1];
+  const words = title ?? text.replace(/<(script|style)[^]*?<\/\1>|<!--[^]*?-->|<[^<>]*>/gi, " ");
+  const page = new DOMParser().parseFromString(words.replaceAll("<", "&lt;"), "text/html");
+  return page.body.textContent.replace(/\s+/g, " ");
+}
 
-/** The sentence in an error's body, whichever shape its server gives it, or `null` if there is none. */
-export function errorWords(body) {
-  if (typeof body === "string") {
-    const text = withoutPage(body).trim();
+function wordsIn(value) {
+  if (typeof value === "string") {
+    // A sentence in JSON may quote a tag, so only a whole page is taken for one there.
+    const text = (/^\s*<([!?]|html|head|body|h1)/i.test(value) ? wordsOfPage(value) : value).trim();
     return (text.length > LONGEST_WORDS ? `${text.slice(0, LONGEST_WORDS)}…` : text) || null;
   }
-  if (Array.isArray(body)) return body.map(errorWords).filter(Boolean).join(" ") || null;
-  if (!body || typeof body !== "object") return null;
-  const words = FIELDS.map((field) => errorWords(body[field])).find(Boolean) ?? errorWords(body.code);
+  if (Array.isArray(value)) return value.map(wordsIn).filter(Boolean).join(" ") || null;
+  if (!value || typeof value !== "object") return null;
+  const words = FIELDS.map((field) => wordsIn(value[field])).find(Boolean) ?? wordsIn(value.code);
   // OpenRouter says only that the provider failed, and keeps the provider's own words here.
-  return [words, errorWords(body.metadata?.raw)].filter(Boolean).join(": ") || null;
+  return [words, wordsIn(value.metadata?.raw)].filter(Boolean).join(": ") || null;
 }
+
+/** The sentence in an error's body, whichever shape its server gives it, or `null` if there is none. */
+export const errorWords = (body) =>
+  wordsIn(typeof body === "string" && /^\s*</.test(body) ? wordsOfPage(body) : body);

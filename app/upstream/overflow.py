@@ -61,7 +61,7 @@ _LIMITS = [
     )
 ]
 _SMALLEST_WINDOW = 128
-_WEB_PAGE = re.compile(r"\s*<(!doctype|\?xml|html|head|body|h1)", re.IGNORECASE)
+_WEB_PAGE = re.compile(r"\s*<(!|\?xml|html|head|body|h1|div|center|p\b)", re.IGNORECASE)
 _PAGE_TITLE = re.compile(r"<(?:title|h1)[^<>]*>([^<]+)", re.IGNORECASE)
 
 
@@ -115,6 +115,7 @@ def error_message(body: bytes) -> str:
     said = [
         jsontext.as_object(fields.get("error")).get("message"),
         *map(fields.get, ("message", "detail", "error")),
+        *(each.get("msg") for each in jsontext.objects_in(fields.get("detail"))),
     ]
     text = next((each for each in said if each and isinstance(each, str)), None) or error_text(body)
     if not _WEB_PAGE.match(text):

@@ -121,6 +121,9 @@ class Usage:
     compact_at_tokens: Annotated[
         int | None, Field(description="The size at which the next cut comes. Null: no size causes one.")
     ]
+    compact_at_turn: Annotated[
+        int | None, Field(description="The turn in which `keep_turns` next cuts. Null: it is not in force.")
+    ]
     percent: float | None
     level: Literal["ok", "warning", "critical"] | None
     prompt_tokens: int | None

@@ -36,6 +36,7 @@ def test_figures_cover_every_chapter_or_name_the_one_that_is_open(console, page,
     expect(console.usage).not_to_contain_text("310")
     expect(page.locator(".chart")).to_contain_text("Chapter 1peak 9,010")
     expect(console.transcript.locator(".fold")).to_have_text("Show 12 stepsSteps 1 to 12")
+    expect(console.menu_item("Only the current chapter can be cut")).to_be_disabled()
 
 
 def test_a_reader_stays_in_their_chapter_when_the_client_compacts(console, page, converse):
@@ -76,3 +77,15 @@ def test_an_open_digest_stays_in_sight_when_the_cut_moves(console, converse):
         console.expect_divider_above(101 - turns)
         expect(text).to_be_in_viewport(ratio=0.9)
         expect(text).to_have_js_property("scrollTop", 200)
+
+
+def test_a_trial_says_that_it_leaves_out_earlier_chapters_and_manual_cuts(console, converse):
+    chat = converse("messages", headers={"x-claude-code-session-id": "chat"})
+    chat.talk(2)
+    compact_by_client(chat)
+    chat.talk(2)
+    chat.compact(keep_turns=1)
+    console.open_settings(chat)
+    console.dialog.get_by_role("switch", name="Try before saving").check()
+    console.enter("keep_turns", "9")
+    expect(console.dialog).to_contain_text("Only chapter 2 is replayed. The replay leaves out manual cuts")

@@ -125,6 +125,18 @@ def test_an_old_draft_does_not_replace_a_newer_summary_after_a_reload(console, p
     expect(console.divider.locator(".summary pre")).to_have_text("My draft")
 
 
+def test_a_correction_outlasts_the_summary_that_it_was_for(console, page, converse, summarizer):
+    summarized(console, chat := converse(), summarizer)
+    console.press("Correct summary")
+    console.divider.get_by_role("textbox").fill("My draft")
+    ok(chat.rest("POST", "/undo", {}))
+    page.reload()
+    console.press("Copy", page.locator(".problems"))
+    assert console.clipboard() == "My draft"
+    console.press("Discard it")
+    expect(page.locator(".problems")).to_be_empty()
+
+
 def test_trying_a_compaction_again_leaves_as_many_turns(console, converse, summarizer):
     chat = converse()
     chat.summarize_with(summarizer)

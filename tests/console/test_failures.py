@@ -128,3 +128,19 @@ def test_errors_name_no_field_and_quote_no_python(console, converse, start_serve
         "“Steps to leave in the last turn” cuts inside the last turn, so no turn before that one can be left."
     )
     assert chat.post().json()["error"]["message"] == "The upstream cannot be reached: Connection refused"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<div style='color:red'>Bad &amp; <b>slow</b></div>",
+        b"<!-- a note --><html><style>p {}</style><title>Bad &amp; slow</title><p>nginx</p></html>",
+    ],
+)
+def test_of_an_error_page_only_its_words_are_shown(console, converse, body):
+    chat = converse()
+    chat.say()
+    console.open(chat)
+    chat.model.script(Raw([body], 502, "text/html"))
+    console.send("Hello")
+    expect(console.alert).to_have_text("Not sent: Bad & slow")

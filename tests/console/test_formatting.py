@@ -64,6 +64,9 @@ def test_a_parse_stops_once_its_client_has_left(monkeypatch, text):
         "<function=bash>\n# list\n\nls *.py *.js\n</function>",
         "| a | b |\n|---|---|\n| x || y | lost |",
         ">" * 200 + " deep",
+        "| a | b |\n|---|---|\n| or | || |",
+        "* * * * *",
+        "~~~~~\nunder a title",
     ],
 )
 def test_unfenced_code_and_blocks_that_would_lose_words_stay_as_typed(text):
@@ -76,6 +79,8 @@ def test_unfenced_code_and_blocks_that_would_lose_words_stay_as_typed(text):
         ("**Note:** it is *so*, (**very**).", "p(strong(Note:) it is *so*, (strong(very)).)"),
         ("**`a`**'s **(b)** **c**。", "p(strong(code(a))'s strong((b)) strong(c)。)"),
         ("# a comment\n\n> out.txt", "h1[#](a comment) blockquote[>](p(out.txt))"),
+        ("< a\n---\n> b\n> **c**", "p(< a\n---) p(> b\n> strong(c))"),
+        ("a\n\n---\n\nb", "p(a) hr() p(b)"),
         ("-a\n+b\n\nThat is **all**.", "pre(-a\n+b) p(That is strong(all).)"),
         ("- a\n\n  + b\n\n- c", "ul(li[-](p(a)ul(li[+](p(b))))li[-](p(c)))"),
         ("这是**重点**内容", "p(这是strong(重点)内容)"),

@@ -60,3 +60,14 @@ def test_with_no_prices_the_largest_come_first(console, page, converse):
     agents = page.get_by_role("region", name="Tokens by agent")
     expect(agents.get_by_role("cell").first).to_have_text("agent-26")
     expect(agents).to_contain_text("These are the 25 with the most tokens.")
+
+
+def test_the_subagents_of_subagents_are_counted(console, converse, upstream):
+    priced = upstream.model(name=f"{unique('host')}/gpt-4o", default=Say("Noted", usage=Tokens(400_000, 0)))
+    parent = converse(model=priced)
+    parent.say()
+    for id, its_parent in (("child", parent.id), ("grandchild", "child")):
+        converse(id=id, model=priced, headers={"x-parent-session-id": its_parent}).say()
+    console.open(parent)
+    console.press("$1.00 without subagents")
+    expect(console.dialog).to_contain_text("leave out its 2 subagents, which cost $2.00 more")

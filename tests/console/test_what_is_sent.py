@@ -242,3 +242,27 @@ def test_thinking_that_a_cut_takes_away_is_shown_as_shortened(console, converse,
     console.open(chat)
     expect(console.at(3)).to_contain_text("Shortened")
     assert chat.say().sent.parts("reasoning") == []
+
+
+@pytest.mark.parametrize(("strategy", "step"), [("drop", 1), ("drop", 3), ("keep_opening", 2)])
+def test_the_next_cut_under_a_turn_limit_comes_in_the_turn_that_is_shown(console, converse, strategy, step):
+    chat = converse()
+    chat.policy(keep_turns=2, step_turns=step, strategy=strategy)
+    chat.say()
+    console.open(chat)
+    for _ in range(2):
+        turn = chat.usage()["compact_at_turn"]
+        expect(console.usage).to_contain_text(f"in turn {turn}")
+        while chat.turn < turn - 1:
+            chat.say()
+        before = len(chat.model.last.texts("user"))
+        assert len(chat.say().sent.texts("user")) == before + 1 - step
+
+
+def test_clearing_says_how_many_turns_are_still_sent_in_part(console, converse):
+    chat = converse()
+    chat.talk(3)
+    ok(chat.rest("PUT", f"/messages/{chat.messages()[0]['id']}/pin", {"scope": "message"}))
+    console.open(chat)
+    console.menu_item("Clear context").click()
+    expect(console.dialog.get_by_role("status")).to_contain_text("so part of 1 turn is still sent")

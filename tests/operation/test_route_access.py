@@ -88,7 +88,7 @@ def walk(secured, converse, summarizer, upstream):
         before, statuses = state(), {}
         with secured.client() as http:
             for method, path in routes:
-                url = path.format(**names)
+                url = path.format(**names) + ("?turn=1" if path.endswith("/place") else "")
                 response = http.request(method, url, json=body(method, path), headers=scope | headers)
                 statuses[method, path] = response.status_code
                 if response.is_success:

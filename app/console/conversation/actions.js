@@ -43,18 +43,21 @@ export function conversationActions(page, routes, refresh) {
     await refresh();
     const draft = remembered(correctionKey(routes))?.text;
     if (!draft && !state.compaction?.undo_erases_correction) return sendUndo(id);
-    const text = draft ?? state.context.boundary?.summary ?? state.compaction.summary;
+    const summary = state.context.boundary?.summary ?? state.compaction.summary;
+    const block = (text, title) => text && codeBlock(text, title, typedText(text, "div.plain"));
     ask({
       title: "Undo, and erase the summary?",
       fields: [
         h("p", null, ABOUT_UNDOING),
-        text && codeBlock(text, "The summary", typedText(text, "div.plain")),
+        block(summary, "The summary"),
+        block(draft, "Your unsaved correction"),
       ],
       confirm: "Undo",
       danger: true,
       async onConfirm() {
         await sendUndo(id);
         remember(correctionKey(routes), null);
+        if (draft) await refresh();
       },
     });
   });

@@ -40,7 +40,7 @@ export function askToCompact(routes, initial, onCut, failed) {
   const askedKey = `asked ${routes.path}`;
   // What another tab or program asked to leave is not known, and is left for the user to enter.
   const asked = !failed ? { turns: "0" } : remembered(askedKey)?.id === failed.id ? remembered(askedKey) : {};
-  const whole = { type: "number", min: 0, step: 1, oninput: preview };
+  const whole = { type: "number", min: 0, max: 1_000_000, step: 1, oninput: preview };
   const turns = h("input", { ...whole, value: asked.turns, required: true });
   const steps = h("input", { ...whole, value: asked.steps, placeholder: "Optional" });
   const focus = h("textarea", { rows: 3, placeholder: "Names, decisions, open questions…" }, failed?.focus);
@@ -114,7 +114,8 @@ export function askToCompact(routes, initial, onCut, failed) {
   async function preview() {
     const signal = nextSignal();
     if (state.usage.state === "summarizing") return say(`${WAITING}…`);
-    if (!turns.validity.valid || !steps.validity.valid) return say("Enter a whole number, 0 or more.");
+    if (!turns.validity.valid || !steps.validity.valid)
+      return say("Enter a whole number, from 0 to a million.");
     try {
       const planned = await dryRun(signal);
       setAction(planned.action);

@@ -12,8 +12,8 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut, go
   const title = h("h1", { dir: "auto" });
   const detail = h("p");
   const cutName = h("span");
-  const waiting = h("small", null, WAITING);
-  const cutItem = menuItem(actions.compact, icon("cut"), cutName, waiting);
+  const whyNot = h("small");
+  const cutItem = menuItem(actions.compact, icon("cut"), cutName, whyNot);
   let turns;
   const cutLink = button(h("span", null, "Go to the cut"), goToCut, {
     kind: "quiet.to-cut",
@@ -76,8 +76,9 @@ export function conversationHeader(workspace, actions, { openSearch, goToCut, go
     document.title = `${title.textContent} · Cutline`;
     cutLink.hidden = Boolean(past) || !hidesAnything(context.boundary);
     cutName.textContent = ACTIONS[context.action].name;
-    waiting.hidden = usage.state !== "summarizing";
-    cutItem.ariaDisabled = String(!waiting.hidden);
+    whyNot.textContent = past ? "Only the current chapter can be cut" : WAITING;
+    whyNot.hidden = !past && usage.state !== "summarizing";
+    cutItem.ariaDisabled = String(!whyNot.hidden);
   }
 
   return { element, update, searchButton };

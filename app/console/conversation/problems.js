@@ -1,9 +1,13 @@
 import { remember, remembered } from "../memory.js";
+import { correctionKey } from "../transcript/divider.js";
 import { button } from "../ui/controls.js";
+import { copyButton } from "../ui/copy.js";
 import { h, reconcile } from "../ui/dom.js";
-import { failureNotice } from "../ui/states.js";
+import { failureNotice, notice } from "../ui/states.js";
 
-/** Names a failed summary above the messages, wherever the reader is, until it is over or dismissed. */
+const ORPHANED = "Your correction was not saved, and the summary that it was for is no longer in force.";
+
+/** Names a failed summary, or a correction that has lost its summary, above the messages until it is dismissed. */
 export function summaryProblems(routes, actions) {
   const element = h("div.stack.problems");
   const dismissedKey = `dismissed ${routes.path}`;
@@ -30,7 +34,21 @@ export function summaryProblems(routes, actions) {
       state: context.boundary.error,
       build: () => failureNotice(`The summary failed: ${context.boundary.error}`, null, settings()),
     };
-    reconcile(element, [manual, automatic].filter(Boolean));
+    const draft = !context.boundary?.summary && remembered(correctionKey(routes))?.text;
+    const discard = () => {
+      remember(correctionKey(routes), null);
+      update(state);
+    };
+    const orphan = draft && {
+      key: "correction",
+      state: draft,
+      build: () =>
+        notice(
+          ORPHANED,
+          h("span.actions", null, copyButton(draft), button("Discard it", discard, { kind: "small" })),
+        ),
+    };
+    reconcile(element, [manual, automatic, orphan].filter(Boolean));
   }
 
   return { element, update };

@@ -8,11 +8,15 @@ function wholePercent(percent) {
   return percent > 0 && percent < 1 ? "<1%" : `${Math.floor(percent)}%`;
 }
 
-function figures({ used_tokens, context_window, cached_tokens, compact_at_tokens }) {
+function figures({ used_tokens, context_window, cached_tokens, compact_at_tokens, compact_at_turn }) {
   const size = context_window
     ? `${number(used_tokens)} of ${count(context_window, "token")}`
     : "The model’s window is unknown";
-  const nextCut = compact_at_tokens && `next cut at ${number(compact_at_tokens)}`;
+  const limits = [
+    compact_at_tokens && `at ${number(compact_at_tokens)}`,
+    compact_at_turn && `in turn ${number(compact_at_turn)}`,
+  ].filter(Boolean);
+  const nextCut = limits.length && `next cut ${limits.join(" or ")}`;
   return [size, cached_tokens && `${number(cached_tokens)} cached`, nextCut].filter(Boolean).join(" · ");
 }
 

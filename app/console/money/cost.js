@@ -5,10 +5,11 @@ import { openSheet } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { count, dollars, number } from "../ui/format.js";
 import { table } from "../ui/table.js";
-import { estimateNote, savingOf, spendingFigures, spentOn } from "./figures.js";
+import { estimateNote, pricedOnly, savingOf, spendingFigures, spentOn } from "./figures.js";
 
 const CAUSES = { cut: "A cut", client: "The client", time: "Time" };
 const MOST_TURNS = 6;
+const MOST_SUBAGENTS = 200;
 
 /** A conversation's cost in a few words, with what it covers, or `null` before any request. */
 export function costLine(cost, { chapters, subagents }) {
@@ -20,18 +21,34 @@ export function costLine(cost, { chapters, subagents }) {
   );
   const spent = spentOn(cost) + covers.join(",");
   if (saving === null) return spent;
-  return `${spent} · ${saving > 0 ? `saved about ${dollars(saving)}` : `about ${dollars(-saving)} more than uncut`}`;
+  return `${spent} · ${saving > 0 ? `saved about ${dollars(saving)}${pricedOnly(cost)}` : `about ${dollars(-saving)} more than uncut`}`;
+}
+
+/** The costs of a conversation's subagents, and of theirs. */
+async function subagentCosts({ workspace, id }) {
+  const found = new Map();
+  const childrenOf = (parent_id) =>
+    rest(`${workspacePath(workspace)}/conversations`, {
+      query: { parent_id, include_costs: true, limit: MOST_SUBAGENTS },
+    });
+  let parents = [id];
+  while (parents.length && found.size < MOST_SUBAGENTS) {
+    const pages = await Promise.all(parents.map(childrenOf));
+    const costs = pages.flatMap((page) => Object.entries(page.costs));
+    parents = costs.map(([child]) => child).filter((child) => child !== id && !found.has(child));
+    for (const [child, cost] of costs) if (child !== id) found.set(child, cost);
+  }
+  return { all: [...found.values()], hasMore: parents.length > 0 };
 }
 
 /** What the conversation's own sums leave out. */
-async function subagentsNote({ workspace, id }) {
-  const query = { parent_id: id, include_costs: true, limit: 1000 };
-  const { costs, next_cursor } = await rest(`${workspacePath(workspace)}/conversations`, { query });
-  const all = Object.values(costs);
+async function subagentsNote(routes) {
+  const { all, hasMore } = await subagentCosts(routes);
   const usd = all.every((each) => each.usd === null) ? null : sum(all, "usd");
-  const total = spentOn({ usd, unpriced_requests: sum(all, "unpriced_requests") || next_cursor });
+  const total = spentOn({ usd, unpriced_requests: sum(all, "unpriced_requests") || hasMore });
   const words = usd === null ? "for which no price is known" : `which cost ${total.toLowerCase()} more`;
-  return all.length > 0 && notice(`These figures leave out its ${count(all.length, "subagent")}, ${words}.`);
+  const subagents = hasMore ? `${number(all.length)} or more subagents` : count(all.length, "subagent");
+  return all.length > 0 && notice(`These figures leave out its ${subagents}, ${words}.`);
 }
 
 const sum = (breaks, field) => breaks.reduce((total, each) => total + each[field], 0);

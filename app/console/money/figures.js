@@ -16,6 +16,9 @@ export function savingOf({ usd, usd_without_cutline }) {
   return Math.abs(saving) > LEAST_SHARE * usd ? saving : null;
 }
 
+/** The words that limit a saving. A summary with no price may have cost more than was saved. */
+export const pricedOnly = ({ unpriced_requests }) => (unpriced_requests ? " on priced requests" : "");
+
 const figure = (label, value, detail) =>
   h(
     "div.figure",
@@ -30,7 +33,11 @@ function savingFigure(spending) {
   if (usd_without_cutline === null) return null;
   const detail = `About ${dollars(usd_without_cutline)} without Cutline`;
   if (saving < 0) return figure("Estimated extra cost", dollars(-saving), detail);
-  return figure("Estimated saving", saving === null ? "None" : dollars(saving), detail);
+  return figure(
+    `Estimated saving${pricedOnly(spending)}`,
+    saving === null ? "None" : dollars(saving),
+    detail,
+  );
 }
 
 /** The sums of a conversation or of a report. */
@@ -48,7 +55,7 @@ export function spendingFigures(spending) {
     ),
     unpriced_requests > 0 &&
       notice(
-        `No price is known for ${count(unpriced_requests, "request")}, which the dollars leave out. CUTLINE_PRICES sets a model’s price.`,
+        `No price is known for ${count(unpriced_requests, "request")}, which the dollars leave out. If any were summaries, the saving is smaller. CUTLINE_PRICES sets a model’s price.`,
       ),
   ];
 }

@@ -52,8 +52,8 @@ export function dayPlot(days, rows, measure) {
         tabindex: "0",
         onfocus: () => (reading.textContent = words),
       },
-      isInDollars && row.unpriced_requests > 0 && bar("div.day-unpriced", 1),
       spent !== null && bar("div.day-spent", spent / top),
+      isInDollars && row.unpriced_requests > 0 && bar("div.day-unpriced", 1),
       uncut !== null && bar("div.day-uncut", uncut / top),
     );
   }

@@ -43,7 +43,7 @@ export function openSettings(scope) {
   const reach = h("p.hint");
   const body = h("div");
   const footer = h("div.stack.settings-footer", { "aria-live": "polite" });
-  const trials = view && trialSwitch(view.routes);
+  const trials = view && trialSwitch(view);
   const nextSignal = latestOnly();
   const available = layers(scope, () => agent.value);
   const narrowest = conversation ? "Conversation" : scope.agent ? "Agent" : "Workspace";

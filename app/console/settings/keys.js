@@ -39,7 +39,7 @@ export function openKeys(workspace) {
   const access = h("select", null, option("full", "Full"), option("chat", "Only its own chats"));
   const models = h("input", { autocomplete: "off", spellcheck: "false", placeholder: "Any" });
   const budget = h("input", { type: "number", min: 0, step: "any", placeholder: "None" });
-  const expires = h("input", { type: "date" });
+  const expires = h("input", { type: "date", max: "9999-12-31" });
   const fields = [
     h("div.pair", null, labelled("Limit to one agent", agent), labelled("Name", name)),
     h("div.pair", null, labelled("Access", access), labelled("Expires", expires)),

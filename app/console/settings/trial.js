@@ -2,7 +2,7 @@ import { PATIENCE } from "../api.js";
 import { remember, remembered } from "../memory.js";
 import { button, form, submitButton } from "../ui/controls.js";
 import { h, setChildren } from "../ui/dom.js";
-import { dollars, number, share } from "../ui/format.js";
+import { count, dollars, number, share } from "../ui/format.js";
 import { loadInto } from "../ui/states.js";
 import { table } from "../ui/table.js";
 import { latestOnly } from "../ui/tasks.js";
@@ -15,18 +15,30 @@ const OUTCOMES = [
   ["User messages still sent", "user_messages_kept", share],
 ];
 
+/** Says what a replay of this conversation does not cover. */
+function leftOut(state) {
+  const { conversation, compaction } = state ?? {};
+  const notes = [
+    conversation?.chapters > 1 && `Only chapter ${conversation.chapters} is replayed.`,
+    compaction && "The replay leaves out manual cuts, and saving does not undo them.",
+  ].filter(Boolean);
+  return notes.length > 0 && h("p.hint", null, notes.join(" "));
+}
+
 /**
  * The switch that holds changes back. One serves every level of the settings, and the tab remembers the changes,
  * so that neither another level nor a closed sheet saves or loses them.
  */
-export function trialSwitch(routes) {
+export function trialSwitch({ routes, state }) {
   const key = `trial ${routes.path}`;
   const toggle = h("input", { type: "checkbox", role: "switch" });
   const hint = h("span.hint");
   const all = () => remembered(key) ?? {};
 
   function draw() {
-    const levels = new Set(Object.values(all()).map(({ level }) => level));
+    const levels = new Set(
+      Object.values(all()).map(({ level, agent }) => (agent ? `agent “${agent}”` : level)),
+    );
     toggle.disabled = levels.size > 0;
     toggle.checked ||= toggle.disabled;
     hint.textContent = levels.size
@@ -48,12 +60,12 @@ export function trialSwitch(routes) {
     h("span", null, h("strong", null, "Try before saving"), hint),
     toggle,
   );
-  return { element, routes, isOn: () => toggle.checked, changeAt: (path) => all()[path], keep };
+  return { element, routes, state, isOn: () => toggle.checked, changeAt: (path) => all()[path], keep };
 }
 
 /** What is being tried at one level, and what that would have done to the open conversation. */
 export function levelTrial(
-  { routes, changeAt, keep },
+  { routes, state, changeAt, keep },
   { path, level, agent },
   { save, onChange, onDiscard },
 ) {
@@ -71,7 +83,8 @@ export function levelTrial(
     const rows = OUTCOMES.filter(([, name]) => now[name] !== null && changed[name] !== null).map(
       ([label, name, format]) => [label, format(now[name]), format(changed[name])],
     );
-    return table("figures", [`Estimated, over ${number(now.requests)} requests`, "Now", "Changed"], rows);
+    const heading = `Estimated, over ${count(now.requests, "request")}`;
+    return [table("figures", [heading, "Now", "Changed"], rows), leftOut(state())];
   }
 
   /** Rejects, and changes nothing, if the server refuses a value. */

@@ -44,7 +44,7 @@ function digestPanel(kind, title, hint) {
 function keptPanel(goTo) {
   const { body, element } = panel("kept", "Still sent from above");
   const row = ({ position, turn, role, kept_as }) =>
-    button(`Turn ${number(turn)} · ${SPEAKERS[role]} · ${keptAs(kept_as)}`, () => goTo(position), {
+    button(`Turn ${number(turn)} · ${SPEAKERS[role]} · ${keptAs(kept_as, role)}`, () => goTo(position), {
       kind: "link",
     });
   const turnRow = (turn) =>

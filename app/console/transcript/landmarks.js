@@ -9,12 +9,15 @@ const KEPT_AS = {
   opening: "opening turn",
   previous_reply: "previous exchange",
   working_state: "working state",
-  user_words: "the user’s words",
   task: "the task",
 };
 
 /** The words for why something above the divider is sent, given the server's reasons. */
-export const keptAs = (kinds) => kinds.map((kind) => KEPT_AS[kind]).find(Boolean) ?? "standing context";
+export function keptAs(kinds, role) {
+  const words = role === "assistant" ? "goes with the user’s words" : "the user’s words";
+  const reasons = { ...KEPT_AS, user_words: words };
+  return kinds.map((kind) => reasons[kind]).find(Boolean) ?? "standing context";
+}
 
 function turnBadge({ sent, kept_as, pinned, unsent_steps }) {
   if (kept_as) return badge(`Still sent: ${keptAs([kept_as])}`, "accent");

@@ -35,10 +35,11 @@ function recalledList(recalled, goTo) {
 }
 
 /** Why a message stands apart from its turn, if it does. */
-function standingBadge({ standing, kept_as, pin_scope, in_context, turn_state }) {
+function standingBadge({ role, standing, kept_as, pin_scope, in_context, turn_state }) {
   if (pin_scope === "message")
     return in_context ? badge("Pinned message", "accent") : badge("Pinned, but not sent", "warning");
-  if (standing) return badge(`Still sent: ${keptAs(kept_as.filter((kind) => kind !== "pin"))}`, "accent");
+  const reasons = kept_as.filter((kind) => kind !== "pin");
+  if (standing) return badge(`Still sent: ${keptAs(reasons, role)}`, "accent");
   return !in_context && turn_state.sent === "part" && badge("Not sent");
 }
 

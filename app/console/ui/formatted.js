@@ -34,7 +34,7 @@ export async function formatTexts(texts, signal) {
 function element({ tag, detail }, children) {
   if (tag === "a" && /^(https?:\/\/|mailto:)/i.test(detail))
     return h("a", { href: detail, title: detail, target: "_blank", rel: "noopener noreferrer" }, children);
-  if (tag === "li") return h("li", { "data-marker": detail === "*" ? "•" : detail, dir: "auto" }, children);
+  if (tag === "li") return h("li", { "data-marker": detail, dir: "auto" }, children);
   if (tag === "th" || tag === "td") return h(tag, { "data-align": detail }, children);
   if (tag === "table") return h("div.wide", { tabindex: "0" }, h("table", null, children));
   if (tag in HEADINGS) return h(HEADINGS[tag], { dir: "auto", "data-marker": detail }, children);

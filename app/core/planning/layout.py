@@ -261,3 +261,11 @@ def _cut_by_turns(policy: Policy, current: Turn) -> int:
         return 0
     moves = (current - 1 - policy.keep_turns - policy.opening) // policy.step_turns
     return policy.opening + moves * policy.step_turns if moves > 0 else 0
+
+
+def next_cut_by_turns(policy: Policy, current: Turn) -> int | None:
+    """Return the first turn after `current` in which `keep_turns` hides more, or None if it never does."""
+    if not policy.auto_compact or policy.keep_turns is None:
+        return None
+    hidden = _cut_by_turns(policy, current) or policy.opening
+    return hidden + policy.step_turns + policy.keep_turns + 1

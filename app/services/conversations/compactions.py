@@ -42,12 +42,14 @@ def _notes(before: Plan, cut: ManualCut) -> list[str]:
     summary = (
         f"The summary of {boundary.counted(summarized, 'earlier turn')}" if summarized else "The summary"
     )
+    in_part = len({before.input.history[at].turn for at in after.kept_as} - {after.first_sent_turn})
+    rest = f", so part of {boundary.counted(in_part, 'turn')} is still sent" if in_part else ""
     notes = {
         f"{summary} goes too.": before.summary and not after.summary,
         f"What the digest holds of {boundary.counted(digested, 'turn')} goes too.": digested,
         "The previous reply goes too.": boundary.keeps_previous_reply(before)
         > boundary.keeps_previous_reply(after),
-        "Pins, standing context and working state stay.": after.kept_as or after.input.pinned,
+        f"Pins, standing context and working state stay{rest}.": after.kept_as or after.input.pinned,
     }
     return [note for note, holds in notes.items() if holds]
 

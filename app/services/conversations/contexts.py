@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from app import jsontext
 from app.core import usage
-from app.core.planning import planner
+from app.core.planning import layout, planner
 from app.dialects import DIALECTS
 from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import render_messages
@@ -77,6 +77,7 @@ def _usage(connection: Connection, runtime: Runtime, conversation: ConversationR
         context_window=snapshot.window.tokens,
         context_window_source=snapshot.window.source,
         compact_at_tokens=planner.next_cut(plan),
+        compact_at_turn=layout.next_cut_by_turns(plan.input.policy, plan.input.current),
         percent=full.percent,
         level=full.level,
         prompt_tokens=full.last.prompt,

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
+from markdown_it.rules_block import StateBlock, hr
 from markdown_it.token import Token
 
 from app import lanes
@@ -89,21 +89,41 @@ def _stop_if_cancelled(*_: object) -> bool:
 
 _parser = _Parser("js-default", {"maxNesting": _DEEPEST_NESTING})
 _parser.disable(["escape", "entity", "reference", "image", "lheading", "newline"])
+# Dashes right under a line of text are an underline, or a part of a diff.
+_parser.block.ruler.at("hr", hr, {"alt": []})
 _parser.block.ruler.before("table", "unfenced_code", _unfenced_code, {"alt": ["paragraph"]})
 _parser.block.ruler.before("unfenced_code", "stop_if_cancelled", _stop_if_cancelled)
 _parser.inline.ruler.before("text", "stop_if_cancelled", _stop_if_cancelled)
 
 
 def formatted(text: str) -> TextNode:
-    """Return a text's tree. A block that would lose a letter or a digit stays as it was typed."""
+    """Return a text's tree. A block that would lose a letter or a literal mark stays as it was typed."""
     lines = re.split(r"\r\n?|\n", text)
     root = TextNode("div")
     for tokens in _blocks(_parser.parse(text)):
         typed = "\n".join(lines[slice(*tokens[0].map or ())])
-        nodes = _nodes(tokens)
+        if tokens[0].tag == "blockquote" and "\n>" in typed and "```" not in typed:
+            # A quotation shows one mark, and in a diff each line's mark has a meaning.
+            nodes: list[TextNode | str] = [TextNode("p", _nodes(_parser.parseInline(typed)))]
+        else:
+            nodes = _nodes(tokens)
         lost = _letters(typed) - _letters("".join(_strings(nodes)))
-        root.children += [TextNode("pre", [typed])] if lost else nodes
+        root.children += [TextNode("pre", [typed])] if lost or _drops_marks(tokens, lines) else nodes
     return root
+
+
+def _drops_marks(tokens: Sequence[Token], lines: Sequence[str]) -> bool:
+    """Tell a block whose marks would vanish, though models seldom use them for formatting."""
+    columns = 0
+    for token in tokens:
+        if token.type in ("fence", "hr") and token.markup[0] not in "`-":
+            return True
+        columns = 0 if token.type == "table_open" else columns + (token.type == "th_open")
+        if token.type == "tr_open" and columns and token.map:
+            row = lines[token.map[0]]
+            if row.count("|") - row.count("\\|") > columns + 1:
+                return True
+    return False
 
 
 def _blocks(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:

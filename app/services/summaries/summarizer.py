@@ -160,6 +160,8 @@ class Summarizer:
                 "Give the summarizer an upstream with a key in CUTLINE_UPSTREAMS, or use the digest instead. "
                 f"It answered {answer.status}: {reason[:LONGEST_REASON]}"
             )
+        if answer.ok and not reason.strip():
+            raise _Failed("The summarizer's reply was empty.")
         lacked_credential = answer.status in (401, 403) and not credential and not upstream.api_key
         raise _Failed(
             f"The summarizer answered {answer.status}: {reason[:LONGEST_REASON]}", lacked_credential
