@@ -119,7 +119,7 @@ class Usage:
     context_window: int | None
     context_window_source: WindowSource | None
     compact_at_tokens: Annotated[
-        int | None, Field(description="The size at which the next cut comes. Null: no size causes one.")
+        int | None, Field(description="The size above which the next cut comes. Null: no size causes one.")
     ]
     compact_at_turn: Annotated[
         int | None, Field(description="The turn in which `keep_turns` next cuts. Null: it is not in force.")

@@ -232,7 +232,7 @@ def test_the_users_words_in_mid_turn_are_marked_and_the_next_cut_is_shown(consol
     expect(console.transcript.locator(".mid-turn")).to_have_text(
         ["The user, in mid-turnThe blue one", "The user, in mid-turnAnd hurry"]
     )
-    expect(console.usage).to_contain_text(f"next cut at {chat.usage()['compact_at_tokens']:,}")
+    expect(console.usage).to_contain_text(f"next cut above {chat.usage()['compact_at_tokens']:,}")
 
 
 def test_thinking_that_a_cut_takes_away_is_shown_as_shortened(console, converse, upstream):

@@ -13,7 +13,7 @@ function figures({ used_tokens, context_window, cached_tokens, compact_at_tokens
     ? `${number(used_tokens)} of ${count(context_window, "token")}`
     : "The model’s window is unknown";
   const limits = [
-    compact_at_tokens && `at ${number(compact_at_tokens)}`,
+    compact_at_tokens && `above ${number(compact_at_tokens)}`,
     compact_at_turn && `in turn ${number(compact_at_turn)}`,
   ].filter(Boolean);
   const nextCut = limits.length && `next cut ${limits.join(" or ")}`;
