@@ -111,6 +111,9 @@ class StoredMessage:
         bool, Field(description="Whether the work log holds its words, or a line for its call.")
     ]
     shortened: Annotated[bool, Field(description="Whether the model gets a shortened form.")]
+    thinking_left_out: Annotated[
+        bool, Field(description="Whether it is sent without its thinking, whose signature a cut has broken.")
+    ]
     role: Role
     message: Message
     parts: list[MessagePart]

@@ -235,12 +235,12 @@ def test_the_users_words_in_mid_turn_are_marked_and_the_next_cut_is_shown(consol
     expect(console.usage).to_contain_text(f"next cut above {chat.usage()['compact_at_tokens']:,}")
 
 
-def test_thinking_that_a_cut_takes_away_is_shown_as_shortened(console, converse, upstream):
+def test_thinking_that_a_cut_takes_away_is_marked(console, converse, upstream):
     chat = converse("messages", model=upstream.model(signed=True))
     chat.talk(2, reply=Say("Noted", reasoning="A thought"))
     chat.compact(keep_turns=1)
     console.open(chat)
-    expect(console.at(3)).to_contain_text("Shortened")
+    expect(console.at(3)).to_contain_text("Sent without its thinking")
     assert chat.say().sent.parts("reasoning") == []
 
 

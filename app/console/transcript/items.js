@@ -32,7 +32,15 @@ function messageItems(range, { isPast }, handlers) {
       kind: "message",
       name: `${id} ${redactionsIn(message)} ${isPast}`,
       position,
-      state: [in_context, standing, kept_as, pin_scope, sent_parts, turn_state.sent],
+      state: [
+        in_context,
+        standing,
+        kept_as,
+        pin_scope,
+        sent_parts,
+        turn_state.sent,
+        message.thinking_left_out,
+      ],
       build: () => messageView(message, { ...handlers, trees: range.trees, toolNames: ownNames }),
       update: (node) => updateMessage(node, message),
     };

@@ -106,6 +106,7 @@ export function messageView(initial, { trees, toolNames, goTo, linkTo, setPin })
     const mark = standingBadge(message);
     const items = [
       mark && { key: mark.textContent, build: () => mark },
+      message.thinking_left_out && { key: "thinking", build: () => badge("Sent without its thinking") },
       message.sent_parts && { key: "sent", state: message.sent_parts, build: () => sentForm(message) },
     ];
     reconcile(notes, items.filter(Boolean));

@@ -5,6 +5,8 @@ export class Viewport {
   following = true;
   /** The scroll offset that the script set last. A scroll to any other is the reader's. */
   #ownTop = null;
+  /** Where the scroller's own top edge was last seen. */
+  #edge = null;
 
   constructor(scroller, { hasLater, onMove }) {
     Object.assign(this, { scroller, hasLater, onMove });
@@ -16,7 +18,10 @@ export class Viewport {
     scroller.addEventListener("click", ({ target }) => this.#holdOpened(target), { capture: true });
     scroller.addEventListener("click", ({ target }) => this.#showTools(target.closest(".message")));
     // A streamed reply, a picture or a growing message box must not push the newest message out of sight.
-    const resizes = new ResizeObserver(() => this.#settle());
+    const resizes = new ResizeObserver(() => {
+      this.#makeUpForEdge();
+      this.#settle();
+    });
     resizes.observe(scroller);
     resizes.observe(scroller.firstElementChild);
   }
@@ -69,6 +74,14 @@ export class Viewport {
   #scrollTo(top) {
     this.scroller.scrollTop = top;
     this.#ownTop = this.scroller.scrollTop;
+  }
+
+  /** When what is above the messages grows or shrinks, they stay where they are on the screen. */
+  #makeUpForEdge() {
+    const edge = this.scroller.clientHeight ? this.scroller.getBoundingClientRect().top : null;
+    const moved = edge !== null && this.#edge !== null && edge - this.#edge;
+    if (moved && !this.following && this.scroller.scrollTop) this.#scrollTo(this.scroller.scrollTop + moved);
+    this.#edge = edge;
   }
 
   #settle() {

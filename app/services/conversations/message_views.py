@@ -94,6 +94,9 @@ class _Describer:
             in_digest=any(entry.whole for entry in entries),
             in_work_log=any(entry.in_log for entry in entries),
             shortened=is_shortened,
+            thinking_left_out=bool(
+                sent and parsed.has("reasoning") and meta.position in self._without_thinking
+            ),
             role=meta.role,
             message=parsed.json,
             parts=_parts(parsed),
@@ -111,8 +114,6 @@ class _Describer:
         [meta], [body] = history.read(at, at + 1) if history.rewording else ([row.meta], [row.body])
         if not (body and (span := plan.span_at(at))):
             return None, False
-        if parsed.has("reasoning") and (bare := self._without_thinking.get(at)):
-            return jsontext.loads(bare), True
         whole = jsontext.loads(body) if history.rewording else parsed.json
         sent = in_form(self.dialect, plan.input, whole, form) if (form := plan.form_of(meta, span)) else whole
         return sent, bool(sent and sent != whole)
