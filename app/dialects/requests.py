@@ -59,6 +59,10 @@ class Instructions(Struct, frozen=True):
             if (text := "\n".join(strings_in(jsontext.as_object(block).get("text", block))))
         ]
 
+    def digest(self, dialect: Dialect) -> str:
+        """Return what tells these instructions from others, in an API."""
+        return digest_of(self.encoded(), by_meaning=dialect.signs_thinking)
+
     def tokens(self) -> int:
         pieces = [*self.messages] if self.field is None else [self.field, *self.messages]
         return sum(map(_instruction_tokens, pieces))

@@ -14,9 +14,10 @@ from app.services.erasing import Eraser
 from app.services.policies import Policies
 from app.services.transactions import UnitOfWork
 from app.store import retention
+from app.store.charges import DAY_SECONDS
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
-from app.store.retention import DAY_SECONDS, Rule
+from app.store.retention import Rule
 
 _BATCH = 500
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 600

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from app import jsontext
+from app.store.charges import DAY_SECONDS
 from app.store.tables.history import NOT_DELETED, conversations
 from app.store.tables.scopes import scopes
 
-DAY_SECONDS = 24 * 3600
 _c = conversations.c
 
 

@@ -50,6 +50,7 @@ def test_unpriced_spending_and_subagents_are_marked(console, page, converse, ups
         page.get_by_role("img", name="at least $2.00 for 3 requests").locator(".day-unpriced")
     ).to_be_visible()
     expect(page.get_by_role("region", name="Spend by agent")).to_contain_text("At least $2.00")
+    expect(page.get_by_text("Estimated saving on priced requests")).to_be_visible()
 
 
 def test_with_no_prices_the_largest_come_first(console, page, converse):

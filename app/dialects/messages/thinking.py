@@ -51,8 +51,8 @@ class ThinkingFilter:
         self._digest = xxhash.xxh3_128()
         self._as_the_client_has_it = True
         self._next_position = 0
-        self.left_out: dict[int, Encoded] = {}
-        """By position, the messages that have lost their thinking, as they are sent."""
+        self.left_out: set[int] = set()
+        """The positions of the messages that are sent without their thinking."""
 
     def prefix(self) -> str:
         """Name the context so far."""
@@ -71,7 +71,7 @@ class ThinkingFilter:
         stale = meta.role == "assistant" and b'thinking"' in bytes(body) and not self._is_valid(meta)
         if stale and (bare := _without_thinking(jsontext.loads(body))):
             body, change = jsontext.dumps(bare), (change, "bare")
-            self.left_out[meta.position] = body
+            self.left_out.add(meta.position)
         self._digest.update(meta.id.encode())
         if change:
             self.changed(change)

@@ -9,9 +9,9 @@ from app.core.history.message import Api
 from app.core.planning.state import ExchangeStats
 from app.dialects import DIALECTS
 from app.dialects.base import Dialect, Fields
-from app.dialects.requests import Instructions, digest_of, parse_messages, read_conversation
+from app.dialects.requests import Instructions, parse_messages, read_conversation
 from app.errors import Conflict, Invalid
-from app.names import digest
+from app.names import user_digest
 from app.services.access import ConversationRef, Requester
 from app.services.conversations import directory
 from app.services.runtime import Runtime
@@ -40,9 +40,9 @@ async def import_conversation(
     dialect, client, most = DIALECTS[about.api], clients.named(about.client), runtime.settings.max_messages
     instructions, history = await lanes.IMPORT.run(lambda: _read(dialect, fields, "messages", most))
     earlier = await lanes.IMPORT.run(lambda: _read_chapters(dialect, fields, most - len(history)))
-    instructions_digest = digest_of(instructions.encoded(), by_meaning=dialect.signs_thinking)
-    user_digest = digest(about.user) if about.user else ""
-    owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": user_digest}
+    instructions_digest = instructions.digest(dialect)
+    user = user_digest(about.user) if about.user else ""
+    owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": user}
 
     def store(connection: Connection) -> ConversationRecord:
         scopes.ensure(connection, ref.workspace, about.agent)

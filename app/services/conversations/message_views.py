@@ -19,7 +19,7 @@ from app.core.planning.state import Passage, Recall
 from app.dialects import DIALECTS
 from app.dialects.messages.thinking import ThinkingFilter
 from app.dialects.rendering import in_form, render_messages
-from app.jsontext import Encoded, Json
+from app.jsontext import Json
 from app.lazy import cached_property
 from app.services.conversations import turns
 from app.services.pages import moment
@@ -119,12 +119,12 @@ class _Describer:
         return sent, bool(sent and sent != whole)
 
     @cached_property
-    def _without_thinking(self) -> dict[int, Encoded]:
-        """The replies whose signed thinking a cut has made invalid, by position."""
+    def _without_thinking(self) -> set[int]:
+        """The positions of the replies whose signed thinking a cut has made invalid."""
         plan, snapshot = self.plan, self.snapshot
         is_changed = plan.boundary or plan.state.trim.shortened_before
         if not (is_changed and self.dialect.signs_thinking) or snapshot.keeps_thinking:
-            return {}
+            return set()
         render_messages(self.dialect, plan, None, thinking := ThinkingFilter(plan, snapshot.exchanges))
         return thinking.left_out
 

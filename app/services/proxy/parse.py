@@ -9,7 +9,7 @@ from app.core.history.branch import History
 from app.core.history.chain import Facts, facts_of
 from app.dialects.base import Dialect
 from app.dialects.chaining import chain_history
-from app.dialects.requests import RequestBody, digest_of, parse_messages
+from app.dialects.requests import RequestBody, parse_messages
 from app.errors import Invalid
 from app.lanes import Lane
 from app.names import foreign_id
@@ -52,7 +52,7 @@ class ParsedRequest(RequestBody):
 
     @property
     def instructions_digest(self) -> str:
-        return digest_of(self.instructions.encoded(), by_meaning=self.dialect.signs_thinking)
+        return self.instructions.digest(self.dialect)
 
 
 async def parse(runtime: Runtime, dialect: Dialect, client: ClientRequest) -> ParsedRequest:

@@ -57,7 +57,7 @@ def render(
         model=request.model,
         reply_cap=request.reply_cap,
         overhead=plan.input.overhead,
-        instructions_digest=digest_of(instructions.encoded(), by_meaning=signs),
+        instructions_digest=instructions.digest(request.dialect),
         tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True) if signs else "",
         state=replace(plan.state, recall=recalled.chosen),
         hidden_turns=plan.hidden_turns,
