@@ -69,4 +69,6 @@ def guarded_server(upstream, tmp_path_factory):
 def guarded(guarded_server, page):
     """A server that asks for keys, and a tab that has none."""
     page.goto("about:blank")
-    return guarded_server
+    yield guarded_server
+    # A console that loses its key reloads itself, which would abort the next test's navigation.
+    page.goto(f"{guarded_server.url}/healthz")
