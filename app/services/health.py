@@ -80,7 +80,9 @@ class DatabaseHealth:
 
     async def _probe(self) -> None:
         try:
-            await self._database.read(probes.read, lanes.LOOP)
+            # A migration's locks can cause an outage. It must end, so that /readyz names the new schema.
+            with contextlib.suppress(probes.SchemaChanged):
+                await self._database.read(probes.read, lanes.LOOP)
         except DatabaseUnavailable:
             self._readable = False
             return

@@ -1,17 +1,31 @@
-"""Finding out whether the database can be read and written."""
+"""Finding out whether the database can be read and written, and still has this version's schema."""
 
 import os
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, column, delete, insert, select, table
 
+from app.errors import CutlineError
 from app.store.tables.outages import probes
 from app.store.tables.scopes import scopes
 
+# The newest migration. It is not read from their folder, which an upgrade replaces under a running process.
+SCHEMA = "0011"
+_STORED_SCHEMA = select(table("alembic_version", column("version_num")))
 # A nearly full disk still takes a few bytes, so a probe is larger than most exchanges.
 _BALLAST_BYTES = 256 * 1024
 
 
+class SchemaChanged(CutlineError):
+    status, type, code = 503, "api_error", "schema_changed"
+
+
 def read(connection: Connection) -> None:
+    """Read a row. Raises SchemaChanged if the database has been migrated since this process started."""
+    if (stored := connection.scalar(_STORED_SCHEMA)) != SCHEMA:
+        raise SchemaChanged(
+            f"Another version of Cutline has changed the database's schema to {stored}, and this process "
+            f"needs {SCHEMA}. Restart it with the newer of the two versions."
+        )
     connection.execute(select(scopes.c.created_at).limit(1))
 
 
