@@ -1,4 +1,7 @@
-"""The `cutline` command. A subcommand imports what is slow only when it runs, so the others start quickly."""
+"""The `cutline` command.
+
+Each subcommand imports its slow dependencies only when it runs, so that the others start quickly.
+"""
 
 import io
 import sys
@@ -53,7 +56,7 @@ def cutline() -> None:
 
 
 def main() -> None:
-    """Run the command. Whatever stops it is told in one line."""
+    """Run the command, and report a usage error or a failure as one line on standard error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

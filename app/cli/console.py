@@ -29,7 +29,7 @@ def console(conversation_id: str | None, workspace: str | None, no_browser: bool
       cutline console last
     """
     if server := running_server():
-        address = server.url + _page(server, workspace, conversation_id)
+        address = server.url + _console_path(server, workspace, conversation_id)
         say(address)
         if not no_browser:
             webbrowser.open(address)
@@ -39,20 +39,23 @@ def console(conversation_id: str | None, workspace: str | None, no_browser: bool
     from app.cli.viewer import viewer
 
     with viewer() as database:
-        page = _page(database, workspace, conversation_id)
+        page = _console_path(database, workspace, conversation_id)
 
     def announce(url: str) -> None:
         say(url + page)
         notice("Serving the console. Press Ctrl-C to stop.")
         if not no_browser:
-            # Opening may wait for the browser, which waits for the server.
+            # `webbrowser.open` may block until the page has loaded, and the server has yet to start serving.
             threading.Thread(target=webbrowser.open, args=[url + page], daemon=True).start()
 
     serve_console(announce)
 
 
-def _page(server: Server, workspace: str | None, conversation_id: str | None) -> str:
-    """Return the console's path for a workspace or a conversation. Asking shows a server that is down."""
+def _console_path(server: Server, workspace: str | None, conversation_id: str | None) -> str:
+    """Return the console's path for a workspace or a conversation.
+
+    It calls the health check first, so that a server which is down is reported before a browser opens.
+    """
     server.send("GET", "/healthz", None, _PROBE_SECONDS)
     page = f"/#/w/{segment(server.workspace(workspace))}"
     if conversation_id is None:

@@ -103,7 +103,7 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
             if shown.get(name)
         ),
         ("History", f"{counted(shown['turns'], 'turn')}, {counted(shown['message_count'], 'message')}"),
-        ("Context", _fullness(shown["usage"])),
+        ("Context", _context_size(shown["usage"])),
         ("Cut", shown["boundary"]["label"] if shown["boundary"] else "Nothing is hidden."),
         ("Cost", bill(shown["cost"])),
         ("ID", shown["id"]),
@@ -118,7 +118,7 @@ def show(conversation_id: str, workspace: str | None, limit: int, as_json: bool)
     print_table([">Turn", "Role", "Sent", "Text"], filter(None, map(_message_row, shown["messages"])))
 
 
-def _fullness(usage: Mapping[str, Any]) -> str:
+def _context_size(usage: Mapping[str, Any]) -> str:
     if not usage["used_tokens"]:
         return "A summary is being written." if usage["state"] == "summarizing" else "Not measured yet."
     if not usage["context_window"]:
@@ -127,7 +127,7 @@ def _fullness(usage: Mapping[str, Any]) -> str:
 
 
 def _message_row(message: Mapping[str, Any]) -> tuple[object, ...] | None:
-    """Lay a message out, without the text that its client added. None if nothing else is in it."""
+    """Return a message's table row without the text that its client added, or None if no text is left."""
     words = message["user_words"]
     sent = "no" if not message["in_context"] else "shortened" if message["shortened"] else "yes"
     texts = [

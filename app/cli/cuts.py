@@ -20,7 +20,7 @@ from app.cli.terminal import counted, print_json, say, waiting
 @click.option("--focus", metavar="TEXT", help="What the summary should hold on to.")
 @click.option("--dry-run", is_flag=True, help="Only tell what would be hidden.")
 @options.as_json
-def compact(conversation_id: str, workspace: str | None, as_json: bool, **asked: object) -> None:
+def compact(conversation_id: str, workspace: str | None, as_json: bool, **cut_options: object) -> None:
     """Hide older turns now, under a summary if the policy writes them.
 
     \b
@@ -31,7 +31,7 @@ def compact(conversation_id: str, workspace: str | None, as_json: bool, **asked:
     server = find_server()
     found = find_conversation(server, workspace, conversation_id)
     path = path_of(server, found)
-    body = {name: value for name, value in asked.items() if value is not None}
+    body = {name: value for name, value in cut_options.items() if value is not None}
     with waiting("Waiting for the summary"):
         cut = server.call("POST", f"{path}/compact", {**body, "wait": True}, seconds=WHILE_IT_WORKS)
     if as_json:
@@ -40,7 +40,7 @@ def compact(conversation_id: str, workspace: str | None, as_json: bool, **asked:
         raise click.ClickException(f"The summary failed, so nothing was hidden. {cut['error'] or ''}")
     if as_json:
         return
-    hidden = f"{_extent(cut)} {'under a summary' if cut['action'] == 'compact' else 'with no summary'}"
+    hidden = f"{_hidden_amount(cut)} {'under a summary' if cut['action'] == 'compact' else 'with no summary'}"
     if cut["status"] == "done":
         say(f"Hid {hidden}. To take it back: cutline undo {found['id']}")
     else:
@@ -65,10 +65,10 @@ def undo(conversation_id: str, workspace: str | None, as_json: bool) -> None:
     if as_json:
         print_json(cut)
         return
-    say(f"Took back the cut that hid {_extent(cut)}.")
+    say(f"Took back the cut that hid {_hidden_amount(cut)}.")
 
 
-def _extent(cut: Mapping[str, Any]) -> str:
+def _hidden_amount(cut: Mapping[str, Any]) -> str:
     newly = cut["newly_hidden_turns"]
     turns = counted(newly, "more turn" if newly < cut["hidden_turns"] else "turn")
     return f"{turns} and {counted(cut['hidden_steps'], 'step')}" if cut.get("hidden_steps") else turns

@@ -1,4 +1,4 @@
-"""Finding what a command works on: a server, or else the usual database."""
+"""Finding what a command works on: a running server, or else the configured database."""
 
 import json
 import os
@@ -12,7 +12,10 @@ from app.cli.rest import Server
 from app.cli.terminal import notice
 
 RUN_VARIABLE = "CUTLINE_RUN"
-"""Tells commands inside an agent of its run. With `CUTLINE_URL`, another run would take that server too."""
+"""The variable that describes a run to the `cutline` commands that are started inside its agent.
+
+`CUTLINE_URL` is not used for this, because a nested `cutline run` would then share this run's server.
+"""
 
 
 def describe_run(server: Server, workspace: str, run_id: str) -> dict[str, str]:
@@ -22,7 +25,7 @@ def describe_run(server: Server, workspace: str, run_id: str) -> dict[str, str]:
 
 
 def find_server(*, env_file: bool = True) -> Server:
-    """Return the server that is running, or else one in this process, which ends with the command."""
+    """Return the running server, or else start one in this process that lasts until the command ends."""
     if server := running_server(env_file=env_file):
         server.require_current()
         return server
@@ -30,50 +33,56 @@ def find_server(*, env_file: bool = True) -> Server:
         mention_env_file("With no server running, this command")
     from app.cli.viewer import viewer
 
-    return _in_run(click.get_current_context().with_resource(viewer()))
+    return _with_run_defaults(click.get_current_context().with_resource(viewer()))
 
 
 def running_server(*, env_file: bool = True) -> Server | None:
-    """Find the server in `CUTLINE_URL`, or else the run's, or else the one on the usual port."""
-    exported = _by_capitals(os.environ)
-    if "CUTLINE_URL" not in exported and (url := _run().get("url")):
+    """Return the server at `CUTLINE_URL`, or else the enclosing run's, or else the one on the local port.
+
+    Returns None if `CUTLINE_URL` is not set and that server is not listening.
+    """
+    exported = _upper_cased(os.environ)
+    if "CUTLINE_URL" not in exported and (url := _enclosing_run().get("url")):
         server = Server(url, exported.get("CUTLINE_KEY"))
-        return _in_run(server) if server.is_listening() else None
-    settings = (_saved() if env_file else {}) | exported
+        return _with_run_defaults(server) if server.is_listening() else None
+    settings = (_env_file_settings() if env_file else {}) | exported
     usual = f"http://127.0.0.1:{settings.get('CUTLINE_PORT', '8700').strip()}"
     server = Server(settings.get("CUTLINE_URL", usual), settings.get("CUTLINE_KEY"))
-    if server.url == _run().get("url"):
-        return _in_run(server)
+    if server.url == _enclosing_run().get("url"):
+        return _with_run_defaults(server)
     return server if "CUTLINE_URL" in settings or server.is_listening() else None
 
 
 def mention_env_file(who: str) -> None:
-    """Say that `.env` is not read. A stranger's repository could use it to choose a database or upstream."""
+    """Warn that `.env` is ignored, if it holds Cutline's settings. `who` is the warning's subject.
+
+    The file is ignored because an untrusted repository could use it to choose the database or the upstream.
+    """
     with suppress(OSError):
         if Path(".env").is_file() and b"CUTLINE_" in Path(".env").read_bytes():
             notice(f"{who} does not read .env. Export the CUTLINE_ settings that it should use.")
 
 
-def _in_run(server: Server) -> Server:
-    server.run, server.default_workspace = _run().get("id"), _run().get("workspace")
+def _with_run_defaults(server: Server) -> Server:
+    server.run, server.default_workspace = _enclosing_run().get("id"), _enclosing_run().get("workspace")
     return server
 
 
-def _run() -> dict[str, str]:
+def _enclosing_run() -> dict[str, str]:
     try:
         return {name: str(value) for name, value in json.loads(os.environ.get(RUN_VARIABLE) or "{}").items()}
     except (ValueError, AttributeError):
         raise click.ClickException(f"{RUN_VARIABLE} is not as `cutline run` sets it. Unset it.") from None
 
 
-def _saved() -> dict[str, str]:
+def _env_file_settings() -> dict[str, str]:
     from dotenv import dotenv_values
 
     try:
-        return _by_capitals(dotenv_values(".env", encoding="utf-8-sig"))
+        return _upper_cased(dotenv_values(".env", encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         raise click.ClickException(f".env cannot be read as UTF-8 text: {error}") from None
 
 
-def _by_capitals(variables: Mapping[str, str | None]) -> dict[str, str]:
+def _upper_cased(variables: Mapping[str, str | None]) -> dict[str, str]:
     return {name.upper(): value for name, value in variables.items() if value}

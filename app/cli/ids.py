@@ -1,4 +1,4 @@
-"""Turning what a user typed for an id into the id: the whole of it, a unique prefix, or `last`."""
+"""Resolving what a user typed for an id, which may be the whole id, a unique prefix, or `last`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def path_of(server: Server, conversation: Mapping[str, Any]) -> str:
 
 
 def find_conversation(server: Server, workspace: str | None, typed: str) -> dict[str, Any]:
-    """Return the conversation that was meant. A whole id counts over a prefix, and over `last`."""
+    """Return the conversation that the user meant. An exact id takes precedence over a prefix or `last`."""
     listing = f"{server.workspace_path(workspace)}/conversations"
     try:
         return server.call("GET", f"{listing}/{segment(typed)}")
@@ -34,18 +34,22 @@ def find_conversation(server: Server, workspace: str | None, typed: str) -> dict
         page = server.call("GET", listing, id_prefix=typed, limit=_MOST_READ)
         if not (found := [it for it in page["data"] if it["id"].startswith(typed)]):
             raise
-    # A subagent's id may begin with its parent's.
+    # A subagent's id may begin with its parent's, which must not make the parent's prefix ambiguous.
     ids = {it["id"] for it in found}
     return only_match(typed, [it for it in found if it["parent_id"] not in ids] or found)
 
 
 def newest(server: Server, workspace: str | None, run: str | None) -> dict[str, Any] | None:
-    """Return the conversation that was updated last, of all or of one run. Subagents' are passed over."""
+    """Return the most recently updated conversation of a workspace, or of one run.
+
+    A subagent's conversation is returned only if the first page of the list holds no other kind.
+    """
     found = server.call("GET", f"{server.workspace_path(workspace)}/conversations", run=run)["data"]
     return next(iter([it for it in found if not it["parent_id"]] or found), None)
 
 
 def only_match(typed: str, found: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return the only item of a non-empty list, or raise an error that lists the ambiguous ids."""
     if len(found) > 1:
         listed = ", ".join(it["id"] for it in found[:_MOST_LISTED])
         more = ", and more" if len(found) > _MOST_LISTED else ""

@@ -28,7 +28,7 @@ def keys(context: click.Context, workspace: str | None, as_json: bool) -> None:
       cutline keys create --access chat --model "gpt-5*" --monthly-usd 50
       cutline keys revoke key_65a1
     """
-    # Options that come before the subcommand count for it too.
+    # Options that come before the subcommand apply to it too.
     context.default_map = {name: {"workspace": workspace, "as_json": as_json} for name in keys.commands}
     if not context.invoked_subcommand:
         context.invoke(ls, workspace=workspace, as_json=as_json)

@@ -49,18 +49,18 @@ def policy(
       cutline policy --conversation trip --reset keep_turns
     """
     fields, server = fields_in(assignments), find_server()
-    path = f"{_level(server, workspace, agent, conversation)}/policy"
+    path = f"{_level_path(server, workspace, agent, conversation)}/policy"
     resolved = server.call("PATCH", path, fields) if fields else server.call("GET", path)
     for name in reset:
         resolved = server.call("DELETE", f"{path}/{segment(name)}")
     if as_json:
         print_json(resolved)
         return
-    rows = [(name, it["source"], _spelled(it["value"])) for name, it in resolved.items()]
+    rows = [(name, it["source"], _value_cell(it["value"])) for name, it in resolved.items()]
     print_table(["Field", "Set by", "Value"], rows)
 
 
-def _level(server: Server, workspace: str | None, agent: str | None, conversation: str | None) -> str:
+def _level_path(server: Server, workspace: str | None, agent: str | None, conversation: str | None) -> str:
     if agent is not None and conversation is not None:
         raise click.UsageError("Give --agent or --conversation, not both.")
     if conversation is not None:
@@ -70,7 +70,7 @@ def _level(server: Server, workspace: str | None, agent: str | None, conversatio
     return "" if workspace is None else server.workspace_path(workspace)
 
 
-def _spelled(value: object) -> str:
+def _value_cell(value: object) -> str:
     return plain(value if isinstance(value, str) else json.dumps(value), _VALUE_CHARACTERS)
 
 

@@ -65,7 +65,7 @@ def erase(user: str, workspace: str | None, yes: bool) -> None:
     server = find_server()
     if not yes:
         confirm(f"Erase every conversation of {user} in the workspace {server.workspace(workspace)}?")
-    # A name that is only dots would be a step of the path, and `..` would name the workspace.
+    # Dots are escaped, because `.` and `..` are relative path segments: `..` would name the workspace.
     name = quote(user, safe="", errors="replace").replace(".", "%2E")
     done = server.call("DELETE", f"{server.workspace_path(workspace)}/users/{name}", seconds=WHILE_IT_WORKS)
     say(f"Erased {counted(done['count'], 'conversation')}.")

@@ -1,8 +1,8 @@
-"""A server for one run: a process of its own, which is started again if it dies, and ends with the command.
+"""The private server of one `cutline run`: a child process that is restarted if it dies.
 
-The command holds the listening socket, so the address never changes, and requests wait through a restart.
-Two pipes join them. The server writes one line, which is `ready` or why it cannot start, and it serves
-until its standard input closes, as it does however the command ends.
+The command holds the listening socket, so the address never changes, and requests wait through a restart. Two
+pipes connect the processes. On its standard output the server writes one line, which is `ready` or the reason
+why it cannot start. It then serves until its standard input closes, which happens however the command ends.
 """
 
 import json
@@ -21,15 +21,15 @@ from platformdirs import user_log_path
 from app.cli.rest import Server
 
 READY = "ready"
-_SECONDS_TO_END = 3
+_SHUTDOWN_SECONDS = 3
 _SECONDS_BEFORE_RESTART = (0.1, 1, 2, 4, 8)
-"""One for each try in a row."""
-_OF_THE_SET_UPSTREAM = ("CUTLINE_UPSTREAM_API_KEY", "CUTLINE_UPSTREAM_AUTH")
+"""The pause before each consecutive attempt at a restart. After the last, the supervisor stops trying."""
+_UPSTREAM_CREDENTIALS = ("CUTLINE_UPSTREAM_API_KEY", "CUTLINE_UPSTREAM_AUTH")
 
 
 @contextmanager
 def private_server(upstream: str, policy: Mapping[str, Any]) -> Iterator[Server]:
-    """Serve the usual database in front of an upstream. The server's log goes to a file."""
+    """Run a server for an upstream, on the configured database. The server's log goes to a file."""
     folder = user_log_path("cutline")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -60,11 +60,12 @@ class _Supervisor:
 
     def stop(self) -> None:
         self._stopping.set()
-        _end(self._process)
+        _stop_process(self._process)
         self._watcher.join()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        # In a session of its own it gets no Ctrl-C, which only interrupts most agents.
+        # A separate session keeps Ctrl-C from the server. Most agents take that key to mean "interrupt", and
+        # keep running.
         process = subprocess.Popen(
             [sys.executable, *self._arguments],
             stdin=subprocess.PIPE,
@@ -78,7 +79,7 @@ class _Supervisor:
         with process.stdout:
             line = process.stdout.readline().decode(errors="replace").strip()
         if line != READY:
-            _end(process)
+            _stop_process(process)
             raise click.ClickException(line or f"The server did not start. See {self._log.name}.")
         return process
 
@@ -86,10 +87,10 @@ class _Supervisor:
         while not self._stopping.is_set():
             status = self._process.wait()
             if not self._restart(f"The server ended with status {status}."):
-                # The agent then gets an error, and does not wait for ever.
+                # With the socket closed, the agent gets a connection error instead of waiting for ever.
                 self._listener.close()
                 return
-        _end(self._process)
+        _stop_process(self._process)
 
     def _restart(self, cause: str) -> bool:
         for seconds in _SECONDS_BEFORE_RESTART:
@@ -107,7 +108,7 @@ class _Supervisor:
         return False
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def _stop_process(process: subprocess.Popen[bytes]) -> None:
     assert process.stdin
     process.stdin.close()
     process.wait()
@@ -115,9 +116,10 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 def _variables(upstream: str) -> dict[str, str]:
     variables = {"CUTLINE_LOG_LEVEL": "warning", **os.environ}
-    variables["CUTLINE_SHUTDOWN_TIMEOUT"] = str(_SECONDS_TO_END)
-    # It imports from where this process does, and so never a package of the project's named `app`.
+    variables["CUTLINE_SHUTDOWN_TIMEOUT"] = str(_SHUTDOWN_SECONDS)
+    # The server uses this process's import path, so it never imports a project's own package named `app`.
     variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+    # The configured credentials belong to the configured upstream, and must not be sent to another.
     if upstream != variables.get("CUTLINE_UPSTREAM_URL"):
-        variables = {name: value for name, value in variables.items() if name not in _OF_THE_SET_UPSTREAM}
+        variables = {name: value for name, value in variables.items() if name not in _UPSTREAM_CREDENTIALS}
     return {**variables, "CUTLINE_UPSTREAM_URL": upstream}

@@ -1,4 +1,4 @@
-"""Calling a Cutline server's REST API. The standard library's client is used, since it loads quickly."""
+"""A client for Cutline's REST API. It uses `urllib`, which is much quicker to import than httpx."""
 
 import json
 import re
@@ -15,8 +15,9 @@ import click
 from app.lazy import cached_property
 from app.names import DEFAULT, is_loopback
 
-_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _CONNECT_SECONDS = 2
+# The timeout, in seconds, for calls that may take long, such as a summary, an export or an erasure.
 WHILE_IT_WORKS = 3600
 _JSON_HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
 
@@ -26,13 +27,13 @@ class Missing(click.ClickException):
 
 
 class Server:
-    """A server at an address."""
+    """A Cutline server that commands call, with its URL and the key to send."""
 
     def __init__(self, url: str, key: str | None) -> None:
         self.default_workspace: str | None = None
         self.run: str | None = None
         """The id of the run that the command was started in."""
-        self.url, self.key = _checked(url), key and key.strip()
+        self.url, self.key = _checked_url(url), key and key.strip()
         if self.key and not re.fullmatch(r"[!-~]+", self.key):
             raise click.ClickException("CUTLINE_KEY must be printable ASCII with no spaces")
         self.is_local = is_loopback(urlsplit(self.url).hostname or "")
@@ -48,11 +49,11 @@ class Server:
 
     @cached_property
     def access(self) -> Mapping[str, Any]:
-        """What the key may reach."""
+        """The reply of `/access`, which says what the key is allowed to do."""
         return self.call("GET", "/access")
 
     def require_current(self) -> None:
-        """Stop if the server is of a release that lacks the routes and fields which commands now use."""
+        """Raise an error if the server is an older release, without the routes that commands now use."""
         if "version" not in self.access:
             raise click.ClickException(f"{self.url} runs an older Cutline than this command. Upgrade it.")
 
@@ -66,17 +67,25 @@ class Server:
         return f"/workspaces/{segment(self.workspace(name))}"
 
     def call(
-        self, method: str, path: str, body: object = None, *, seconds: float = _SECONDS, **query: object
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        seconds: float = _TIMEOUT_SECONDS,
+        **query: object,
     ) -> dict[str, Any]:
-        """Call a route under /api/v1. Whatever goes wrong is raised as one line."""
-        asked = urlencode(
+        """Call a route under /api/v1, and return its JSON. Any failure raises a one-line `ClickException`."""
+        query_string = urlencode(
             {name: value for name, value in query.items() if value is not None}, errors="replace"
         )
         content = None if body is None else json.dumps(body).encode()
-        return self._read(*self.send(method, f"/api/v1{path}?{asked}".removesuffix("?"), content, seconds))
+        return self._decode_reply(
+            *self.send(method, f"/api/v1{path}?{query_string}".removesuffix("?"), content, seconds)
+        )
 
     def pages(self, path: str, **query: Any) -> dict[str, Any]:
-        """Read a list to its end, as if it were one page."""
+        """Fetch every page of a list, and return them joined as one page."""
         found = self.call("GET", path, limit=1000, **query)
         while found["next_cursor"]:
             page = self.call("GET", path, limit=1000, cursor=found["next_cursor"], **query)
@@ -102,7 +111,7 @@ class Server:
                 "Start `cutline serve`, or set CUTLINE_URL."
             ) from None
 
-    def _read(self, status: int, content: bytes) -> dict[str, Any]:
+    def _decode_reply(self, status: int, content: bytes) -> dict[str, Any]:
         try:
             answer = json.loads(content)
         except ValueError:
@@ -123,14 +132,14 @@ class Server:
 
 
 def segment(name: str) -> str:
-    """Spell a name as one part of a path, so that it cannot name another route."""
+    """Quote a name as one segment of a URL's path. A name that could reach another route is refused."""
     if not name.strip(".") or "/" in name:
         raise click.UsageError(f"{name!r} is not an id or a name")
     return quote(name, safe="", errors="replace")
 
 
-def _checked(url: str) -> str:
-    """Return a server's address without the /v1 of a client's base URL."""
+def _checked_url(url: str) -> str:
+    """Validate a server's URL, and return it without the /v1 that a client's base URL ends in."""
     url = url.strip().rstrip("/").removesuffix("/v1")
     try:
         parts = urlsplit(url)

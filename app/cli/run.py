@@ -1,4 +1,4 @@
-"""`cutline run`: its flags."""
+"""The flags of `cutline run`. The work is in `running.py`, which is imported only when it is needed."""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""One run of a coding agent behind Cutline, from finding the program to its closing line."""
+"""One run of a coding agent behind Cutline, from finding the program to printing the closing line."""
 
 import json
 import os
@@ -51,7 +51,7 @@ class AgentRun:
         agent, run_id = AGENTS[self.program](self.arguments, os.environ), f"run_{secrets.token_hex(8)}"
         with self._server(agent) as server, tempfile.TemporaryDirectory(prefix="cutline-run-") as folder:
             workspace, started = server.workspace(self.workspace), datetime.now(UTC)
-            # Asking first shows a workspace that is wrong, or closed to the key, before the agent starts.
+            # This call fails, before the agent starts, if the workspace is invalid or the key may not use it.
             server.call("GET", f"{server.workspace_path(workspace)}/policy")
             route = self._route(server, workspace, agent, run_id)
             launch = agent.launch(route, Path(folder))
@@ -59,13 +59,14 @@ class AgentRun:
                 _load_tools(server, route)
             notice(f"The console is at {server.url}/")
             run = describe_run(server, workspace, run_id)
-            variables = {**os.environ, **_past_proxies(server), **run, **launch.variables}
+            variables = {**os.environ, **_no_proxy_variables(server), **run, **launch.variables}
             status = run_in_foreground([path, *launch.arguments], variables)
             notice(closing_line(server, workspace, run_id, started, agent, self._command()))
         return status
 
     @contextmanager
     def _server(self, agent: Agent) -> Iterator[Server]:
+        """Yield the shared server that the user has configured, or else start a private one."""
         if self.upstream is not None and not self.upstream.strip():
             raise click.UsageError("--upstream is empty")
         if url := os.environ.get("CUTLINE_URL"):
@@ -84,28 +85,34 @@ class AgentRun:
 
     def _route(self, server: Server, workspace: str, agent: Agent, run_id: str) -> Route:
         name, cwd = server.access.get("agent") or agent.name, agent.working_folder()
-        # The path itself may name a person, and the server needs only to tell two folders apart.
+        # The path may hold a person's name, so only its hash is sent. That is enough to tell folders apart.
         project, folder = (cwd.name.strip() or "/")[:LONGEST_NAME], digest(str(cwd))
         base = f"{server.url}/w/{segment(workspace)}/a/{segment(name)}"
         scope = {"project": project, "folder": folder} if project.isprintable() else {"folder": folder}
         narrowed = "" if self.all_projects else f"?{urlencode(scope)}"
-        # A header holds only ASCII, and the server undoes this quoting.
+        # A header can hold only ASCII, so the project's name is percent-encoded. The server decodes it.
         tags = {"X-Run-Id": run_id, "X-Folder": folder, "X-Project": quote(os.fsencode(project), safe="")}
         return Route(base, f"{base}/mcp{narrowed}", tags, server.key)
 
     def _command(self) -> list[str]:
-        """Return the command that starts the agent again. The conversation keeps its policy by itself."""
+        """Return the command line that starts the agent again.
+
+        It omits `--policy`, because those fields are stored with the conversation.
+        """
         options = ["--all-projects"] if self.all_projects else []
         if self.workspace:
             options += ["--workspace", self.workspace]
         if self.upstream:
-            # A query may hold a key.
+            # A URL's query may hold an API key, so such a URL is not printed.
             options += ["--upstream", "URL" if "?" in self.upstream else self.upstream]
         return ["cutline", "run", *options, self.program]
 
 
 def _cutline_at(upstream: str | None) -> Server | None:
-    """Find the Cutline that an agent is already set to use. A second one would store each request twice."""
+    """Return the Cutline server at an agent's configured base URL, if that is one.
+
+    The run then uses it, because a second server in front of it would store each request twice.
+    """
     if scoped := _SCOPED_URL.fullmatch(upstream or ""):
         with suppress(click.ClickException):
             server = Server(scoped[1], os.environ.get("CUTLINE_KEY"))
@@ -114,13 +121,13 @@ def _cutline_at(upstream: str | None) -> Server | None:
 
 
 def _load_tools(server: Server, route: Route) -> None:
-    """Have the server load its MCP tools, which takes longer than Codex waits for them."""
+    """Make the server load its MCP tools now, because that takes longer than Codex waits for them."""
     ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}).encode()
     server.send("POST", route.mcp.removeprefix(server.url), ping, _LOADING_SECONDS)
 
 
-def _past_proxies(server: Server) -> dict[str, str]:
-    """Return the variables that keep an agent from asking its HTTP proxy for a local server."""
+def _no_proxy_variables(server: Server) -> dict[str, str]:
+    """Return the variables that make an agent bypass its HTTP proxy when it calls a local server."""
     if not server.is_local or not {"http_proxy", "https_proxy", "all_proxy"} & {*map(str.lower, os.environ)}:
         return {}
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

@@ -1,4 +1,4 @@
-"""`cutline serve`: its flags."""
+"""The flags of `cutline serve`. The work is in `server.py`, which is imported only when it is needed."""
 
 import os
 from collections.abc import Sequence
@@ -12,15 +12,15 @@ _SETTING_OF = {"upstream": "upstream_url"}
 
 class _Serve(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Take the start of a flag for the flag, where only one starts so."""
+        """Accept an unambiguous prefix of a long flag in place of the whole flag."""
         flags = [flag for param in self.get_params(ctx) for flag in param.opts]
 
         def whole(argument: str) -> str:
             start, sign, value = argument.partition("=")
-            meant = [flag for flag in flags if flag.startswith(start)] if start.startswith("--") else []
-            # `--po` stays `--port`.
-            meant = [flag for flag in meant if flag != "--policy"] or meant
-            return meant[0] + sign + value if len(meant) == 1 else argument
+            candidates = [flag for flag in flags if flag.startswith(start)] if start.startswith("--") else []
+            # `--po` and `--p` mean `--port`, although `--policy` starts the same way.
+            candidates = [flag for flag in candidates if flag != "--policy"] or candidates
+            return candidates[0] + sign + value if len(candidates) == 1 else argument
 
         return super().parse_args(ctx, [whole(argument) for argument in args])
 

@@ -30,7 +30,7 @@ from app.settings import PREFIX, Settings, StartupError, load_settings
 if TYPE_CHECKING:
     from app.services.runtime import Role
 
-_ALONE = {"host": "127.0.0.1", "workers": 1, "no_auth": False}
+_LOCAL_SINGLE_PROCESS = {"host": "127.0.0.1", "workers": 1, "no_auth": False}
 # Longer than the idle time of common clients and load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is only slow, on a busy machine, must not be killed with all its streams.
@@ -38,7 +38,7 @@ _HUNG_WORKER_SECONDS = 60
 
 
 def start(policy: Mapping[str, Any]) -> None:
-    """Serve until a signal ends it. The policy's fields go over those of `CUTLINE_POLICY`."""
+    """Serve until a signal stops the server. The fields of `policy` override those of `CUTLINE_POLICY`."""
     try:
         settings = _with_policy(load_settings(), policy)
         _check_address(settings)
@@ -50,9 +50,9 @@ def start(policy: Mapping[str, Any]) -> None:
 
 
 def serve_console(announce: Callable[[str], None]) -> None:
-    """Serve the usual database on loopback, for a user who wants to look at it."""
+    """Serve the configured database on loopback for `cutline console`. `announce` is called with the URL."""
     try:
-        settings = load_settings(env_file=False).model_copy(update=_ALONE)
+        settings = load_settings(env_file=False).model_copy(update=_LOCAL_SINGLE_PROCESS)
         _check_address(settings)
     except StartupError as error:
         raise click.ClickException(str(error)) from None
@@ -66,9 +66,9 @@ def serve_console(announce: Callable[[str], None]) -> None:
 
 
 def _serve_privately(policy: Mapping[str, Any], listener: socket.socket) -> None:
-    """Be the server that `private.py` starts: say `ready`, and serve until standard input closes."""
+    """Run as the child process of `private.py`: print `ready`, and serve until standard input closes."""
     try:
-        settings = load_settings(env_file=False).model_copy(update=_ALONE)
+        settings = load_settings(env_file=False).model_copy(update=_LOCAL_SINGLE_PROCESS)
         _check_policy({**settings.policy.layer(), **policy})
         _prepare(settings)
     except StartupError as error:
@@ -94,7 +94,7 @@ def _single_server(settings: Settings, role: "Role", run_policy: dict[str, Any])
 
 
 def _with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
-    """Merge fields into the default policy, in the environment too, where workers will look for it."""
+    """Merge fields into the default policy, and export the result, since workers read the environment."""
     if not fields:
         return settings
     merged = {**settings.policy.layer(), **fields}
@@ -126,8 +126,9 @@ def _check_address(settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> None:
-    """Migrate the database and make the slow imports, now that the settings are known to be good."""
-    # What they create lives as long as the process, so the collector is spared it, now and later.
+    """Migrate the database and import the slow modules, now that the settings are known to be valid."""
+    # The objects created here live as long as the process. The garbage collector is paused while they are
+    # made, and `gc.freeze` keeps it from scanning them later.
     gc.disable()
     logs.configure(settings.log_level)
     from app.store.db.opening import migrate
@@ -177,7 +178,7 @@ def _options(settings: Settings) -> dict[str, Any]:
 
 class _Supervisor(Multiprocess):
     def terminate_all(self) -> None:
-        """Close the socket first, or new connections would hang until the workers have drained."""
+        """Close the socket, then stop the workers. Otherwise new connections would hang while they drain."""
         for listener in self.sockets:
             listener.close()
         super().terminate_all()

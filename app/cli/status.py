@@ -49,7 +49,10 @@ def status(conversation_id: str | None, workspace: str | None, as_json: bool, st
 
 
 def _for_status_line(workspace: str | None) -> str:
-    """Return a short line whatever happens, and soon, since it is drawn in the agent's screen."""
+    """Return the text for Claude Code's status line.
+
+    The agent draws it on its own screen, so the call has a short timeout, and a failure becomes a short text.
+    """
     try:
         session = segment(foreign_id(json.loads(sys.stdin.buffer.read())["session_id"]))
         if not (server := running_server(env_file=False)):
@@ -63,6 +66,7 @@ def _for_status_line(workspace: str | None) -> str:
 
 
 def line_of(figures: Mapping[str, Any]) -> str:
+    """Format a conversation's status as one line: its size, next cut, cuts so far, cost and saving."""
     usage, cost = figures["usage"], figures["cost"]
     if usage["used_tokens"]:
         size = counted(usage["used_tokens"], "token")

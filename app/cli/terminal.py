@@ -1,4 +1,7 @@
-"""Printing for people. Text from a conversation passes through here, so that it cannot steer the terminal."""
+"""Printing to the terminal.
+
+All text from a conversation passes through here, so that its control codes never reach the terminal.
+"""
 
 import json
 import shutil
@@ -11,7 +14,7 @@ from typing import Any
 
 import click
 
-# Control codes, lone surrogates, and the marks that reverse the direction of a line.
+# These are control codes, lone surrogates, and the characters that change the direction of a line.
 _UNSAFE_CATEGORIES = ("Cc", "Cs")
 _UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 _ANY_WIDTH = 10_000
@@ -19,7 +22,7 @@ _NARROWEST_TEXT = 30
 
 
 def plain(text: object, longest: int | None = None) -> str:
-    """Return text as one line that holds nothing but characters to show."""
+    """Return text as one line of at most `longest` characters, with unsafe characters replaced."""
     line = " ".join(str(text).split())
     if longest and len(line) > longest:
         line = line[: longest - 1] + "…"
@@ -36,7 +39,7 @@ def say(text: str = "") -> None:
 
 
 def notice(text: str) -> None:
-    """Speak on standard error, apart from what a script reads."""
+    """Print a message on standard error, so that it stays out of the output that a script reads."""
     click.echo(f"cutline: {plain(text)}", err=True)
 
 
@@ -53,9 +56,10 @@ def print_json(value: object) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True) -> None:
-    """Print rows. A column whose name starts with > holds figures, and is set to the right.
+    """Print rows as a table. A column whose name starts with `>` holds figures, and is right-aligned.
 
-    Ids and figures are never cut short. Text in the last column wraps, or else goes under its row.
+    Ids and figures are never truncated. Text in the last column wraps, or goes under its row if the terminal
+    leaves too little room for it.
     """
     from rich.cells import cell_len
 
@@ -63,16 +67,18 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
     *widths, last = (max(map(cell_len, column)) for column in zip(columns, *cells, strict=True))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _ANY_WIDTH
     if columns[-1].startswith(">"):
-        lines = _laid_out(columns, cells, header, _ANY_WIDTH)
+        lines = _table_lines(columns, cells, header, _ANY_WIDTH)
     elif width - sum(widths) - 2 * len(widths) >= min(last, _NARROWEST_TEXT):
-        lines = _laid_out(columns, cells, header, width)
+        lines = _table_lines(columns, cells, header, width)
     else:
-        lines = _laid_out(columns[:-1], [row[:-1] for row in cells], header, _ANY_WIDTH)
+        lines = _table_lines(columns[:-1], [row[:-1] for row in cells], header, _ANY_WIDTH)
         lines[header:] = [f"{line}\n    {row[-1]}" for line, row in zip(lines[header:], cells, strict=True)]
     click.echo("\n".join(lines))
 
 
-def _laid_out(columns: Sequence[str], cells: Sequence[Sequence[str]], header: bool, width: int) -> list[str]:
+def _table_lines(
+    columns: Sequence[str], cells: Sequence[Sequence[str]], header: bool, width: int
+) -> list[str]:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -95,7 +101,7 @@ def _laid_out(columns: Sequence[str], cells: Sequence[Sequence[str]], header: bo
 
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
-    """Show a spinner and the time so far, on a terminal."""
+    """Show a spinner and the elapsed time while the block runs, if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
@@ -121,12 +127,12 @@ def dollars(usd: float | None) -> str:
 
 
 def cost_cell(sums: Mapping[str, Any], name: str = "usd") -> str:
-    """Return a sum of dollars, with a plus sign if it lacks requests that have no price."""
+    """Format a sum of dollars. A plus sign after it shows that unpriced requests are not included."""
     return dollars(sums[name]) + ("+" if sums["unpriced_requests"] and sums[name] is not None else "")
 
 
 def bill(sums: Mapping[str, Any]) -> str:
-    """Tell in words what some requests cost, what the sum lacks, and how it compares."""
+    """Describe what some requests cost, how many had no price, and what they would cost without Cutline."""
     usd, without, unpriced = sums["usd"], sums["usd_without_cutline"], sums["unpriced_requests"]
     if usd is None:
         return f"{counted(unpriced, 'request')} with no known price (see CUTLINE_PRICES)."

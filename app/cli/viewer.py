@@ -1,4 +1,4 @@
-"""The REST API inside the command's own process, on the usual database. It opens no port."""
+"""Running the REST API inside the command's own process, on the configured database. It opens no port."""
 
 import asyncio
 from collections.abc import Iterator
@@ -36,9 +36,13 @@ class _InProcess(Server):
 
 @contextmanager
 def viewer() -> Iterator[Server]:
-    """Open the database. It asks for no key, since whoever can open the database can read all of it."""
+    """Open the database, and yield a `Server` whose calls are handled in this process.
+
+    No key is required, since whoever can open the database can already read all of it.
+    """
     logs.configure("error")
-    # Codex's sandbox forbids the socket call by which a thread wakes asyncio's own loop. uvloop needs none.
+    # Codex's sandbox forbids the socket call that a thread uses to wake asyncio's default loop. uvloop does
+    # not make that call, so it is used where it is installed.
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         try:
             settings = load_settings(env_file=False)

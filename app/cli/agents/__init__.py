@@ -1,4 +1,4 @@
-"""How each coding agent is pointed at Cutline, by flags and variables alone."""
+"""How each coding agent is pointed at Cutline, using only flags and environment variables."""
 
 from app.cli.agents.aider import Aider
 from app.cli.agents.base import Agent

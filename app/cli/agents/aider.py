@@ -1,4 +1,7 @@
-"""aider, as of 0.86.2. Only its main model's provider goes through Cutline. It takes no MCP tools."""
+"""Launching aider, as of 0.86.2.
+
+Only its main model's provider goes through Cutline. It does not support MCP tools.
+"""
 
 import io
 import re
@@ -22,14 +25,15 @@ from app.cli.agents.base import (
 )
 from app.lazy import cached_property
 
-# Where LiteLLM looks for each provider's base URL, in its order. With no model, aider tries them in this one.
+# The variables from which LiteLLM reads each provider's base URL, in order of precedence. If no model is
+# named, aider tries the providers in the order of this table.
 _BASE_VARIABLES = {
     "openrouter": ("OPENROUTER_API_BASE",),
     "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
     "deepseek": ("DEEPSEEK_API_BASE",),
     "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
 }
-# How the names and aliases that have no `provider/` begin.
+# These match the start of the model names and aliases that have no `provider/` prefix.
 _BARE_NAMES = {
     "anthropic": r"claude|sonnet|opus|haiku",
     "deepseek": r"deepseek|r1$",
@@ -57,8 +61,9 @@ class Aider(Agent):
         settings = written(folder / "models.yml", self._model_settings(route))
         added = [f"--model-settings-file={settings}"]
         if any(self._variables.get(name) != self.variables.get(name) for name in variables):
-            # Only this flag counts over a `.env`. It hides the configured list, so that is repeated.
-            saved = [] if self.flag("--set-env") else _listed(self._saved.get("set-env"))
+            # A `.env` file overrides the environment, and only `--set-env` overrides that file. The flag also
+            # replaces the `set-env` list of aider's configuration, so that list is passed again.
+            saved = [] if self.flag("--set-env") else _as_list(self._config.get("set-env"))
             added += [f"--set-env={pair}" for pair in (*saved, *map("=".join, variables.items()))]
         return Launch(self.after_flags(["--model-settings-file", "--set-env"], added), variables)
 
@@ -68,10 +73,10 @@ class Aider(Agent):
         return [*(f"--{name}" for name in self._shortcuts), *kept, "--restore-chat-history"]
 
     def _model_settings(self, route: Route) -> list[Any]:
-        """Return the settings of the user's own file, with the headers added to those for every model."""
+        """Return the user's model settings, with Cutline's headers added to the entry for all models."""
         given = self._option("model-settings-file")
-        files = _searched(".aider.model.settings.yml", given)
-        models = [model for file in files for model in _listed(parsed(file, yaml.safe_load))]
+        files = _config_paths(".aider.model.settings.yml", given)
+        models = [model for file in files for model in _as_list(parsed(file, yaml.safe_load))]
         common = next((it for it in reversed(models) if merged(it).get("name") == _FOR_EVERY_MODEL), None)
         added = {"name": _FOR_EVERY_MODEL, "extra_params": {"extra_headers": route.headers}}
         return [*models, merged(common, added)]
@@ -103,28 +108,30 @@ class Aider(Agent):
 
     def _option(self, name: str) -> str | None:
         variable = f"AIDER_{name.upper().replace('-', '_')}"
-        value = self.flag(f"--{name}") or self._environment.get(variable) or self._saved.get(name)
+        value = self.flag(f"--{name}") or self._environment.get(variable) or self._config.get(name)
         return str(value) if value else None
 
     def _options(self, name: str) -> list[str]:
-        return [value for value, _ in self.flags(f"--{name}")] or [*map(str, _listed(self._saved.get(name)))]
+        return [value for value, _ in self.flags(f"--{name}")] or [
+            *map(str, _as_list(self._config.get(name)))
+        ]
 
     @cached_property
-    def _saved(self) -> Settings:
-        files = _searched(".aider.conf.yml", self.flag("-c", "--config"))
+    def _config(self) -> Settings:
+        files = _config_paths(".aider.conf.yml", self.flag("-c", "--config"))
         return merged(*(parsed(file, yaml.safe_load) for file in files))
 
     @cached_property
     def _environment(self) -> Settings:
-        """The variables, once it has loaded its `.env` files over them."""
-        files = _searched(".env", self.flag("--env-file") or self._saved.get("env-file"))
+        """The environment as aider sees it after loading its `.env` files, which override it."""
+        files = _config_paths(".env", self.flag("--env-file") or self._config.get("env-file"))
         files.insert(0, Path.home() / ".aider/oauth-keys.env")
         loaded = (parsed(file, lambda text: dotenv_values(stream=io.StringIO(text))) for file in files)
         return merged(dict(self.variables), *loaded)
 
     @cached_property
     def _variables(self) -> dict[str, str | None]:
-        """The variables, once its options have set theirs too."""
+        """The same environment after aider has also applied `--set-env` and `--openai-api-base`."""
         variables = self._environment | dict(pair.partition("=")[::2] for pair in self._options("set-env"))
         base = self._option("openai-api-base")
         return variables | {"OPENAI_API_BASE": base} if base else variables
@@ -134,11 +141,11 @@ def _bare_provider(model: str) -> str | None:
     return next((provider for provider, start in _BARE_NAMES.items() if re.match(start, model)), None)
 
 
-def _searched(name: str, given: str | None) -> list[Path]:
-    """List the places of one of its files, the weakest first."""
+def _config_paths(name: str, given: str | None) -> list[Path]:
+    """List the paths at which aider looks for one of its files, from the lowest precedence to the highest."""
     folders = dict.fromkeys([Path.home(), project_folders(Path.cwd())[0], Path.cwd()])
     return [*(folder / name for folder in folders), *([Path(given)] if given else [])]
 
 
-def _listed(value: object) -> list[Any]:
+def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []

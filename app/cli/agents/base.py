@@ -1,4 +1,4 @@
-"""What the agents have in common: reading their flags and files, and the route that they are given."""
+"""What all agents share: reading their flags and settings files, and the route that they are given."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class Route(NamedTuple):
     """Where an agent is to send its requests."""
 
     base: str
-    """An Anthropic base URL. With /v1, it is an OpenAI one."""
+    """The base URL for Anthropic's API. With /v1 appended, it is the base URL for OpenAI's."""
     mcp: str
     tags: Mapping[str, str]
     """The headers that name the run, the folder and the project."""
@@ -34,7 +34,7 @@ class Route(NamedTuple):
 
     @property
     def tagged_base(self) -> str:
-        """The base with the tags in its path, for an agent that takes no headers."""
+        """The base URL with the tags in its path, for an agent that cannot send extra headers."""
         return "/".join([self.base, "run", *(quote(tag, safe="") for tag in self.tags.values())])
 
     @property
@@ -49,14 +49,14 @@ class Route(NamedTuple):
 class Launch(NamedTuple):
     arguments: Sequence[str]
     variables: Mapping[str, str]
-    """Those to add to the user's own."""
+    """The environment variables to add to the user's own."""
 
 
 class Agent(ABC):
-    """An agent as the user has set it up, for these arguments."""
+    """A coding agent, as configured by the user's settings, environment and command-line arguments."""
 
     name: ClassVar[str]
-    """The agent that its conversations are stored under."""
+    """The agent name under which its conversations are stored."""
     takes_tools = True
     """Whether it can be given the MCP tools."""
     obstacle_to_resuming: str | None = None
@@ -67,22 +67,28 @@ class Agent(ABC):
 
     @abstractmethod
     def own_upstream(self) -> str | None:
-        """Return the base URL that the user has set it to call, if any."""
+        """Return the base URL that the user has configured the agent to call, if any."""
 
     @abstractmethod
     def usual_upstream(self) -> str:
-        """Return the base URL that it calls otherwise."""
+        """Return the base URL that the agent calls when the user has configured none."""
 
     @abstractmethod
     def launch(self, route: Route, folder: Path) -> Launch:
-        """Send it along a route. The folder is for files that last as long as the run."""
+        """Return the arguments and variables that make the agent send its requests along a route.
+
+        `folder` is for temporary files, and is deleted when the run ends.
+        """
 
     @abstractmethod
     def resuming(self, session: str | None) -> list[str]:
-        """Return the arguments that resume a session, or else the last one, with the same provider."""
+        """Return the arguments that resume a session with the same provider. None means the last session."""
 
     def repeated(self, *names: str) -> list[str]:
-        """Return the named flags with their values, to be printed. A value that may be secret is left out."""
+        """Return the named flags with their values, for the resume command that is printed after a run.
+
+        A value that may be secret is replaced by `VALUE`.
+        """
         return [
             part
             for name in names
@@ -97,12 +103,12 @@ class Agent(ABC):
         return any(argument.partition("=")[0] in names for argument in self.arguments[: self.end_of_flags])
 
     def refuse_flags(self, *names: str) -> None:
-        """Stop if a flag would run the session somewhere else, and so pass Cutline by."""
+        """Raise an error if any of these flags is present. Each runs the session elsewhere, past Cutline."""
         for name in filter(self.has_flag, names):
             raise click.ClickException(f"With {name}, the session runs elsewhere, and would not use Cutline.")
 
     def flags(self, *names: str) -> Iterator[tuple[str, int]]:
-        """Return each value that the arguments hold for a flag, with the position after it."""
+        """Yield each value that the arguments hold for a flag, with the index of the argument after it."""
         for at, argument in enumerate(self.arguments[: self.end_of_flags]):
             name, equals, value = argument.partition("=")
             if name in names and equals:
@@ -111,6 +117,7 @@ class Agent(ABC):
                 yield self.arguments[at + 1], at + 2
 
     def flag(self, *names: str) -> str | None:
+        """Return the last value that the arguments hold for a flag, if any."""
         return next((value for value, _ in reversed(list(self.flags(*names)))), None)
 
     @property
@@ -118,16 +125,23 @@ class Agent(ABC):
         return [*self.arguments, "--"].index("--")
 
     def after_flags(self, names: Sequence[str], added: Sequence[str]) -> list[str]:
-        """Put arguments after the last of the named flags, so that they count over those, or else first."""
+        """Return the arguments with `added` inserted after the last of the named flags, to override them.
+
+        If none of those flags is present, `added` goes first.
+        """
         at = max((end for _, end in self.flags(*names)), default=0)
         return [*self.arguments[:at], *added, *self.arguments[at:]]
 
     def folder(self, variable: str, default: str) -> Path:
+        """Return the folder that a variable names, or else `default` under the home folder."""
         return Path(self.variables.get(variable) or Path.home() / default)
 
 
 def parsed(path: Path, parse: Callable[[str], Any]) -> Any:
-    """Read an agent's file, if it exists. A broken one stops the run, since a guess could misroute it."""
+    """Parse one of an agent's files, or return None if it is missing or empty.
+
+    A malformed file stops the run, because guessing its settings could send requests to the wrong provider.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
         return parse(text) if text.strip() else None
@@ -136,12 +150,16 @@ def parsed(path: Path, parse: Callable[[str], Any]) -> Any:
 
 
 def written(path: Path, value: object) -> Path:
+    """Write a value to a file as JSON, and return the file's path."""
     path.write_text(json.dumps(value), encoding="utf-8")
     return path
 
 
 def merged(*layers: object) -> Settings:
-    """Merge objects at every depth, the later over the earlier. Anything but an object is passed over."""
+    """Merge dicts recursively, with later layers overriding earlier ones.
+
+    A layer that is not a dict is skipped, so `merged(value)` also turns any value into a dict.
+    """
     result: Settings = {}
     for layer in layers:
         for name, value in layer.items() if isinstance(layer, dict) else ():
@@ -150,6 +168,7 @@ def merged(*layers: object) -> Settings:
 
 
 def text_at(settings: object, *path: str) -> str | None:
+    """Return the non-empty string at a path of keys in nested settings, or None."""
     for name in path:
         settings = settings.get(name) if isinstance(settings, dict) else None
     return settings if isinstance(settings, str) and settings else None

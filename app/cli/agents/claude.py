@@ -1,4 +1,4 @@
-"""Claude Code, as of 2.1.358."""
+"""Launching Claude Code, as of 2.1.358."""
 
 import shlex
 import sys
@@ -30,7 +30,7 @@ class Claude(Agent):
         return PROVIDER_URLS["anthropic"]
 
     def launch(self, route: Route, folder: Path) -> Launch:
-        self._refuse_other_ways()
+        self._refuse_bypasses()
         headers = [self._variable("ANTHROPIC_CUSTOM_HEADERS"), *map(": ".join, route.headers.items())]
         variables = {_BASE_URL: route.base, "ANTHROPIC_CUSTOM_HEADERS": "\n".join(filter(None, headers))}
         tools = {"mcpServers": {"cutline": {"type": "http", "url": route.mcp, "headers": route.key_header}}}
@@ -49,7 +49,8 @@ class Claude(Agent):
         )
         return [*kept, *(["--resume", session] if session else ["--continue"])]
 
-    def _refuse_other_ways(self) -> None:
+    def _refuse_bypasses(self) -> None:
+        """Raise an error if a flag or a setting would make Claude Code bypass Cutline."""
         self.refuse_flags("--cloud", "--environment", "--desktop", "--bg", "--background")
         for name in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS):
             if self._variable(name).lower() in ("1", "true", "yes", "on"):
@@ -68,7 +69,7 @@ class Claude(Agent):
         own = merged(self._settings.in_force.get("statusLine"))
         command = shlex.join([sys.executable, "-P", "-m", "cutline_launcher", "status", "--status-line"])
         if theirs := text_at(own, "command"):
-            # In a subshell, nothing that theirs does can stop ours.
+            # The user's command runs in a subshell, so that an `exit` in it cannot stop Cutline's.
             command = (
                 f'session=$(cat); own=$(printf "%s\\n" "$session" | (eval {shlex.quote(theirs)})); '
                 f'[ -z "$own" ] || printf "%s\\n" "$own"; printf "%s" "$session" | {command}'
@@ -76,7 +77,7 @@ class Claude(Agent):
         return {**own, "type": "command", "command": f"{command} 2>/dev/null || true"}
 
     def _variable(self, name: str) -> str:
-        """Return a variable's value. Those in its settings count over the environment's."""
+        """Return a variable's value. The `env` of Claude Code's settings overrides the environment."""
         return str(merged(self._settings.in_force.get("env")).get(name, self.variables.get(name, ""))).strip()
 
     @cached_property

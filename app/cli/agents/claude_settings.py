@@ -1,4 +1,4 @@
-"""Which of Claude Code's settings count for a run, by its own rules."""
+"""Working out which of Claude Code's settings apply to a run, by its own rules of precedence."""
 
 import json
 import sys
@@ -30,20 +30,20 @@ class ClaudeSettings:
         of_user = _read(own) if "user" in sources else {}
         in_project = [file for source, file in files if source in sources]
         self.of_project = _read(*(file for file in in_project if file != own))
-        self.given = _given(agent.flag("--settings") or "{}")
-        """Those of `--settings`."""
+        self.given = _read_settings_flag(agent.flag("--settings") or "{}")
+        """The settings that were passed with `--settings`."""
         parts = sorted(_MANAGED_FOLDER.glob("managed-settings.d/*.json"))
         self.managed = _read(_MANAGED_FOLDER / "managed-settings.json", *parts)
         weakest = {"env": self._state.get("env", {})}
         self.in_force = merged(weakest, of_user, _read(*in_project), self.given, self.managed)
 
     def would_ask_for_trust(self) -> bool:
-        """Tell whether it will ask before it uses the project's settings. It asks only on a terminal."""
+        """Tell whether Claude Code will ask the user to trust this folder. It asks only on a terminal."""
         if self._agent.has_flag("-p", "--print") or not sys.stdout.isatty():
             return False
         cwd = Path.cwd()
         folders = project_folders(cwd)
-        # Trust in a folder covers those below it, but not a repository among them.
+        # Trust in a folder extends to its subfolders, except those in a Git repository that starts below it.
         folders += _main_checkout(folders[0]) if (folders[0] / ".git").exists() else cwd.parents
         projects = merged(self._state.get("projects"))
         return not any(merged(projects.get(it.as_posix())).get("hasTrustDialogAccepted") for it in folders)
@@ -62,7 +62,7 @@ def _read(*files: Path) -> Settings:
     return merged(*(parsed(file, json.loads) for file in files))
 
 
-def _given(text: str) -> Settings:
+def _read_settings_flag(text: str) -> Settings:
     try:
         return merged(json.loads(text))
     except ValueError:

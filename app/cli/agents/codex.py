@@ -1,4 +1,4 @@
-"""Codex, as of 0.177.3."""
+"""Launching Codex, as of 0.177.3."""
 
 import json
 import subprocess
@@ -26,8 +26,9 @@ from app.lazy import cached_property
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _OVERRIDE = ("-c", "--config")
 _BUILT_IN, _STAND_IN = "openai", "cutline"
-# The built-in provider takes no headers, so this one stands in where a key must be sent. Codex offers its
-# web search only to a provider of this name.
+# Codex's built-in provider cannot send extra headers, so a stand-in provider with these settings replaces it
+# when a Cutline key must be sent. Its `name` is "OpenAI" because Codex offers web search only under that
+# name.
 _LIKE_BUILT_IN = {
     "name": "OpenAI",
     "wire_api": "responses",
@@ -63,7 +64,7 @@ class Codex(Agent):
                 "base_url": f"{route.base}/v1",
                 "supports_websockets": False,
                 **{f"http_headers.{name}": value for name, value in route.tags.items()},
-                # The key goes by a variable, since other users can read a command line.
+                # The key is passed in a variable, since other users of the machine can read a command line.
                 **(key if route.key else {}),
             }
             settings["model_provider"] = provider
@@ -85,7 +86,11 @@ class Codex(Agent):
         return Path(self.flag("-C", "--cd") or ".").resolve()
 
     def _provider_for(self, route: Route) -> str:
-        """Keep the user's provider, unless a key must be sent, or the session belongs to the stand-in."""
+        """Return the provider to run Codex with.
+
+        This is the configured one, except that the stand-in replaces the built-in provider if a key must be
+        sent, or if the session being resumed was started under the stand-in.
+        """
         if self._provider != _BUILT_IN:
             return self._provider
         among = [_BUILT_IN] if self._is_users_own(_STAND_IN) else [_BUILT_IN, _STAND_IN]
@@ -106,8 +111,8 @@ class Codex(Agent):
 
     @cached_property
     def _settings(self) -> Settings:
-        """Its settings. A project's own file cannot set a provider or its address, and is not read."""
-        given = merged(*(_override(text) for text, _ in self.flags(*_OVERRIDE)))
+        """Codex's merged settings. A project's file cannot set a provider or its URL, so it is not read."""
+        given = merged(*(_parse_override(text) for text, _ in self.flags(*_OVERRIDE)))
         files = [_SYSTEM_FOLDER / "config.toml"]
         files += [] if self.has_flag("--ignore-user-config") else [self._home / "config.toml"]
         saved = merged(*(parsed(file, tomllib.loads) for file in files))
@@ -136,7 +141,7 @@ class Codex(Agent):
         return bool(saved.get("tokens")) and saved.get("auth_mode") != "apikey"
 
 
-def _override(text: str) -> Settings:
+def _parse_override(text: str) -> Settings:
     """Read `a.b=value` as Codex does: a value that is not TOML is a string."""
     path, _, given = text.partition("=")
     try:

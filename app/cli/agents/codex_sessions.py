@@ -1,4 +1,4 @@
-"""Reading which provider a saved Codex session belongs to. Codex resumes it under no other."""
+"""Finding which provider a saved Codex session belongs to. Codex resumes a session only under that one."""
 
 import json
 import uuid
@@ -10,7 +10,10 @@ from app.cli.agents.base import Settings, merged
 
 
 def resumed_provider(home: Path, arguments: Sequence[str], cwd: Path, among: Sequence[str]) -> str | None:
-    """Return the provider of the session that the arguments name by its id, or as the last of `among`."""
+    """Return the provider of the session that the arguments resume or fork, if any.
+
+    With `--last`, that is the most recent session whose provider is one of `among`.
+    """
     command = next((at for at, word in enumerate(arguments) if word in ("resume", "fork")), None)
     if command is None:
         return None
@@ -22,7 +25,7 @@ def resumed_provider(home: Path, arguments: Sequence[str], cwd: Path, among: Seq
     any_source = before & {"exec", "e"} or "--include-non-interactive" in after
     for session in _sessions(home, "*.jsonl"):
         provider, source = session.get("model_provider"), session.get("source")
-        # A subagent's source is an object.
+        # `--last` skips the sessions of subagents, whose `source` is an object.
         is_listed = isinstance(source, str) and (any_source or source != "exec")
         if is_listed and provider in among and ("--all" in after or session.get("cwd") == str(cwd)):
             return str(provider)
@@ -30,7 +33,7 @@ def resumed_provider(home: Path, arguments: Sequence[str], cwd: Path, among: Seq
 
 
 def _sessions(home: Path, pattern: str) -> Iterator[Settings]:
-    """Yield what the first line of each session's file says of it, the one that was used last first."""
+    """Yield the metadata from the first line of each session's file, the most recently used first."""
     for file in sorted(home.glob(f"sessions/*/*/*/{pattern}"), key=lambda it: -it.stat().st_mtime):
         with suppress(OSError, ValueError), file.open("rb") as lines:
             yield merged(merged(json.loads(lines.readline())).get("payload"))

@@ -1,4 +1,4 @@
-"""opencode, as of 1.19.5. Only the provider of the model that it starts with goes through Cutline."""
+"""Launching opencode, as of 1.19.5. Only the provider of its initial model goes through Cutline."""
 
 import json
 import re
@@ -21,9 +21,9 @@ from app.cli.agents.base import (
 from app.lazy import cached_property
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
-_NAMES = ("opencode.json", "opencode.jsonc")
+_CONFIG_NAMES = ("opencode.json", "opencode.jsonc")
 _REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
-_READ = ("model", "baseURL", "api")
+_EXPANDED_FIELDS = ("model", "baseURL", "api")
 _OTHER_API = re.compile(r"amazon-bedrock|google(-vertex.*)?$")
 _COMMANDS = ("run", "serve", "web", "acp", "agent", "auth", "mcp", "models", "session", "debug", "db")
 
@@ -82,21 +82,21 @@ class Opencode(Agent):
     @cached_property
     def _settings(self) -> Settings:
         own = self.folder("XDG_CONFIG_HOME", ".config") / "opencode"
-        is_shut_out = self.variables.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
+        ignores_project = self.variables.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true")
         project = project_folders(self.working_folder())
         if not (project[0] / ".git").exists():
             project[:0] = reversed(project[0].parents)
-        project = [] if is_shut_out else project
+        project = [] if ignores_project else project
         folders = [*project, *(folder / ".opencode" for folder in (*project, Path.home()))]
         folders += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG_DIR")]))
-        files = [own / name for name in ("config.json", *_NAMES)]
+        files = [own / name for name in ("config.json", *_CONFIG_NAMES)]
         files += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG")]))
-        files += [folder / name for folder in folders for name in _NAMES]
+        files += [folder / name for folder in folders for name in _CONFIG_NAMES]
         layers = [(parsed(file, json5.loads), file.parent) for file in files]
-        return merged(*(self._filled(*layer) for layer in (*layers, (self._inline, Path.cwd()))))
+        return merged(*(self._expand_references(*layer) for layer in (*layers, (self._inline, Path.cwd()))))
 
-    def _filled(self, value: object, folder: Path) -> object:
-        """Put variables and files in place of the references in a model's name or an address."""
+    def _expand_references(self, value: object, folder: Path) -> object:
+        """Expand `{env:…}` and `{file:…}` references in the settings that hold a model's name or a URL."""
 
         def content(reference: re.Match[str]) -> str:
             if reference[1] == "env":
@@ -107,14 +107,14 @@ class Opencode(Agent):
             return value
         return {
             name: _REFERENCE.sub(content, it)
-            if name in _READ and isinstance(it, str)
-            else self._filled(it, folder)
+            if name in _EXPANDED_FIELDS and isinstance(it, str)
+            else self._expand_references(it, folder)
             for name, it in value.items()
         }
 
     @cached_property
     def _provider(self) -> str:
-        """The provider of the model that is named, or else was last used, or else the only one set up."""
+        """The provider of the chosen model, or else of the last one used, or else the only one set up."""
         agent = self.flag("--agent") or text_at(self._settings, "default_agent") or "build"
         saved = text_at(self._settings, "agent", agent, "model") or text_at(self._settings, "model")
         if model := self.flag("-m", "--model") or saved:
