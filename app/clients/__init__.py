@@ -1,4 +1,4 @@
-"""The clients that Cutline knows, a file for each."""
+"""The clients that Cutline recognises. Each has a module of its own."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from app.names import LONGEST_USER
 KNOWN: dict[str, KnownClient] = {
     each.name: each for each in (ClaudeCode(), Codex(), Opencode(), OpenWebUI(), Aider())
 }
-# Where gateways and other clients name their conversations.
+# The headers in which gateways and other clients send a conversation's id.
 _ID_HEADERS = (
     b"x-session-id",
     b"x-session-affinity",
@@ -35,18 +35,21 @@ def named(name: str | None) -> Client:
 
 
 def conversation_id(headers: RequestHeaders) -> bytes | None:
-    """Find the id that a client gives its conversation, in a header of its own."""
+    """Return the conversation's id from a known client's header, or else from a common session header."""
     own = (client.conversation_id(headers) for client in KNOWN.values())
     return next(filter(None, [*own, *map(headers.get, _ID_HEADERS)]), None)
 
 
 def is_session_data(user: str) -> bool:
-    """Tell a `user` that names no person. Its shape decides, since a gateway may drop a client's headers."""
+    """Tell whether a request's `user` field holds a client's session data rather than a person's name.
+
+    Only the value's format is checked, since a gateway may drop the headers that identify the client.
+    """
     return any(client.is_session_data(user[:LONGEST_USER]) for client in KNOWN.values())
 
 
 def author_of(texts: Sequence[str]) -> KnownClient | None:
-    """Tell whose conversation it is from its opening texts alone."""
+    """Identify the client of a stored conversation from its opening texts, without any headers."""
     return next(
         (each for each in KNOWN.values() if each.signature and any(map(each.signature.search, texts))), None
     )

@@ -1,4 +1,7 @@
-"""aider, as seen in version 0.86.2. It names itself in no header, and gives its files as made-up turns."""
+"""Recognising aider, as seen in version 0.86.2.
+
+No header identifies it. It sends the user's files in turns that it makes up, with canned assistant replies.
+"""
 
 import re
 
@@ -35,7 +38,7 @@ _AUTOMATIC = re.compile(
     r"|I didn't see any properly formatted edits|I added these files to the chat: |# Fix any errors below"
     r"|# \d+ SEARCH/REPLACE blocks? failed"
 )
-_SHORT_BYTES, _NEAR_AN_END = 400, 12
+_SHORT_BYTES, _MESSAGES_AT_EACH_END = 400, 12
 
 
 class Aider(KnownClient):
@@ -47,14 +50,18 @@ class Aider(KnownClient):
     )
 
     def sent(self, headers: RequestHeaders, request: RequestBody) -> bool:
-        given = request.instructions
-        first = given.messages[0] if given.messages else given.field
+        instructions = request.instructions
+        first = instructions.messages[0] if instructions.messages else instructions.field
         opening = _INSTRUCTIONS.search(memoryview(first)[:_SHORT_BYTES]) if first else None
-        # Anyone may open a prompt with "Act as an expert", so that takes a made-up turn as well.
+        # Any application may start a prompt with "Act as an expert", so that opening counts only together
+        # with one of aider's made-up turns.
         if opening and not opening[0].startswith(b"Act"):
             return True
         bodies = request.bodies
-        ends = [*bodies[:_NEAR_AN_END], *bodies[max(len(bodies) - _NEAR_AN_END, _NEAR_AN_END) :]]
+        ends = [
+            *bodies[:_MESSAGES_AT_EACH_END],
+            *bodies[max(len(bodies) - _MESSAGES_AT_EACH_END, _MESSAGES_AT_EACH_END) :],
+        ]
         if _ACKNOWLEDGEMENT.search(b"".join([body for body in ends if len(body) < _SHORT_BYTES])):
             return True
         return bool(opening) and any(b"I am not sharing " in bytes(body)[:_SHORT_BYTES] for body in ends)

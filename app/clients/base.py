@@ -19,25 +19,27 @@ _REMINDER_START, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 
 
 class KnownClient(Client):
-    """A client that Cutline recognises. Where its markers do not match, as in a version that has changed
-    them, each method finds nothing, and the request is served as any other client's is.
+    """A client that Cutline recognises.
+
+    If a new version of the client changes its markers, the methods find nothing, and its requests are served
+    like those of an unknown client.
     """
 
     name: str
     signature: re.Pattern[str] | None = None
-    """Tells its stored conversations, whose headers are gone, by their instructions or opening messages."""
+    """Matches its instructions or opening messages, to identify a stored conversation without headers."""
     folder_pattern: re.Pattern[str] | None = None
     """Finds the working folder's path in the same texts."""
 
     def sent(self, headers: RequestHeaders, request: RequestBody) -> bool:
-        """Tell whether a request is this client's."""
+        """Tell whether this client sent a request."""
         raise NotImplementedError
 
     def conversation_id(self, headers: RequestHeaders) -> bytes | None:
         return None
 
     def is_session_data(self, user: str) -> bool:
-        """Tell a value that this client puts where other clients name their user."""
+        """Tell whether a `user` value is session data, which this client sends in place of a name."""
         return False
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
@@ -49,11 +51,11 @@ class KnownClient(Client):
         return None
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
-        """Tell what a request is for, if it is no part of the conversation."""
+        """Return the kind of a side request, or None if the request is part of the conversation."""
         return None
 
     def window_number(self, headers: RequestHeaders) -> int:
-        """Tell how often the client says that it has compacted this conversation."""
+        """Return how many times the client says that it has compacted this conversation."""
         return 0
 
     def project(self, texts: Iterable[str]) -> str | None:
@@ -64,7 +66,7 @@ class KnownClient(Client):
 
 
 def trailing_reminders(output: str) -> list[range]:
-    """Find the `<system-reminder>` blocks that an output ends in, each of which starts a line."""
+    """Find the `<system-reminder>` blocks at the end of a tool's output. Each must start a line."""
     found: list[range] = []
     stop = len(output.rstrip())
     while output.endswith(_REMINDER_END, 0, stop):
@@ -79,7 +81,10 @@ def trailing_reminders(output: str) -> list[range]:
 
 
 def plan_file_state(call: Part) -> State | None:
-    """Name the plan that a call writes to the client's own `plans` folder. An edit adds to it."""
+    """Return the working state that a call sets by writing or editing a file in the `plans` folder.
+
+    A write replaces the plan, and an edit is kept as a part of it.
+    """
     tool = (call.name or "").lower()
     if tool not in ("write", "edit") or not _PLAN_PATH.search(path_in(arguments_of(call))):
         return None
@@ -87,7 +92,7 @@ def plan_file_state(call: Part) -> State | None:
 
 
 def text_of(body: Encoded, request: RequestBody) -> str:
-    """Return a message's text, which has been checked already."""
+    """Return the text of a message that has already been validated."""
     return request.dialect.parse_encoded(body).text
 
 
@@ -96,6 +101,6 @@ def instructions_text(instructions: Instructions) -> str:
 
 
 def opening_texts(dialect: Dialect, instructions: Instructions, bodies: Sequence[Encoded]) -> Iterator[str]:
-    """Return the texts in which a client says who and where it is."""
+    """Yield the instructions and the first messages, where a client names itself and its working folder."""
     yield instructions_text(instructions)
     yield from (dialect.parse_encoded(body).text for body in bodies[:OPENING_MESSAGES])

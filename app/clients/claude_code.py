@@ -1,4 +1,4 @@
-"""Claude Code, as seen in version 2.1.358."""
+"""Recognising Claude Code, as seen in version 2.1.358."""
 
 import re
 
@@ -51,7 +51,8 @@ _REFUSAL = re.compile(
     r"(?:.*?(?:user said:|Reason:|reason for the rejection:)(.*))?",
     re.DOTALL,
 )
-# A program that drives Claude Code may refuse a call in words of its own. These tools mark their own errors.
+# A program that drives Claude Code may refuse a call in its own words. The errors of these tools match
+# `_TOOL_ERROR`, so any other failure of theirs is taken to be a refusal.
 _ASKS_PERMISSION = ("Bash", "Write", "Edit", "NotebookEdit", "ExitPlanMode", "AskUserQuestion")
 _TOOL_ERROR = re.compile(
     r"<tool_use_error>|Exit code |Error\b|File (?:has|does) |E[A-Z]{3,}\b|Command |\[(?:Request|Tool call) "
@@ -80,7 +81,7 @@ _TOPICS = {
         re.MULTILINE | re.IGNORECASE,
     ),
 }
-# A later list holds only what has changed, so each one stands.
+# A later list holds only what has changed, so every list is kept as standing context.
 _LIST = re.compile(
     r"following (?:skills|deferred tools|MCP servers)|agent types|MCP Server Instructions", re.IGNORECASE
 )
@@ -137,7 +138,8 @@ class ClaudeCode(KnownClient):
         hint = headers.get(b"x-claude-code-request-class")
         if hint in (b"compaction", b"auxiliary"):
             return "summary" if hint == b"compaction" else "other"
-        # It keeps a request that it will abandon out of the cache, by marking the reply before it.
+        # Claude Code keeps a throwaway question out of the prompt cache by putting its cache mark on the
+        # reply before that question.
         marked = [bool(marks_in([body])) for body in request.bodies[-2:]]
         forked = [each.role for each in last] == ["assistant", "user"] and marked == [True, False]
         return (
@@ -163,11 +165,12 @@ class ClaudeCode(KnownClient):
         return message.role == "user" and (turn == 1 or again)
 
     def system_names(self, message: ParsedMessage) -> tuple[str, ...]:
-        # A subagent's report and the user's words may mention anything.
+        # A subagent's report and the user's words could match a topic by chance, so they are left out.
         text = "" if _MID_TURN.match(message.text) else _NOTIFICATION.sub("", message.text)
         if not text or (_ONE_OFF.search(text, 0, 400) and not _names_in(text)):
             return ()
-        # Notices of one kind open alike, so only the newest of a kind that is not known here stands.
+        # An unknown notice is named after its first words. Notices of one kind start alike, so only the
+        # newest of each kind is kept.
         return _names_in(text) or (f"notice {name_for(re.sub(r'[0-9]+', '', text[:60]))}",)
 
     def words(self, message: ParsedMessage) -> str:
@@ -180,7 +183,11 @@ class ClaudeCode(KnownClient):
         return "\n".join(filter(None, found))
 
     def appended_notices(self, call: Part, output: str, history: History, is_last: bool) -> list[range]:
-        """Find the notices at the end of a step. Its newest models get `system` messages instead."""
+        """Find the notices that are appended to the last result of a step.
+
+        With its newest models, Claude Code sends notices as `system` messages instead. So if the history
+        opens with such a message, a reminder in a result is taken to be the tool's own output.
+        """
         found = trailing_reminders(output) if is_last else []
         opening = range(min(len(history), 3)) if found else ()
         return [] if any(history[at].role == "system" and history[at].tokens for at in opening) else found
@@ -209,7 +216,7 @@ class ClaudeCode(KnownClient):
         return result.failed or output.startswith("<tool_use_error>")
 
     def state_set_by(self, call: Part, output: str) -> State | None:
-        """Name the plan, a mode, or a task of the list that `TaskCreate` and `TaskUpdate` build up."""
+        """Return the working state that a call sets: the plan, a mode, or a task on the task list."""
         if call.name == "TaskCreate":
             return State((f"task {found[1] if (found := _TASK_NUMBER.match(output)) else call.call_id}",))
         if call.name == "TaskUpdate":
@@ -228,7 +235,10 @@ def _as_typed(command: re.Match[str]) -> str:
 
 
 def _task_update(arguments: jsontext.Json) -> State:
-    """Name the fields that an update sets. One that ends a task supersedes the call that created it."""
+    """Return the state that a `TaskUpdate` call sets, with a name for each field that it changes.
+
+    An update that ends a task also takes the task's own name, and so supersedes the call that created it.
+    """
     task = f"task {arguments.get('taskId')}"
     fields = [f"{task} {name}" for name in arguments if name != "taskId"]
     if arguments.get("status") in ("completed", "deleted"):
@@ -237,6 +247,7 @@ def _task_update(arguments: jsontext.Json) -> State:
 
 
 def _names_in(text: str) -> tuple[str, ...]:
+    """Return a standing-context name for each file, topic and list that a notice holds."""
     files = [f"file {name_for(path)}" for path in _FILE.findall(text)]
     topics = [
         name for name, pattern in _TOPICS.items() if pattern.search(text) and not (files and name == "rules")

@@ -1,4 +1,4 @@
-"""Codex, as seen in version 0.177.3."""
+"""Recognising Codex, as seen in version 0.177.3."""
 
 import re
 
@@ -48,7 +48,7 @@ class Codex(KnownClient):
         return program.lower().startswith(b"codex") or b"x-codex-turn-metadata" in headers or threaded
 
     def conversation_id(self, headers: RequestHeaders) -> bytes | None:
-        """Return the thread's id. Subagents share `session-id`."""
+        """Return the thread's id. `session-id` will not do, because subagents share their parent's."""
         return headers.get(b"thread-id")
 
     def parent_id(self, headers: RequestHeaders) -> bytes | None:
@@ -77,11 +77,11 @@ class Codex(KnownClient):
         if tag[1] == "skill":
             return (f"skill {name_for(*_SKILL_NAME.findall(block)[:1])}",)
         if tag[1] == "tools":
-            # A later list holds only what has changed, so each one stands.
+            # A later list holds only what has changed, so every list is kept as standing context.
             return (f"tools {name_for(block)}",)
         if tag[1] != "environment_context":
             return (tag[1],)
-        # An update holds only the fields that have changed.
+        # An update holds only the fields that have changed, so each field gets a name of its own.
         fields = dict.fromkeys(first or second for first, second in _FIELD.findall(block, tag.end()))
         return (*(f"environment {field}" for field in fields), "environment")
 

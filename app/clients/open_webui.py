@@ -1,4 +1,4 @@
-"""Open WebUI, as seen in version 0.12.4."""
+"""Recognising Open WebUI, as seen in version 0.12.4."""
 
 from app.clients.base import KnownClient, RequestHeaders, text_of
 from app.core.client import SideKind
@@ -17,7 +17,11 @@ class OpenWebUI(KnownClient):
         return headers.get(_CHAT)
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
-        """Tell its title, tag and follow-up calls. A question with retrieved text opens alike."""
+        """Recognise its requests for a title, tags and follow-up questions.
+
+        A user's question with retrieved text also starts with "### Task:". It is told apart by holding
+        `<context>` and no chat history.
+        """
         if len(request.bodies) != 1 or request.stream or b"### Task:" not in bytes(request.bodies[0])[:200]:
             return None
         text = text_of(request.bodies[0], request)

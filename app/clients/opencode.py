@@ -1,4 +1,4 @@
-"""opencode, as seen in version 1.19.5. Its rules and environment are in the system prompt."""
+"""Recognising opencode, as seen in version 1.19.5. Its rules and environment are in the system prompt."""
 
 import re
 
@@ -54,7 +54,7 @@ class Opencode(KnownClient):
         return headers.get(b"x-opencode-parent-session-id")
 
     def side_kind(self, headers: RequestHeaders, request: RequestBody) -> SideKind | None:
-        """Tell its title and summary calls, which come with no tools and a prompt of their own."""
+        """Recognise its requests for a title or a summary, which have no tools and their own instructions."""
         if len(request.fields.get("tools", b"")) > 100 or member(request.fields, "tools"):
             return None
         instructions = instructions_text(request.instructions)
@@ -71,7 +71,10 @@ class Opencode(KnownClient):
         return ("mode",) if _MODE.search(block, 0, 200) else ()
 
     def appended_notices(self, call: Part, output: str, history: History, is_last: bool) -> list[range]:
-        """Find a folder's rules after a file's text. Its lines are numbered, so it cannot imitate them."""
+        """Find the folder's rules that opencode appends to the output of `read`.
+
+        The lines of the file itself are numbered, so its text cannot be mistaken for such a notice.
+        """
         return trailing_reminders(output) if call.name == "read" else []
 
     def is_report(self, call: Part, output: str) -> bool:
