@@ -1,4 +1,4 @@
-"""Saying where the cut fell."""
+"""Describing where a plan's cut falls, as fields and as the label that the console shows."""
 
 from typing import Literal
 
@@ -13,7 +13,10 @@ from app.views.context import Boundary, KeptMessage, SummaryStatus
 
 
 def describe(plan: Plan, summary_error: str | None) -> Boundary | None:
-    """Describe the boundary. `summary_error` is why the latest attempt at a summary failed, if it did."""
+    """Describe the boundary, or return None if there is no cut, shortening or failed summary to show.
+
+    `summary_error` is why the latest attempt at a summary failed, if it did.
+    """
     status = _summary_status(plan, summary_error)
     shortened = len(Coverage(plan).shortened)
     if not (plan.hidden_turns or plan.hidden_steps or shortened or plan.pending_cut or status == "failed"):
@@ -65,6 +68,7 @@ def _reason(plan: Plan) -> Literal["turns", "tokens", "manual"]:
 
 
 def _end_of(plan: Plan, cut: ManualCut) -> int:
+    """Return the position just after the last message that a manual cut hides."""
     return cut.anchor.position + 1 if cut.hidden_steps else plan.input.history.turn_start(cut.anchor.turn + 1)
 
 
@@ -73,7 +77,7 @@ def keeps_previous_reply(plan: Plan) -> bool:
 
 
 def _digest_sentence(plan: Plan) -> str | None:
-    """Say what the digest of the hidden turns holds, which may be far less than they did."""
+    """Describe what the digest holds of the hidden turns, which may be only a small part of them."""
     entries = plan.digest.turns.entries if plan.digest.turns else []
     turns = len({entry.turn for entry in entries if entry.rank == Rank.USER})
     closing = sum([entry.rank == Rank.CLOSING for entry in entries])
@@ -97,27 +101,27 @@ def summarized_turns(plan: Plan) -> set[int]:
 def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
     history, first_sent, summarized = plan.input.history, plan.first_sent_turn, summarized_turns(plan)
     kept = [history[position] for position in plan.kept_as]
-    # A turn or a step of which anything is sent is not called unsent.
-    in_part = {meta.turn for meta in kept if meta.turn < first_sent} - summarized
-    unsent = plan.hidden_turns - len(summarized) - len(in_part)
+    # A turn or a step does not count as unsent if any of its messages is still sent.
+    partly_sent = {meta.turn for meta in kept if meta.turn < first_sent} - summarized
+    unsent = plan.hidden_turns - len(summarized) - len(partly_sent)
     lead_end = steps.lead_end(history, first_sent) if plan.hidden_steps else plan.boundary
     kept_steps = {_start_of_reply(history, meta.last_reply) for meta in kept if meta.position >= lead_end}
     covers_steps = plan.summary and plan.summary.anchor.position + 1 == plan.boundary
     kinds = [set(each) for each in plan.kept_as.values()]
     others = [each for each in kinds if each - {"previous_reply", "working_state"}]
     sentences = [
-        _counted(len(summarized), "earlier turn", "summarized"),
-        _counted(unsent, "earlier turn", "not sent to the model"),
-        _counted(plan.hidden_steps, "earlier step", "summarized")
+        _count_sentence(len(summarized), "earlier turn", "summarized"),
+        _count_sentence(unsent, "earlier turn", "not sent to the model"),
+        _count_sentence(plan.hidden_steps, "earlier step", "summarized")
         if covers_steps
-        else _counted(plan.hidden_steps - len(kept_steps), "earlier step", "not sent to the model"),
+        else _count_sentence(plan.hidden_steps - len(kept_steps), "earlier step", "not sent to the model"),
         _digest_sentence(plan),
         "A work log of the hidden steps is sent." if plan.digest.steps else None,
         "The previous reply is still sent." if keeps_previous_reply(plan) else None,
         "The working state is still sent." if any("working_state" in each for each in kinds) else None,
-        _counted(len(others), "earlier message", "still sent as standing context"),
-        _counted(len(plan.kept), "opening or pinned turn", "still sent"),
-        _counted(shortened, "message", "sent in shortened form"),
+        _count_sentence(len(others), "earlier message", "still sent as standing context"),
+        _count_sentence(len(plan.kept), "opening or pinned turn", "still sent"),
+        _count_sentence(shortened, "message", "sent in shortened form"),
         _STATUS_SENTENCES.get(status),
     ]
     return " ".join(filter(None, sentences))
@@ -140,7 +144,7 @@ _STATUS_SENTENCES = {
 }
 
 
-def _counted(count: int, noun: str, predicate: str) -> str | None:
+def _count_sentence(count: int, noun: str, predicate: str) -> str | None:
     if count <= 0:
         return None
     return f"{counted(count, noun)} {'is' if count == 1 else 'are'} {predicate}."

@@ -22,7 +22,7 @@ from app.views import context as views
 
 
 async def preview(runtime: Runtime, ref: ConversationRef, ask: Ask) -> views.Compaction:
-    """Tell what a manual cut would hide."""
+    """Return what a manual cut would hide, without making it."""
 
     def read(connection: Connection) -> views.Compaction:
         plan = _plan(connection, runtime, ref.find(connection))
@@ -33,7 +33,7 @@ async def preview(runtime: Runtime, ref: ConversationRef, ask: Ask) -> views.Com
 
 
 def _notes(before: Plan, cut: ManualCut) -> list[str]:
-    """Say what a cut does besides hiding its own turns and steps."""
+    """Return sentences on what else a *Clear context* cut would remove or keep, besides its own turns."""
     if not cut.clears:
         return []
     after = planner.plan(dataclasses.replace(before.input, cuts=[*before.input.cuts, cut]))
@@ -42,8 +42,8 @@ def _notes(before: Plan, cut: ManualCut) -> list[str]:
     summary = (
         f"The summary of {boundary.counted(summarized, 'earlier turn')}" if summarized else "The summary"
     )
-    in_part = len({before.input.history[at].turn for at in after.kept_as} - {after.first_sent_turn})
-    rest = f", so part of {boundary.counted(in_part, 'turn')} is still sent" if in_part else ""
+    partly_sent = len({before.input.history[at].turn for at in after.kept_as} - {after.first_sent_turn})
+    rest = f", so part of {boundary.counted(partly_sent, 'turn')} is still sent" if partly_sent else ""
     notes = {
         f"{summary} goes too.": before.summary and not after.summary,
         f"What the digest holds of {boundary.counted(digested, 'turn')} goes too.": digested,
@@ -51,7 +51,7 @@ def _notes(before: Plan, cut: ManualCut) -> list[str]:
         > boundary.keeps_previous_reply(after),
         f"Pins, standing context and working state stay{rest}.": after.kept_as or after.input.pinned,
     }
-    return [note for note, holds in notes.items() if holds]
+    return [note for note, applies in notes.items() if applies]
 
 
 async def compact(
@@ -61,7 +61,10 @@ async def compact(
     wait: bool,
     requester: Requester,
 ) -> views.Compaction:
-    """Make a manual cut, once any summary that is being written has ended."""
+    """Make a manual cut, after waiting for any summary that is already being written.
+
+    With `wait`, this also waits for the cut's own summary.
+    """
 
     def cut(connection: Connection) -> tuple[int, views.Compaction | None]:
         conversation = ref.lock(connection)
@@ -86,14 +89,14 @@ async def compact(
     metrics.cuts.labels("manual").inc()
     while wait and compaction.status == "summarizing":
         await runtime.summaries.wait(pk, float("inf"))
-        compaction = {row.id: row for row in await _listed(runtime, ref)}[compaction.id]
+        compaction = {row.id: row for row in await _read_compactions(runtime, ref)}[compaction.id]
     return compaction
 
 
 async def undo(
     runtime: Runtime, ref: ConversationRef, compaction_id: str | None, requester: Requester
 ) -> views.Compaction:
-    """Take back the newest manual cut, with the summaries that were written for it or built on it."""
+    """Undo the newest manual cut, and delete the summaries that were written for it or built on it."""
 
     def withdraw(connection: Connection) -> ManualCut:
         conversation = ref.lock(connection)
@@ -118,7 +121,7 @@ async def undo(
 async def correct_summary(
     runtime: Runtime, ref: ConversationRef, text: str, replaces: str | None, requester: Requester
 ) -> views.Boundary:
-    """Replace the text of the summary in force. With `replaces`, only if that is its text now."""
+    """Replace the text of the summary in force. If `replaces` is given, it must equal the current text."""
 
     def correct(connection: Connection) -> views.Boundary:
         conversation = ref.lock(connection)
@@ -130,7 +133,8 @@ async def correct_summary(
             )
         if summary:
             summaries.correct(connection, summary.id, Redactor(conversation.redactions).text(text))
-            # Deeper summaries, written ahead or under way, were built on the text that was wrong.
+            # Summaries that reach further, whether written in advance or still in progress, were built on the
+            # uncorrected text, so they are discarded.
             for later in list(summaries_before(plan.input, len(plan.input.history))):
                 if later.anchor.position > summary.anchor.position and later.cleared == summary.cleared:
                     summaries.remove(connection, later.id)
@@ -160,11 +164,13 @@ def all_of(connection: Connection, pk: int, plan: Plan) -> list[views.Compaction
 
 async def page_of(runtime: Runtime, ref: ConversationRef, page: Page) -> views.CompactionList:
     before = page.number()
-    rows = [row for row in await _listed(runtime, ref) if before is None or int(row.id or 0) < before]
+    rows = [
+        row for row in await _read_compactions(runtime, ref) if before is None or int(row.id or 0) < before
+    ]
     return views.CompactionList(*page.cut(rows, lambda row: row.id))
 
 
-async def _listed(runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:
+async def _read_compactions(runtime: Runtime, ref: ConversationRef) -> list[views.Compaction]:
     def read(connection: Connection) -> list[views.Compaction]:
         conversation = ref.find(connection)
         return all_of(connection, conversation.pk, _plan(connection, runtime, conversation))

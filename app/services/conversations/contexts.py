@@ -1,4 +1,4 @@
-"""Showing what the model still sees, and what it was last measured at."""
+"""Showing what the model is sent of a conversation, and the usage that the upstream reported."""
 
 from msgspec.structs import asdict
 

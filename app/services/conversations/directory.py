@@ -17,7 +17,7 @@ from app.views.reading import Origins
 
 
 async def scopes_in(runtime: Runtime, caller: Caller, workspace: str | None, page: Page) -> ScopeList:
-    """List a workspace's agents, or with no workspace the workspaces, as far as the caller may see them."""
+    """List the agents of a workspace that the caller may see. If `workspace` is None, list workspaces."""
     own = caller.agent if workspace else caller.workspace
     rows = await runtime.transactions.read(
         lambda connection: scopes.names(connection, workspace, own, page.name(), page.limit + 1)
@@ -46,7 +46,7 @@ async def conversations_in(
 
 
 async def origins_in(runtime: Runtime, workspace: str, agent: str | None) -> Origins:
-    """List the clients and projects that the list of conversations can be narrowed by."""
+    """List the clients and projects by which the list of conversations can be filtered."""
     rows = await runtime.transactions.read(
         lambda connection: conversations.origins(connection, workspace, agent)
     )

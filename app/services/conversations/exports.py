@@ -1,4 +1,4 @@
-"""Exporting a conversation. Its messages are read a few at a time, as the client takes them."""
+"""Exporting a conversation. Its messages are read a few at a time, as the client downloads them."""
 
 import re
 import secrets
@@ -21,9 +21,10 @@ _PIECE_BYTES, _PIECE_MESSAGES = 256 * 1024, 500
 
 
 class Exporter:
-    """An export's JSON, with a placeholder for each message.
+    """Streams a conversation's export in pieces.
 
-    All but the messages' bodies comes from one snapshot. Those are read later: only a redaction changes one.
+    The JSON is built from one snapshot, with a placeholder for each message. The bodies are read later, as
+    each piece is sent. That is consistent, because only a redaction changes a stored body.
     """
 
     def __init__(self, runtime: Runtime, ref: ConversationRef, connection: Connection) -> None:
@@ -54,25 +55,26 @@ class Exporter:
             summary=plan.summary.text if plan.summary else None,
             pinned_turns=sorted(plan.input.pinned),
         )
-        self._frame = jsontext.dumps(view)
+        self._template = jsontext.dumps(view)
         self._placeholders = re.compile(rb'\{"%b":\[(\d+),(\d+)\]\}' % self._token.encode())
         sizes = [row.size for row in rows]
-        self.held_bytes = len(self._frame) + min(sum(sizes), _PIECE_BYTES + max(sizes, default=0))
-        """The most memory that it takes while it is being sent."""
-        # Most exports are one piece, which a delete then cannot break off.
+        self.held_bytes = len(self._template) + min(sum(sizes), _PIECE_BYTES + max(sizes, default=0))
+        """The most memory that the export holds while it is being sent."""
+        # The first piece is read in the same snapshot. Most exports have only one, so deleting the
+        # conversation cannot interrupt them.
         self._first_piece = self._piece(0, connection)
 
     async def pieces(self) -> AsyncIterator[bytes]:
         (piece, start), self._first_piece = self._first_piece, (b"", 0)
         yield piece
-        while start < len(self._frame):
+        while start < len(self._template):
             piece, start = await self._runtime.transactions.read(partial(self._piece, start), lanes.SCAN)
             yield piece
 
     def _piece(self, start: int, connection: Connection) -> tuple[bytes, int]:
-        """Fill in the next few messages. Returns the text, and the offset in the frame at which it ends."""
-        keys, size, stop = list[int](), 0, len(self._frame)
-        for found in self._placeholders.finditer(self._frame, start):
+        """Fill in the next few messages. Returns the JSON, and the template offset at which it ends."""
+        keys, size, stop = list[int](), 0, len(self._template)
+        for found in self._placeholders.finditer(self._template, start):
             if size >= _PIECE_BYTES or len(keys) == _PIECE_MESSAGES:
                 stop = found.start()
                 break
@@ -81,27 +83,30 @@ class Exporter:
         if not conversations.by_pk(connection, self._pk):
             raise Conflict("The conversation was deleted during its export.", code="conversation_deleted")
         bodies = listings.bodies_by_key(connection, self._pk, keys)
-        # A client's own bytes may hold half of a surrogate pair, which encoding them again escapes.
+        # A client's own bytes may hold half of a surrogate pair. Encoding the body again escapes it.
         encoded = {key: jsontext.dumps(jsontext.loads(body)) for key, body in bodies.items()}
-        return self._placeholders.sub(lambda found: encoded[int(found[1])], self._frame[start:stop]), stop
+        return self._placeholders.sub(lambda found: encoded[int(found[1])], self._template[start:stop]), stop
 
     def _placeholder(self, row: Link) -> jsontext.Json:
         return {self._token: [row.pk, row.size]}
 
     def _earlier_chapters(self, rows: list[Link]) -> list[views.Chapter]:
-        """Return each closed chapter whole, with what it repeats of an earlier one."""
+        """Return each closed chapter in full, including messages that it shares with an earlier one."""
         by_id, ends = {row.id: row for row in rows}, {row.chapter: row for row in rows if row.chapter}
         chapters = []
         for _, end in sorted(ends.items()):
-            held = [end]
-            while parent := by_id.get(held[-1].parent_id):
-                held.append(parent)
-            held.reverse()
-            chapters.append(views.Chapter([*map(self._placeholder, held)], [row.id for row in held]))
+            chain = [end]
+            while parent := by_id.get(chain[-1].parent_id):
+                chain.append(parent)
+            chain.reverse()
+            chapters.append(views.Chapter([*map(self._placeholder, chain)], [row.id for row in chain]))
         return chapters
 
     def _branches(self, rows: list[Link]) -> list[views.Branch]:
-        """Group rows, parents first, into branches. Each extends the one that ends at its parent, if any."""
+        """Group rows into branches. Parents must come before their children.
+
+        A row extends the branch that ends at its parent, or else starts a new one.
+        """
         found: list[views.Branch] = []
         ending_at: dict[str, views.Branch] = {}
         for row in rows:

@@ -22,7 +22,7 @@ from app.views import conversations as views
 
 
 class About(NamedTuple):
-    """What an import says of its conversation."""
+    """The metadata that an import supplies for its conversation."""
 
     agent: str
     api: Api
@@ -37,9 +37,15 @@ async def import_conversation(
     runtime: Runtime, ref: ConversationRef, about: About, fields: Fields, requester: Requester
 ) -> views.Conversation:
     """Store a history as a new conversation."""
-    dialect, client, most = DIALECTS[about.api], clients.named(about.client), runtime.settings.max_messages
-    instructions, history = await lanes.IMPORT.run(lambda: _read(dialect, fields, "messages", most))
-    earlier = await lanes.IMPORT.run(lambda: _read_chapters(dialect, fields, most - len(history)))
+    dialect, client, max_messages = (
+        DIALECTS[about.api],
+        clients.named(about.client),
+        runtime.settings.max_messages,
+    )
+    instructions, history = await lanes.IMPORT.run(
+        lambda: _read_history(dialect, fields, "messages", max_messages)
+    )
+    earlier = await lanes.IMPORT.run(lambda: _read_chapters(dialect, fields, max_messages - len(history)))
     instructions_digest = instructions.digest(dialect)
     user = user_digest(about.user) if about.user else ""
     owner = {"workspace": ref.workspace, "agent": about.agent, "api": about.api, "user_digest": user}
@@ -84,9 +90,11 @@ async def import_conversation(
     return directory.view(conversation)
 
 
-def _read(dialect: Dialect, fields: Fields, name: str, most: int) -> tuple[Instructions, History]:
+def _read_history(
+    dialect: Dialect, fields: Fields, name: str, max_messages: int
+) -> tuple[Instructions, History]:
     with jsontext.reading_json():
-        instructions, bodies = read_conversation(dialect, fields, name, "instructions", most)
+        instructions, bodies = read_conversation(dialect, fields, name, "instructions", max_messages)
     if instructions.field is not None and not dialect.instructions_field:
         raise Invalid("instructions", "belongs to other APIs; in `chat`, start with a system message")
     if not bodies:
@@ -95,13 +103,13 @@ def _read(dialect: Dialect, fields: Fields, name: str, most: int) -> tuple[Instr
     return instructions, History([], []).extended(parsed, bodies)
 
 
-def _read_chapters(dialect: Dialect, fields: Fields, most: int) -> list[History]:
+def _read_chapters(dialect: Dialect, fields: Fields, max_messages: int) -> list[History]:
     chapters = jsontext.split_array(fields.get("earlier_chapters", b"[]"))
     if chapters is None:
         raise Invalid("earlier_chapters", "must be a list of objects with `messages`")
     found = []
     for number, chapter in enumerate(chapters):
         name, members = f"earlier_chapters[{number}].messages", jsontext.split_object(chapter) or {}
-        found.append(_read(dialect, {name: members.get("messages", b"null")}, name, most)[1])
-        most -= len(found[-1])
+        found.append(_read_history(dialect, {name: members.get("messages", b"null")}, name, max_messages)[1])
+        max_messages -= len(found[-1])
     return found

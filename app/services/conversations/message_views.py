@@ -1,4 +1,4 @@
-"""Describing stored messages, each with what the model is sent of it."""
+"""Describing stored messages, with whether and in what form each is sent to the model."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -108,9 +108,9 @@ class _Describer:
         )
 
     def _as_sent(self, row: MessageRow, parsed: ParsedMessage) -> tuple[Json | None, bool]:
-        """Return a message as the model gets it, if it does, and whether Cutline has shortened it."""
+        """Return a message as it is sent, or None if it is not, and whether Cutline has shortened it."""
         plan, history, at = self.plan, self.plan.input.history, row.meta.position
-        # The model gets the client's present wording, if that differs.
+        # If the client has rewritten the message, the model gets that wording, not the stored one.
         [meta], [body] = history.read(at, at + 1) if history.rewording else ([row.meta], [row.body])
         if not (body and (span := plan.span_at(at))):
             return None, False
@@ -130,22 +130,23 @@ class _Describer:
 
     def _mid_turn_words(self, rows: Sequence[MessageRow]) -> dict[str, list[str]]:
         """Find, by message, what the user said in tool results and system messages."""
-        given, found = self.plan.input, defaultdict[str, list[str]](list)
+        plan_input, found = self.plan.input, defaultdict[str, list[str]](list)
         ordered = sorted(rows, key=lambda row: (row.chapter, row.meta.position))
         read = [Read(row.meta, self.parsed[row.meta.id]) for row in ordered]
         if read and read[0].meta.role == "tool" and ordered[0].on_main:
-            # The page begins after the calls that its first results answer.
+            # The page starts with a tool result, so the call that it answers is read from before the page.
             start = max(read[0].meta.last_reply - _CALLS_LOOKED_BACK, 0)
-            read[:0] = steps.read(given.history, given.parse, start, read[0].meta.position)
+            read[:0] = steps.read(plan_input.history, plan_input.parse, start, read[0].meta.position)
         for step in steps.grouped(read):
-            for position, words in _said_in(step, given):
+            for position, words in _said_in(step, plan_input):
                 found[next(meta.id for meta, _ in step if meta.position == position)].append(words)
         return found
 
 
-def _said_in(step: Sequence[Read], given: PlanInput) -> Iterator[tuple[int, str]]:
-    client = given.client
-    for call in calls_in(step, client, given.history):
+def _said_in(step: Sequence[Read], plan_input: PlanInput) -> Iterator[tuple[int, str]]:
+    """Yield what the user said inside a step, each text with the position of the message that holds it."""
+    client = plan_input.client
+    for call in calls_in(step, client, plan_input.history):
         notices = [call.result.text[at.start : at.stop] for at in call.notices if call.result]
         for words in filter(None, [call.answer or call.reason, *map(client.words_in_notice, notices)]):
             yield call.result_position, words
@@ -155,6 +156,7 @@ def _said_in(step: Sequence[Read], given: PlanInput) -> Iterator[tuple[int, str]
 
 
 def _user_words(client: Client, message: ParsedMessage) -> str | None:
+    """Return a message's text without what its client added, or None if the client added nothing."""
     if message.role == "assistant" or not client.name:
         return None
     words = client.words_in_notice(message.text) if message.role == "system" else client.words(message)
@@ -169,7 +171,7 @@ def _parts(message: ParsedMessage) -> list[views.MessagePart]:
 def _recalled(
     connection: Connection, pk: int, plan: Plan, rows: list[MessageRow]
 ) -> dict[str, list[views.Recalled]]:
-    """Return, by reply, the passages that were quoted for it."""
+    """Return the passages that were recalled for each reply, keyed by the reply's id."""
     replies = [row.meta.position for row in rows if row.meta.role == "assistant"]
     recalls = {each.anchor.id: each.stats.state.recall for each in exchanges.at(connection, pk, replies)}
     positions = {passage.position for recall in recalls.values() if recall for passage in recall.passages}

@@ -21,7 +21,10 @@ async def show(runtime: Runtime, target: Target) -> Json:
 async def change(
     runtime: Runtime, target: Target, edit: Callable[[Json], Json], requester: Requester
 ) -> Json:
-    """Edit the fields that are set at the target's own level, and start the summary that this calls for."""
+    """Edit the fields that are set at the target's own level, and return the resolved policy.
+
+    If the target is a conversation, this also starts any summary that the new policy needs.
+    """
 
     def edited(layer: bytes) -> bytes:
         return jsontext.dumps(edit(jsontext.loads(layer)))
@@ -44,7 +47,7 @@ async def change(
 
 
 async def tried(runtime: Runtime, ref: ConversationRef, trial: Trial) -> Json:
-    """Show a change without saving it: at its own level, and as a conversation would get it."""
+    """Preview a change without saving it: return the policy at its level, and the conversation's policy."""
 
     def read(connection: Connection) -> Json:
         conversation = ref.find(connection)
@@ -63,7 +66,7 @@ async def tried(runtime: Runtime, ref: ConversationRef, trial: Trial) -> Json:
 
 
 async def retention(runtime: Runtime, target: Target, days: float | None) -> RetentionPreview:
-    """Tell a level's own retention period, and how many conversations another would erase now."""
+    """Return a level's own retention period, and how many conversations a period of `days` would erase."""
 
     def read(connection: Connection) -> RetentionPreview:
         if isinstance(target, ConversationRef):

@@ -29,20 +29,21 @@ async def page_of(runtime: Runtime, ref: ConversationRef, page: Page) -> views.S
 def _view(
     connection: Connection, conversation: ConversationRecord, kind: SideKind, exchange: ExchangeRecord
 ) -> views.SideRequest:
-    said, message_id, stats = dict[str, str](), exchange.anchor.id, exchange.stats
+    """Describe a side request, walking back from its reply to find the answer and the question."""
+    text_by_role, message_id, stats = dict[str, str](), exchange.anchor.id, exchange.stats
     for _ in range(_LAST_MESSAGES):
-        if "user" in said or not (row := messages.by_id(connection, conversation.pk, message_id)):
+        if "user" in text_by_role or not (row := messages.by_id(connection, conversation.pk, message_id)):
             break
         role = "user" if row.meta.role == "tool" else row.meta.role
         if text := DIALECTS[conversation.api].parse_encoded(row.body).text:
-            said.setdefault(role, text[:_CHARACTERS])
+            text_by_role.setdefault(role, text[:_CHARACTERS])
         message_id = row.parent_id
     return views.SideRequest(
         id=str(exchange.pk),
         kind=kind,
         model=stats.model,
-        question=said.get("user", ""),
-        answer=said.get("assistant", ""),
+        question=text_by_role.get("user", ""),
+        answer=text_by_role.get("assistant", ""),
         prompt_tokens=stats.usage.prompt,
         completion_tokens=stats.usage.completion,
         created_at=moment(exchange.created_at),

@@ -1,4 +1,4 @@
-"""The main branch, message by message, and the pins on it."""
+"""Listing a conversation's messages, and pinning or unpinning them."""
 
 from typing import Literal
 
@@ -24,23 +24,26 @@ async def page_of(
     page: Page,
     chapters: int | Literal["all"] | None = None,
 ) -> views.MessageList:
-    """List messages, each with what the model is sent of it: by default those of the main branch."""
+    """List a page of messages, with whether and in what form each is sent to the model.
+
+    Unless `chapters` says otherwise, a plain listing covers the main branch, and a search every chapter.
+    """
 
     def read(connection: Connection) -> views.MessageList:
         conversation = ref.find(connection)
         current = conversation.closed_chapters + 1
         spans_chapters = current > 1 and (chapters == "all" or (query and not chapters))
-        only = None if spans_chapters else chapters if isinstance(chapters, int) else current
+        only_chapter = None if spans_chapters else chapters if isinstance(chapters, int) else current
         place = page.next_place(newest_first) or (None if start is None else (None, start))
-        first = (place[0] or only or current, place[1]) if place else None
-        listing = listings.Listing(current, only, query, first, newest_first)
+        first = (place[0] or only_chapter or current, place[1]) if place else None
+        listing = listings.Listing(current, only_chapter, query, first, newest_first)
 
         def chapter_of(row: MessageRow) -> int:
-            return only or row.chapter or current
+            return only_chapter or row.chapter or current
 
         rows, cursor = page.cut(
             listings.page(connection, conversation.pk, listing, page.limit + 1),
-            lambda row: row.meta.position if only else f"{chapter_of(row)}-{row.meta.position}",
+            lambda row: row.meta.position if only_chapter else f"{chapter_of(row)}-{row.meta.position}",
         )
         snapshot = runtime.snapshots.between_requests(connection, conversation)
         return views.MessageList(
@@ -53,7 +56,10 @@ async def page_of(
 
 
 async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope: PinScope | None) -> None:
-    """Pin a message or its turn. With no scope, free the message if it has its own pin, and else its turn."""
+    """Pin a message or its turn, or unpin if `scope` is None.
+
+    Unpinning removes the message's own pin if it has one, and otherwise the pins on its turn.
+    """
 
     def write(connection: Connection) -> None:
         conversation = ref.lock(connection)
@@ -64,13 +70,13 @@ async def set_pin(runtime: Runtime, ref: ConversationRef, message_id: str, scope
             )
         if scope:
             return pins.add(connection, conversation.pk, Pin(row.meta.anchor, scope))
-        held = pins.of(connection, conversation.pk)
-        if Pin(row.meta.anchor, "message") in held:
+        stored_pins = pins.of(connection, conversation.pk)
+        if Pin(row.meta.anchor, "message") in stored_pins:
             return pins.remove(connection, conversation.pk, message_id)
         history = messages.history_through(
             connection, conversation.pk, conversation.head_id if row.on_main else message_id
         )
-        for anchor, its_scope in held:
+        for anchor, its_scope in stored_pins:
             if its_scope == "turn" and anchor.turn == row.meta.turn and history.holds(anchor):
                 pins.remove(connection, conversation.pk, anchor.id)
         return None

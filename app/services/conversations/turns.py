@@ -40,39 +40,41 @@ class TurnOutline(NamedTuple):
 def outlines(rows: Sequence[Outline]) -> dict[int, TurnOutline]:
     found = {}
     for turn, group in groupby(rows, lambda row: row.turn):
-        held = list(group)
-        before = ["", *(row.role for row in held)]
-        # A greeting before the user has spoken is no step.
+        turn_rows = list(group)
+        previous_roles = ["", *(row.role for row in turn_rows)]
+        # A step starts at the first of consecutive assistant messages. A greeting that comes before the user
+        # has spoken is not a step.
         steps = [
             it.position
-            for it, role in zip(held, before, strict=False)
+            for it, role in zip(turn_rows, previous_roles, strict=False)
             if role != it.role == "assistant" and it.speaker
         ]
-        found[turn] = TurnOutline(turn, held[0].position, held[-1].position + 1, steps)
+        found[turn] = TurnOutline(turn, turn_rows[0].position, turn_rows[-1].position + 1, steps)
     return found
 
 
 def state_of(plan: Plan, coverage: Coverage, turn: TurnOutline) -> TurnState:
     """Describe a turn of the main branch."""
-    extent, given = coverage.extent(turn.start, turn.stop), plan.input
+    extent, plan_input = coverage.extent(turn.start, turn.stop), plan.input
     kept_as = None
     if turn.start < plan.boundary and extent in ("whole", "shortened"):
         kept_as = next(iter(plan.kept_as.get(turn.stop - 1, [])), "context")
-        if given.keeps_pinned(turn.number, plan.state.trim):
+        if plan_input.keeps_pinned(turn.number, plan.state.trim):
             kept_as = "pin"
-        elif turn.number in plan.kept and turn.number != given.history.last.lasting_turn:
+        elif turn.number in plan.kept and turn.number != plan_input.history.last.lasting_turn:
             kept_as = "opening"
     is_split = turn.number == plan.first_sent_turn and extent == "part"
     unsent = [it for it in turn.step_ranges if coverage.extent(*it) in ("digest", "none")] if is_split else []
-    return TurnState(extent, kept_as, turn.number in given.pinned, len(turn.steps), len(unsent))
+    return TurnState(extent, kept_as, turn.number in plan_input.pinned, len(turn.steps), len(unsent))
 
 
 def closed_state(turn: TurnOutline) -> TurnState:
+    """Describe a turn of a closed chapter, of which nothing is sent."""
     return TurnState("none", None, False, len(turn.steps), 0)
 
 
 async def runs_of(runtime: Runtime, ref: ConversationRef, chapter: int | None) -> Runs:
-    """List the turns that have so many steps that a reader wants them folded."""
+    """List the turns that have enough steps to be shown folded, with how much of each step is sent."""
 
     def read(connection: Connection) -> Runs:
         conversation = ref.find(connection)
@@ -94,7 +96,7 @@ async def runs_of(runtime: Runtime, ref: ConversationRef, chapter: int | None) -
 async def place_of(
     runtime: Runtime, ref: ConversationRef, chapter: int | None, turn: int, step: int | None
 ) -> Place:
-    """Find where a turn starts, or one of its steps."""
+    """Return the position at which a turn starts, or at which one of its steps does."""
 
     def read(connection: Connection) -> TurnOutline | None:
         conversation = ref.find(connection)

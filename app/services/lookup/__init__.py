@@ -1,1 +1,1 @@
-"""What a model may fetch of stored history: a search, and the text behind a ref."""
+"""The work of the MCP tools: searching stored history, and reading the messages that a ref names."""

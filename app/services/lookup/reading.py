@@ -1,7 +1,9 @@
-"""Reading the text behind a ref, a page at a time.
+"""Reading the messages that a ref names, a page at a time.
 
-An offset is a character's place in its message, times the run's length, plus that message's place in the run.
-So a page is found without reading those before it, and in a single message an offset counts characters.
+A ref names one or more consecutive messages. An offset packs two numbers into one: `character * count +
+index`, where `count` is the number of those messages, `index` selects one, and `character` is a place in its
+text. So a page is found without reading the pages before it, and for a single message the offset is simply a
+count of characters.
 """
 
 from collections.abc import Iterator

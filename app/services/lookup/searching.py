@@ -27,11 +27,11 @@ _PASSAGE_TOKENS = 250
 _PASSAGE_CHARACTERS = 1200
 _SHORTLIST = 24
 _MATCHES_PER_TERM = 400
-# For asking the index, and again for reading what it found.
+# The time limit for each of the two stages: querying the index, and reading the messages that it found.
 _STAGE_SECONDS = 2
 _HEADING = "Passages quoted from stored history, best first. read_history gives the whole message of a ref."
 _NOTHING = "No passage matches. Search matches words, not meanings, so try others that the text may hold."
-_HURRIED = "The search ran out of time and may have missed some. Name a conversation, or use fewer words."
+_TIMED_OUT = "The search ran out of time and may have missed some. Name a conversation, or use fewer words."
 
 
 class _Hit(NamedTuple):
@@ -61,7 +61,7 @@ def _conversation(connection: Connection, scope: SearchScope, id_or_ref: str) ->
 
 
 class _Search:
-    """Ranks messages by the index alone, then reads the best and ranks those again."""
+    """One search. It ranks messages by the index alone, then reads the best and ranks those by their text."""
 
     def __init__(self, connection: Connection, extent: Extent) -> None:
         self._connection = connection
@@ -69,7 +69,7 @@ class _Search:
         self._scores = Scores(extent.messages)
         self._copies: dict[str, dict[int, MessageMeta]] = {}
         self._conversations: dict[tuple[int, int | None], tuple[ConversationRecord, Served]] = {}
-        self._hurried = False
+        self._timed_out = False
 
     def answer(self, terms: list[str]) -> str:
         self._ask_index(terms)
@@ -77,18 +77,19 @@ class _Search:
         best = [hits[message_id] for message_id in self._scores.best_first() if message_id in hits]
         passages = [self._passage(hit) for hit in best[:_PASSAGES]]
         heading = _HEADING if passages else _NOTHING
-        return "\n\n".join([f"{heading} {_HURRIED}" if self._hurried else heading, *passages])
+        return "\n\n".join([f"{heading} {_TIMED_OUT}" if self._timed_out else heading, *passages])
 
     def _ask_index(self, terms: list[str]) -> None:
         deadline, common = time.monotonic() + _STAGE_SECONDS, []
         for term in terms:
-            if self._past(deadline):
+            if self._is_past(deadline):
                 return
             if count := self._collect([term]):
                 self._scores.weigh(term, count, sampled=count == _MATCHES_PER_TERM)
             if count == _MATCHES_PER_TERM:
                 common.append(term)
-        # An old message may hold all the common terms together, and be among the newest for none.
+        # Only the newest matches of a common term are fetched. An old message that holds all of the common
+        # terms would be missed, so they are also queried together.
         if len(common) > 1:
             self._collect(common)
 
@@ -102,7 +103,7 @@ class _Search:
     def _read_best(self) -> dict[str, _Hit]:
         deadline, hits = time.monotonic() + _STAGE_SECONDS, dict[str, _Hit]()
         for message_id in self._scores.best_first():
-            if len(hits) == _SHORTLIST or self._past(deadline):
+            if len(hits) == _SHORTLIST or self._is_past(deadline):
                 break
             if hit := self._read(message_id):
                 hits[message_id] = hit
@@ -110,7 +111,7 @@ class _Search:
         return hits
 
     def _read(self, message_id: str) -> _Hit | None:
-        """Read a message from the first conversation that serves it."""
+        """Read a message from the first conversation in which it may be shown to the model."""
         for pk, meta in self._copies[message_id].items():
             row = messages.by_id(self._connection, pk, message_id)
             assert row, "the same snapshot has just found it"
@@ -145,18 +146,19 @@ class _Search:
         part = f", characters {start} to {stop} of {len(text)}" if stop - start < len(text) else ""
         return fenced(label + part, text[start:stop])
 
-    def _past(self, deadline: float) -> bool:
+    def _is_past(self, deadline: float) -> bool:
         late = time.monotonic() > deadline
-        self._hurried |= late
+        self._timed_out |= late
         return late
 
 
 def _without_searches(message: ParsedMessage) -> str | None:
-    """Return a message's text with blanks for calls of this search and their results, or None if it has none.
+    """Return a message's text with `search_history` calls and results blanked, or None if it has none.
 
-    Those are stored too, and would rank first. The blanks keep the offsets that `read_history` takes.
+    Earlier searches are stored like any other text, and would rank first. Replacing them with spaces
+    preserves the offsets that `read_history` takes.
     """
-    if not (searches := list(filter(_is_of_a_search, message.parts))):
+    if not (searches := list(filter(_is_search_part, message.parts))):
         return None
     text = message.transcript
     for part in searches:
@@ -165,7 +167,7 @@ def _without_searches(message: ParsedMessage) -> str | None:
     return text.rstrip()
 
 
-def _is_of_a_search(part: Part) -> bool:
+def _is_search_part(part: Part) -> bool:
     # Clients put the server's name before a tool's, and some put a line of their own before its result.
     if part.kind == "call":
         return (part.name or "").endswith("search_history")

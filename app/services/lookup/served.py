@@ -1,4 +1,4 @@
-"""Which messages a model is served, and which one a ref names."""
+"""Deciding which stored messages the MCP tools may serve to a model, and resolving a ref to its messages."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,7 +18,7 @@ Served = Callable[[MessageMeta], bool]
 
 
 class RefTarget(NamedTuple):
-    """The messages that a ref names: so many, which end at `last`."""
+    """The messages that a ref names: `length` consecutive ones, ending at `last`."""
 
     conversation: ConversationRecord
     last: MessageMeta
@@ -27,10 +27,10 @@ class RefTarget(NamedTuple):
 
 
 def served_in(connection: Connection, conversation: ConversationRecord, chapter: int | None) -> Served:
-    """Return the test of whether a message may be served: *Clear context* has not hidden it.
+    """Return a predicate that tells whether a message may be served: *Clear context* has not hidden it.
 
-    `chapter` is the messages' closed chapter, 0 for another branch, and None for the main one. A message off
-    the main branch may lie on many branches, so there the cuts of them all count.
+    `chapter` is the number of the messages' closed chapter, 0 for any other branch, and None for the main
+    branch. A message with 0 may belong to several branches, so the cuts of every branch apply to it.
     """
     if not conversation.marked:
         return lambda meta: True
@@ -53,7 +53,10 @@ def _reaches(cut: ManualCut, meta: MessageMeta) -> bool:
 
 
 def resolve(connection: Connection, scope: SearchScope, text: str) -> RefTarget:
-    """Find what a ref names, in the first conversation that serves it. Every failure reads the same."""
+    """Find the messages that a ref names, in the first conversation that may serve them.
+
+    Every failure raises the same error, so that it does not reveal whether the text exists.
+    """
     if ref := read_ref(text):
         for pk, message_id in lookup.holders(connection, scope, ref.id_prefix):
             conversation = conversations.by_pk(connection, pk)

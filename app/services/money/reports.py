@@ -13,7 +13,7 @@ from app.store.charges import DAY_SECONDS, BreakRecord, Period, Sums
 from app.store.db.database import Connection
 from app.views import money as views
 
-# Far below any price, and far above the noise of adding floats.
+# Dollars are rounded to this many places, which hides floating-point noise and is finer than any price.
 DECIMALS = 10
 
 
@@ -24,7 +24,7 @@ async def cost(runtime: Runtime, ref: ConversationRef) -> views.Cost:
         return views.Cost(
             **asdict(spending(charges.total(kinds.values()))),
             summarizer_usd=spending(kinds.get("summary", Sums())).usd,
-            cache_breaks=[_break(record) for record in charges.breaks(connection, pk)],
+            cache_breaks=[_cache_break(record) for record in charges.breaks(connection, pk)],
         )
 
     return await runtime.transactions.read(read)
@@ -40,14 +40,16 @@ async def report(
     agent: str | None,
     run: str | None,
 ) -> views.Report:
-    """Sum a workspace's charges from the start of a period to just before its end."""
+    """Sum a workspace's charges by group, over a period that includes its start and excludes its end."""
     start = page.number() or 0
 
     def read(connection: Connection) -> views.Report:
         column = "key_id" if by == "key" else by
         groups = charges.grouped(connection, workspace, column, Period(*period), agent=agent, run=run)
         names = keys.names(connection, workspace) if by == "key" else {}
-        order = sorted(groups, key=lambda group: (() if by == "day" else _size(groups[group]), group or ""))
+        order = sorted(
+            groups, key=lambda group: (() if by == "day" else _costliest_first(groups[group]), group or "")
+        )
         stop = start + page.limit
         rows = [
             views.ReportRow(**asdict(spending(groups[it])), group=_label(by, it), name=names.get(it))
@@ -71,7 +73,7 @@ async def runs(
     return views.AgentRunList(*page.cut(rows, lambda _: start + page.limit))
 
 
-def _size(sums: Sums) -> tuple[float, ...]:
+def _costliest_first(sums: Sums) -> tuple[float, ...]:
     """Return a sort key that puts the most dollars first, and among equals the most tokens."""
     return -sums.usd, -sums.prompt_tokens - sums.completion_tokens
 
@@ -94,7 +96,7 @@ def spending(sums: Sums) -> views.Spending:
     )
 
 
-def _break(record: BreakRecord) -> views.CacheBreak:
+def _cache_break(record: BreakRecord) -> views.CacheBreak:
     usd = record.lost_usd and round(record.lost_usd, DECIMALS)
     cause, detail = REASONS[record.reason]
     return views.CacheBreak(cause, detail, record.turn, record.lost_tokens, usd, moment(record.created_at))

@@ -20,34 +20,41 @@ from app.views import money as views
 
 
 async def simulate(runtime: Runtime, ref: ConversationRef, trial: Trial) -> views.Simulation:
-    """Replay the main branch, as if a change had been made before its start."""
+    """Replay the main branch as if the trial's policy had been in force from its first message."""
 
     def read(connection: Connection) -> views.Simulation:
         stored = ref.find(connection)
         policy = runtime.policies.tried(connection, stored, trial)
-        given = runtime.snapshots.between_requests(connection, stored, policy).input
-        # Each message is replayed as it was first sent, whatever its client made of it later.
-        given.history = messages.history_through(connection, stored.pk, stored.head_id)
-        # A replay makes a digest for every cut, which would evict those of live conversations.
-        given.digests = digest_cache()
+        plan_input = runtime.snapshots.between_requests(connection, stored, policy).input
+        # Each message is replayed as it was first sent, even if its client rewrote it later.
+        plan_input.history = messages.history_through(connection, stored.pk, stored.head_id)
+        # A replay builds a digest for every cut. It gets its own cache, so that it does not evict the digests
+        # of live conversations.
+        plan_input.digests = digest_cache()
         dialect = DIALECTS[stored.api]
-        replay = Replay(given, stored.api, lambda plan: render_messages(dialect, plan, None, None).bodies)
+        replay = Replay(
+            plan_input, stored.api, lambda plan: render_messages(dialect, plan, None, None).bodies
+        )
         outcome = replay.run(between_requests=lanes.stop_if_cancelled)
-        usd = _usd(runtime, exchanges.decode(stored.latest), given.policy.summarizer_model or "", replay)
-        return views.Simulation(**outcome._asdict(), usd=usd, context_window=given.window)
+        usd = _usd(runtime, exchanges.decode(stored.latest), plan_input.policy.summarizer_model or "", replay)
+        return views.Simulation(**outcome._asdict(), usd=usd, context_window=plan_input.window)
 
     await runtime.indexer.catch_up((await runtime.transactions.read(ref.find, lanes.LOOP)).pk)
     return await runtime.transactions.read(read, lanes.SIMULATION)
 
 
 def _usd(runtime: Runtime, latest: ExchangeStats, summarizer: str, replay: Replay) -> float | None:
-    """Price a replay at today's prices, with a cache of the kind that the last reply reported."""
+    """Price a replay at today's prices, or return None if a model has no known price.
+
+    Cache reads and writes are priced only as far as the conversation's last reply shows that the provider has
+    them.
+    """
     last, requests = latest.usage, list[ReportedUsage]()
     for each in replay.requests:
         cached = each.cached if last.cached or last.cache_write else 0
         written = (each.prompt or 0) - (cached or 0) if last.cache_write else 0
-        for_longer = written if last.cache_write_hour else 0
-        requests.append(ReportedUsage(each.prompt, each.completion, cached, written, for_longer))
+        written_for_hour = written if last.cache_write_hour else 0
+        requests.append(ReportedUsage(each.prompt, each.completion, cached, written, written_for_hour))
     usd = 0.0
     for model, calls in ((latest.model, requests), (summarizer, replay.summaries)):
         tariff = tariff_of(runtime.settings.prices, model, time.time(), runtime.upstreams.serving(model).url)

@@ -1,1 +1,1 @@
-"""Taking words out again: erasing a user or a workspace, and redacting a text."""
+"""Removing stored data: erasing a user or a workspace, and redacting a text."""

@@ -12,7 +12,7 @@ from app.store.db.database import Connection
 
 
 async def erase_user(runtime: Runtime, caller: Caller, workspace: str, user: str) -> int:
-    """Erase a user's conversations that are within the caller's reach, and count them."""
+    """Erase those of a user's conversations that the caller may access, and return how many there were."""
 
     def find(connection: Connection) -> tuple[list[int], list[int]]:
         """Find the user's own conversations, and their copies."""
@@ -24,14 +24,14 @@ async def erase_user(runtime: Runtime, caller: Caller, workspace: str, user: str
         return caller.agent in (None, conversation.agent)
 
     def is_nameless_copy(connection: Connection, copy: ConversationRecord) -> bool:
-        """Tell a copy that a request with no id and no user has made."""
+        """Tell whether a copy is accessible, and was made by a request with no conversation id or user."""
         return is_generated_id(copy.id) and not copy.user_digest and is_in_reach(connection, copy)
 
     await runtime.transactions.write(
         partial(recent_erasures.add, workspace=workspace, user=user), lanes.UPKEEP
     )
     own, copies = await runtime.transactions.read(find, lanes.SCAN)
-    # The copies go first, since a second try could find them only through the user's own.
+    # The copies are erased first, because a retry could find them only through the user's own conversations.
     count = await runtime.eraser.erase(copies, is_nameless_copy)
     count += await runtime.eraser.erase(own, is_in_reach)
     await runtime.eraser.purge()
@@ -39,14 +39,14 @@ async def erase_user(runtime: Runtime, caller: Caller, workspace: str, user: str
 
 
 async def erase_workspace(runtime: Runtime, workspace: str) -> int:
-    """Erase a workspace with its keys, policies and charges, and count its conversations."""
+    """Erase a workspace with its keys, policies and charges, and return the number of its conversations."""
     transactions, eraser = runtime.transactions, runtime.eraser
     remove_settings = partial(erasures.remove_settings, workspace=workspace)
-    # The keys go first, so that no request gets in after the moment that is noted.
+    # The keys are removed first, so that no request is admitted after the erasure's time is recorded.
     await transactions.write(remove_settings, lanes.UPKEEP)
     runtime.keys.forget()
     await transactions.write(partial(recent_erasures.add, workspace=workspace, user=None), lanes.UPKEEP)
-    # A reply that was stored between the two may have made the workspace again.
+    # A reply that was stored between those two writes may have created the workspace again.
     await transactions.write(remove_settings, lanes.UPKEEP)
     found = await transactions.read(
         partial(erasures.in_workspace, workspace=workspace, user=None), lanes.SCAN

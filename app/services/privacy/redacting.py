@@ -1,7 +1,7 @@
 """Redacting a text in a conversation and its copies.
 
-A first write stores the text's fingerprints, after which no request stores it again. The messages are then
-rewritten in short writes. If that is interrupted, asking again finishes it.
+A first write stores the text's fingerprints, after which no request can store the text again. The messages
+are then rewritten in short writes. If that is interrupted, repeating the redaction finishes it.
 """
 
 import asyncio
@@ -26,9 +26,10 @@ from app.store.listings import Link
 from app.store.messages import SLICE_BYTES, SLICE_ROWS
 from app.views.privacy import Redaction
 
-# Every new message is searched for each of them.
+# The number is limited because every new message is searched for each fingerprint.
 _MOST_FINGERPRINTS = 200
-# A copy that holds a later message holds those before it too, so the first few of them find all.
+# Copies are found by the ids of redacted messages. A copy that holds a later message also holds those before
+# it, so the first few ids are enough to find every copy.
 _MOST_MARKED = 100
 
 
@@ -39,7 +40,7 @@ async def redact(runtime: Runtime, ref: ConversationRef, text: str, requester: R
         conversation = waiting.pop(0)
         replaced, marked = await _redact_one(runtime, conversation, text, requester)
         count += replaced
-        # Copies are looked for afterwards, so that one which is made meanwhile is found too.
+        # Copies are looked for after the redaction, so that one which was made during it is found too.
         find = partial(_copies, conversation, marked, set(found))
         for copy in await runtime.transactions.read(find, lanes.SCAN):
             if ref.caller.agent in (None, copy.agent) and forks.may_be_one_person(first.user, copy.user):
@@ -52,7 +53,12 @@ async def redact(runtime: Runtime, ref: ConversationRef, text: str, requester: R
 def _copies(
     original: ConversationRecord, marked: list[str], known: set[int], connection: Connection
 ) -> list[ConversationRecord]:
-    """Find those that share a later reply with a conversation, or with no id one of its `marked` messages."""
+    """Find the copies of a conversation, except those whose keys are in `known`.
+
+    A conversation is certainly a copy if the two share a *later reply*, as `store/forks.py` defines it. It
+    also counts as one if it holds one of the redacted messages in `marked`, either of the two has a generated
+    id, and they may belong to the same user.
+    """
 
     def read(keys: Iterable[int]) -> list[ConversationRecord]:
         return list(filter(None, [conversations.by_pk(connection, pk) for pk in sorted(set(keys) - known)]))
@@ -70,26 +76,34 @@ def _copies(
 async def _redact_one(
     runtime: Runtime, conversation: ConversationRecord, text: str, requester: Requester
 ) -> tuple[int, list[str]]:
-    """Redact one conversation. Returns the count, and the ids of the first messages that hold the mark."""
+    """Redact one conversation.
+
+    Returns the number of replacements, and the ids of the first messages that now hold `[redacted]`.
+    """
     transactions, pk = runtime.transactions, conversation.pk
     if not (begun := await transactions.write(partial(_begin, pk, text), lanes.UPKEEP)):
         return 0, []
-    (wanted, count), marked = begun, list[str]()
+    (fingerprints, count), marked = begun, list[str]()
     runtime.caches.forget(conversation.workspace, conversation.id)
     for rows in _slices(await transactions.read(partial(listings.tree, conversation=pk), lanes.SCAN)):
-        holding, ids = await transactions.read(partial(_scan, pk, rows, wanted), lanes.SCAN)
+        holding, ids = await transactions.read(partial(_scan, pk, rows, fingerprints), lanes.SCAN)
         marked += ids[: _MOST_MARKED - len(marked)]
         if holding:
-            count += await transactions.write(partial(_redact_messages, pk, holding, wanted), lanes.UPKEEP)
+            count += await transactions.write(
+                partial(_redact_messages, pk, holding, fingerprints), lanes.UPKEEP
+            )
             await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
     for key in await transactions.read(partial(redactions.kept_keys, conversation=pk), lanes.SCAN):
-        count += await transactions.write(partial(_redact_kept, pk, key, wanted), lanes.UPKEEP)
+        count += await transactions.write(partial(_redact_kept_response, pk, key, fingerprints), lanes.UPKEEP)
     await transactions.write(partial(runtime.summaries.start_due, pk=pk, requester=requester), lanes.UPKEEP)
     return count, marked
 
 
 def _begin(pk: int, text: str, connection: Connection) -> tuple[bytes, int] | None:
-    """Store the fingerprints, and redact all but messages and responses. Returns them, and the count."""
+    """Store the text's fingerprints, and redact everything except messages and kept responses.
+
+    Returns the encoded fingerprints and the number of replacements, or None if the conversation is gone.
+    """
     if not (conversation := conversations.lock(connection, pk)):
         return None
     known = Redactor(conversation.redactions)
@@ -98,24 +112,24 @@ def _begin(pk: int, text: str, connection: Connection) -> tuple[bytes, int] | No
     if len(stored) > _MOST_FINGERPRINTS:
         problem = f"The conversation {conversation.id} has too many redacted texts. Delete it instead."
         raise Conflict(problem, code="too_many_redactions")
-    redactor = MessageRedactor(wanted := redaction.encode(fingerprints))
+    redactor = MessageRedactor(encoded := redaction.encode(fingerprints))
     redactions.rewrite_texts(connection, pk, redactor.text)
     redactions.rewrite_bodies(connection, pk, redactor.body)
     policy = jsontext.loads(conversation.policy)
     if prompt := policy.get("summary_prompt"):
         policy["summary_prompt"] = redactor.text(prompt)
     title = redactor.text(conversation.title)
-    columns = conversations.titled(_without_remnant(title, text, len(conversation.title) == TITLE_CHARACTERS))
+    columns = conversations.titled(_redact_title(title, text, len(conversation.title) == TITLE_CHARACTERS))
     conversations.change(
         connection, pk, **columns, policy=jsontext.dumps(policy), redactions=redaction.encode(stored)
     )
-    # A summary that is being written was asked for with the text. Without its job, it is discarded.
+    # A summary in progress was requested with the unredacted text. Removing its job discards its result.
     jobs.remove(connection, pk)
-    return wanted, redactor.count
+    return encoded, redactor.count
 
 
-def _without_remnant(title: str, text: str, is_cut_short: bool) -> str:
-    """Redact a text in a title, which has even spacing, and may end in the middle of it."""
+def _redact_title(title: str, text: str, is_cut_short: bool) -> str:
+    """Redact a text in a title, which has its white space collapsed and may end partway through the text."""
     spaced = " ".join(text.split())
     title = title.replace(spaced, MARK)
     starts = range(len(title) - 2) if is_cut_short else ()
@@ -123,27 +137,32 @@ def _without_remnant(title: str, text: str, is_cut_short: bool) -> str:
 
 
 def _slices(rows: Sequence[Link]) -> Iterator[list[Link]]:
-    some, size = list[Link](), 0
+    batch, size = list[Link](), 0
     for row in rows:
-        some.append(row)
+        batch.append(row)
         size += row.size
-        if size >= SLICE_BYTES or len(some) == SLICE_ROWS or row is rows[-1]:
-            yield some
-            some, size = [], 0
+        if size >= SLICE_BYTES or len(batch) == SLICE_ROWS or row is rows[-1]:
+            yield batch
+            batch, size = [], 0
 
 
-def _scan(pk: int, rows: list[Link], wanted: bytes, connection: Connection) -> tuple[list[int], list[str]]:
-    """Return the keys of the messages that hold the text, and the ids of those that will hold the mark."""
-    redactor, bodies = MessageRedactor(wanted), listings.bodies_by_key(connection, pk, [it.pk for it in rows])
+def _scan(
+    pk: int, rows: list[Link], fingerprints: bytes, connection: Connection
+) -> tuple[list[int], list[str]]:
+    """Return the keys of the messages that hold the text, and the ids of all that will hold `[redacted]`."""
+    redactor, bodies = (
+        MessageRedactor(fingerprints),
+        listings.bodies_by_key(connection, pk, [it.pk for it in rows]),
+    )
     redacted = {key: redactor.body(body) for key, body in bodies.items()}
     marked = [row.id for row in rows if MARK.encode() in redacted.get(row.pk, b"")]
     return [key for key in bodies if redacted[key] != bodies[key]], marked
 
 
-def _redact_messages(pk: int, keys: list[int], wanted: bytes, connection: Connection) -> int:
+def _redact_messages(pk: int, keys: list[int], fingerprints: bytes, connection: Connection) -> int:
     if not (conversation := conversations.lock(connection, pk)):
         return 0
-    redactor, dialect = MessageRedactor(wanted), DIALECTS[conversation.api]
+    redactor, dialect = MessageRedactor(fingerprints), DIALECTS[conversation.api]
     # They are read again under the lock, since another redaction may have changed them.
     for key, body in listings.bodies_by_key(connection, pk, keys).items():
         redacted = redactor.body(body)
@@ -152,8 +171,8 @@ def _redact_messages(pk: int, keys: list[int], wanted: bytes, connection: Connec
     return redactor.count
 
 
-def _redact_kept(pk: int, key: str, wanted: bytes, connection: Connection) -> int:
-    redactor = MessageRedactor(wanted)
+def _redact_kept_response(pk: int, key: str, fingerprints: bytes, connection: Connection) -> int:
+    redactor = MessageRedactor(fingerprints)
     if conversations.lock(connection, pk):
         redactions.rewrite_kept(connection, key, partial(redacted_response, redactor))
     return redactor.count

@@ -14,7 +14,11 @@ _INDEXES = ("index", "output_index", "content_index", "summary_index")
 
 
 def redacted_response(redactor: MessageRedactor, body: bytes) -> bytes:
-    """Redact a JSON body, or an event stream. There, the first delta of a changed block gets all its text."""
+    """Redact a JSON body or an event stream.
+
+    In a stream, the text may be split across deltas, so each block's deltas are joined before redacting. If
+    the block changes, its first delta gets the whole redacted text, and the others become empty.
+    """
     if not redactor.fingerprints:
         return body
     if reply := decode_reply(body):
@@ -54,6 +58,10 @@ def _objects_in(value: Any, place: str = "", in_delta: bool = False) -> Iterator
 
 
 def _rewritten(event: bytes, value: Json) -> bytes:
+    """Return an event with its data replaced, if that has changed.
+
+    Log probabilities are dropped from a changed event, because their tokens spell out the original text.
+    """
     if value == (decode_reply(data_of(event)) or {}):
         return event
     for holder, *_ in _objects_in(value):

@@ -1,1 +1,1 @@
-"""Helping people read: formatted replies, the passages that a search found, and the outline of long runs."""
+"""Helping people read a conversation: formatted replies, instructions as text, and search excerpts."""

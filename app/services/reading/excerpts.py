@@ -14,7 +14,12 @@ _LATIN_WORD = re.compile(r"[A-Za-z0-9\u00c0-\u024f\u0300-\u036f]+")
 
 
 def spellings_in(text: str, query: str) -> list[str]:
-    """List the query's pieces that the text holds, and its words that have the same stems. Longest first."""
+    """List the query's words as the text spells them, longest first.
+
+    These are the space-separated pieces of the query that occur in the text, and the text's words that have
+    the same stems. Failing both, they are the query's non-ASCII index terms that occur in the text, which
+    covers scripts that are written without spaces.
+    """
     wanted = set(content_terms(query)) or index_terms(query)
     pieces = [piece for piece in query.split() if wanted & index_terms(piece)]
     typed = {found[0] for piece in pieces if (found := _find(piece, text))}
@@ -25,7 +30,7 @@ def spellings_in(text: str, query: str) -> list[str]:
 
 
 def excerpt(text: str, spellings: list[str]) -> str:
-    """Return a line of the text from just before its longest spelling."""
+    """Return a one-line excerpt of a text, starting shortly before the longest of the spellings."""
     found = _find(spellings[0], text) if spellings else None
     start = max(found.start() - _LEAD_CHARACTERS, 0) if found else 0
     if found and start and (space := text.find(" ", start, found.start())) >= 0:
@@ -35,7 +40,7 @@ def excerpt(text: str, spellings: list[str]) -> str:
 
 
 def _find(spelling: str, text: str) -> re.Match[str] | None:
-    """Find it where it is not the middle of a longer Latin word."""
+    """Find a spelling in a text, ignoring case, except where it is part of a longer Latin word."""
     before = "(?<![a-z0-9])" if _LATIN_WORD.match(spelling[0]) else ""
     after = r"(?![a-z0-9\u0300-\u036f])" if _LATIN_WORD.match(spelling[-1]) else ""
     return re.search(before + re.escape(spelling) + after, text, re.IGNORECASE)

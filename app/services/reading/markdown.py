@@ -1,7 +1,7 @@
-"""Formatting a reply's Markdown as a tree, without changing what it says.
+"""Parsing a reply's Markdown into a tree, without changing what it says.
 
-Models write code, paths and diffs outside fences, where CommonMark would take their stars, backslashes and
-signs for formatting. Wherever a mark may be meant literally, it stays.
+Models write code, paths and diffs outside fences, where CommonMark would treat their asterisks, backslashes,
+pluses and minuses as formatting. So a markup character stays in the text wherever it may be meant literally.
 """
 
 import re
@@ -20,7 +20,8 @@ _ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _PASTED_OUTPUT = re.compile(r"diff --git |--- \S|@@ -\d|>>> ")
 _MORE_OUTPUT = re.compile(r"[-+]|@@ |diff --git |index \w|>>> |\\ No newline")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w:-]*)[^<>]*>")
-# Code sets marks against ASCII letters, quotes and signs. Prose has spaces there, or another script.
+# In code, `**` and `~~` touch ASCII letters, quotes or operators. In prose, they have white space or a
+# non-ASCII character on their outer side, perhaps beyond some punctuation.
 _BEFORE_PROSE = re.compile(r"(?:(?:\A|\s)[(\[\"]?|[^\x00-\x7f])\Z")
 _INSIDE_PROSE = re.compile(r"[^)\],;/\\.*].*(?<![(\[/\\*])", re.DOTALL)
 _AFTER_PROSE = re.compile(r"""(?:'s)?[)\]",.:;!?]*(?:\s|\Z|[^\x00-\x7f])""")
@@ -28,12 +29,12 @@ _WORD_CHARACTER = re.compile(r"\w")
 _MARKED, _DEEPEST_MARKS = ("em", "strong", "s"), 8
 # How far ahead a block's end is looked for, which keeps the parse linear.
 _DIFF_LINES, _TAGGED_CHARACTERS = 12, 30_000
-# Each unclosed bracket costs a step for each level that is allowed.
+# The parser's work for each unclosed bracket grows with this limit.
 _DEEPEST_NESTING = 30
 
 
 class _Parser(MarkdownIt):
-    """Takes only web and mail addresses for links, and leaves them as they are spelled."""
+    """A parser that makes links only of web and mail addresses, and does not normalise them."""
 
     def validateLink(self, url: str) -> bool:
         return bool(_ADDRESS.match(url))
@@ -46,7 +47,10 @@ class _Parser(MarkdownIt):
 
 
 def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bool:
-    """Take a diff, a Python session or a block in tags for code, though it has no fence."""
+    """Parse a diff, a Python session or a block between XML tags as code, although it has no fence.
+
+    This is a block rule for markdown-it, and returns whether it matched.
+    """
 
     def line(number: int) -> str:
         return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
@@ -57,7 +61,7 @@ def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bo
     first, end = line(start), None
 
     def end_of_output(limit: int) -> int:
-        """Find the first blank line after which the text does not go on like a diff or a session."""
+        """Find the first blank line after which the text no longer looks like a diff or a session."""
         last = start
         for number in filter(has_text, range(start, limit)):
             goes_on = state.sCount[number] > state.blkIndent or _MORE_OUTPUT.match(line(number))
@@ -82,14 +86,15 @@ def _unfenced_code(state: StateBlock, start: int, stop: int, silent: bool) -> bo
 
 
 def _stop_if_cancelled(*_: object) -> bool:
-    """A rule that matches nothing, and ends a parse whose client has left."""
+    """Abort the parse if its client has left. This is a parser rule that never matches."""
     lanes.stop_if_cancelled()
     return False
 
 
 _parser = _Parser("js-default", {"maxNesting": _DEEPEST_NESTING})
 _parser.disable(["escape", "entity", "reference", "image", "lheading", "newline"])
-# Dashes right under a line of text are an underline, or a part of a diff.
+# Dashes right under a line of text are an underline or a part of a diff, so a horizontal rule may not
+# interrupt a paragraph.
 _parser.block.ruler.at("hr", hr, {"alt": []})
 _parser.block.ruler.before("table", "unfenced_code", _unfenced_code, {"alt": ["paragraph"]})
 _parser.block.ruler.before("unfenced_code", "stop_if_cancelled", _stop_if_cancelled)
@@ -97,23 +102,26 @@ _parser.inline.ruler.before("text", "stop_if_cancelled", _stop_if_cancelled)
 
 
 def formatted(text: str) -> TextNode:
-    """Return a text's tree. A block that would lose a letter or a literal mark stays as it was typed."""
+    """Parse a text into a tree. A block that would lose a letter or a literal symbol is kept verbatim."""
     lines = re.split(r"\r\n?|\n", text)
     root = TextNode("div")
     for tokens in _blocks(_parser.parse(text)):
         typed = "\n".join(lines[slice(*tokens[0].map or ())])
         if tokens[0].tag == "blockquote" and "\n>" in typed and "```" not in typed:
-            # A quotation shows one mark, and in a diff each line's mark has a meaning.
+            # A rendered quotation shows only one `>`, but in a diff the `>` of every line has a meaning.
             nodes: list[TextNode | str] = [TextNode("p", _nodes(_parser.parseInline(typed)))]
         else:
             nodes = _nodes(tokens)
         lost = _letters(typed) - _letters("".join(_strings(nodes)))
-        root.children += [TextNode("pre", [typed])] if lost or _drops_marks(tokens, lines) else nodes
+        root.children += [TextNode("pre", [typed])] if lost or _loses_symbols(tokens, lines) else nodes
     return root
 
 
-def _drops_marks(tokens: Sequence[Token], lines: Sequence[str]) -> bool:
-    """Tell a block whose marks would vanish, though models seldom use them for formatting."""
+def _loses_symbols(tokens: Sequence[Token], lines: Sequence[str]) -> bool:
+    """Tell whether rendering a block would drop symbols that are probably not meant as formatting.
+
+    These are a `~~~` fence, a rule of asterisks or underscores, and a table row with more cells than columns.
+    """
     columns = 0
     for token in tokens:
         if token.type in ("fence", "hr") and token.markup[0] not in "`-":
@@ -135,7 +143,7 @@ def _blocks(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
 
 
 def _nodes(tokens: Sequence[Token]) -> list[TextNode | str]:
-    """Nest a flat run of tokens."""
+    """Turn a flat list of tokens into a tree of nodes."""
     stack, openings = [TextNode("")], []
     for at, token in enumerate(tokens):
         if token.nesting > 0:
@@ -166,7 +174,7 @@ def _leaves(token: Token) -> list[TextNode | str]:
 
 
 def _detail(token: Token) -> str | None:
-    # In code, one `#` starts a comment and `>` a redirection, so these marks are shown as a list's are.
+    # In code, one `#` starts a comment and `>` a redirection, so these markers are shown, as a list's are.
     if token.tag in ("li", "h1", "blockquote"):
         return token.info + token.markup
     detail = token.attrGet("href") or token.attrGet("style")
@@ -174,9 +182,9 @@ def _detail(token: Token) -> str | None:
 
 
 def _is_prose(tokens: Sequence[Token], opening: int, closing: int) -> bool:
-    """Tell whether a pair of marks can only be formatting. Any other pair is shown as it was typed.
+    """Tell whether a pair of emphasis markers is certainly formatting. Any other pair is shown as typed.
 
-    A single star or an underscore never can: `*test*` is as likely a glob, and `__init__` a name.
+    Single asterisks and all underscores are always in doubt: `*test*` may be a glob, and `__init__` a name.
     """
 
     def text_at(at: int) -> str:

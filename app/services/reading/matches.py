@@ -22,7 +22,7 @@ async def in_conversation(
     start: int | None = None,
     chapter: int | None = None,
 ) -> MatchList:
-    """List a conversation's matches, newest first, in every chapter or in one from a position."""
+    """List a conversation's matches, newest first. `chapter` and `start` narrow where the search looks."""
     dialect = DIALECTS[(await directory.describe(runtime, ref)).api]
     found = await transcripts.page_of(runtime, ref, query, start, True, page, chapter)
 

@@ -1,1 +1,1 @@
-"""Writing summaries: `jobs` decides which is due, `summarizer` asks the model, `worker` runs the two."""
+"""Writing summaries: `jobs` claims the one that is due, `summarizer` calls the model, `worker` runs both."""

@@ -1,4 +1,4 @@
-"""Claiming the summary that is due, and storing what came of it. The caller has locked the conversation."""
+"""Claiming the summary that is due, and storing its result. The caller must have locked the conversation."""
 
 import dataclasses
 import time
@@ -38,11 +38,14 @@ def claim(
     plan: Plan,
     requester: Requester,
 ) -> Claim | None:
-    """Take the lease on the summary that the plan lacks, unless it is being written or is backing off."""
+    """Take the lease on the summary that the plan needs.
+
+    Returns None if no summary is needed, one is already being written, or a failed job is still backing off.
+    """
     last, now = jobs.of(connection, conversation.pk), time.time()
     if last and last.running:
         return None
-    # With no job running, a cut that still waits for its summary on another branch would wait for ever.
+    # No job is running, so a cut on another branch would wait for its summary for ever. It is marked failed.
     for cut in cuts.of(connection, conversation.pk, in_force=True) if conversation.marked else ():
         if cut.status == "summarizing" and not any(cut.id == held.id for held in plan.input.cuts):
             cuts.set_status(connection, cut.id, "failed", "The conversation left this cut's branch.")
@@ -70,12 +73,15 @@ def claim(
 
 
 def settle(
-    connection: Connection, settings: Settings, held: Claim, result: str | SummaryFailure
+    connection: Connection, settings: Settings, claimed: Claim, result: str | SummaryFailure
 ) -> Job | None:
-    """Store the result if the lease still stands. Returns the job if it is to be tried again."""
-    conversation, task = held.job.conversation, held.task
+    """Store a summary or its failure, unless the lease has been lost.
+
+    Returns the job if it failed and should be retried without waiting for another request.
+    """
+    conversation, task = claimed.job.conversation, claimed.task
     current = jobs.of(connection, conversation)
-    if not current or current.lease != held.job.lease:
+    if not current or current.lease != claimed.job.lease:
         return None
     jobs.remove(connection, conversation)
     cut = next(

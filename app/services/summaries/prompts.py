@@ -1,4 +1,4 @@
-"""What the summarizer is asked: a transcript, in parts that fit its window."""
+"""Building the summarizer's prompts: a transcript, split into parts that fit its window."""
 
 import re
 from collections import deque
@@ -32,7 +32,11 @@ def _label(meta: MessageMeta, message: ParsedMessage) -> str:
 
 
 def take(passages: deque[Labelled], room: int) -> list[Labelled]:
-    """Remove as many as fit. One that could never fit is split, at white space if it has any."""
+    """Remove and return as many leading passages as fit in `room` tokens.
+
+    If the first is too large by itself, it is split, at white space if possible, and its rest stays in the
+    queue.
+    """
     part: list[Labelled] = []
     while passages:
         label, text = passages[0]

@@ -1,4 +1,4 @@
-"""Telling a summary from the other things that a summarizer may answer."""
+"""Checking that a summarizer's reply is a summary, and not a tool call, a refusal or a truncated text."""
 
 import re
 
@@ -18,7 +18,8 @@ _CALL = re.compile(
     r"""|^(```\w*\s*)?[\[{][^\w]*(name|tool|function|tool_calls?|type)"\s*:(?=.*"(arguments|parameters|input)"\s*:)""",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
-# A summary may quote a call among its points. A call that the model makes follows a sentence at most.
+# Matches the text before a real call, which is at most one short line of prose. A call that comes after more
+# than that, or in a list, is one that the summary quotes.
 _LEAD_IN = re.compile(r"\s*(?![-*#>]|\d+\.)[^\n`]{0,200}\s*")
 
 
@@ -28,9 +29,9 @@ def summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str | Summ
     except Malformed:
         return SummaryFailure("The summarizer's reply is malformed.")
     text = "\n".join([message.text for message in parsed])
-    # Some templates open the reasoning in the prompt, so the reply holds only its end.
+    # Some chat templates put `<think>` in the prompt, so the reply holds only the closing tag.
     text = (text if "<think>" in text else text.split("</think>", 1)[-1]).strip()
-    # Some servers give every reply a call with no name.
+    # Some servers add a call with no name to every reply, so only a named call counts.
     if any(part.kind == "call" and part.name for message in parsed for part in message.parts) or is_call(
         text
     ):
@@ -49,13 +50,13 @@ def summary_in(dialect: Dialect, reply: Reply, most_tokens: float) -> str | Summ
 
 
 def is_call(text: str) -> bool:
-    """Tell a tool call that is written out as text."""
+    """Tell whether a text is a tool call that the model wrote out and its server did not parse."""
     call = _CALL.search(text)
     return bool(call and _LEAD_IN.fullmatch(re.sub(r"```\w*\s*\Z", "", text[: call.start()])))
 
 
 def ran_out_thinking(reply: Reply) -> bool:
-    """Tell a Messages reply whose cap went, at least in part, on thinking."""
+    """Tell whether a Messages reply was cut off after spending some of its token limit on thinking."""
     blocks = [block for message in reply.messages for block in jsontext.objects_in(message.get("content"))]
     return reply.cut_off and any(block.get("type") in ("thinking", "redacted_thinking") for block in blocks)
 

@@ -1,4 +1,4 @@
-"""Asking a model for a summary, in as many parts as its window calls for."""
+"""Asking a model for a summary. A transcript that exceeds the model's window is summarized in parts."""
 
 import asyncio
 import re
@@ -26,7 +26,7 @@ from app.upstream.overflow import error_message, overflow_in
 
 _ASSUMED_WINDOW = 24_000
 _SMALLEST_PART = 100
-_MOST_SETBACKS = 8
+_MOST_RETRIES = 8
 _REFUSALS = (400, 401, 403, 429)
 
 
@@ -46,7 +46,7 @@ class Summarizer:
     async def write(
         self, task: SummaryTask, credential: Headers, caller: Caller, bills: list[Bill]
     ) -> str | SummaryFailure:
-        """Write a summary. Each call's bill is added to `bills`, whatever comes of it."""
+        """Write a summary. Each accepted call's bill is appended to `bills`, even if the summary fails."""
         first = len(bills)
         with traces.span(is_call=True):
             traces.note({"cutline.summary": True, "cutline.summary.messages": len(task.messages)})
@@ -63,6 +63,11 @@ class Summarizer:
         return summary
 
     async def _write(self, task: SummaryTask, credential: Headers, caller: Caller, bills: list[Bill]) -> str:
+        """Summarize the transcript part by part, passing each call the summary so far.
+
+        A part is retried with new sizes if its prompt overflows or is truncated, or if thinking uses up the
+        reply's token limit.
+        """
         model = task.policy.summarizer_model
         if not model:
             raise _Failed("No summarizer model is set.")
@@ -82,10 +87,10 @@ class Summarizer:
             thinks_long=model in self._long_thinkers,
         )
         passages = await lanes.LARGE_CHAT.run(lambda: passages_of(task))
-        summary, setbacks, may_be_unloaded = task.previous, 0, window.source in (None, "table")
+        summary, retries, may_be_unloaded = task.previous, 0, window.source in (None, "table")
         while passages:
             room = sizing.prompt - estimate(prompt_for(task, sizing.target, summary, []))
-            if room < _SMALLEST_PART or setbacks > _MOST_SETBACKS:
+            if room < _SMALLEST_PART or retries > _MOST_RETRIES:
                 raise _Failed(
                     f"The window of {model} is too small for the summary prompt and a part of the text."
                 )
@@ -107,7 +112,7 @@ class Summarizer:
                     summary = _accepted(summary_in(dialect, reply, min(most, max(1.5 * size, 150))))
                     continue
             passages.extendleft(reversed(part))
-            setbacks += 1
+            retries += 1
         return summary or "Nothing was said."
 
     async def _loaded_window(self, model: str, dialect: Dialect, credential: Headers) -> int | None:

@@ -34,7 +34,8 @@ from app.upstream.client import Headers
 _POLL_SECONDS = 0.05
 # Renewing is also how a writer learns that its summary was cancelled.
 _RENEWAL_SECONDS = 0.5
-# Whoever failed a job holds the caller's credential, so it gets the first chance to try again.
+# Other replicas wait this long before taking over an overdue job. The process in which it failed holds the
+# caller's credential, so that one gets the first chance to retry.
 _GRACE_SECONDS = 1
 
 
@@ -74,7 +75,7 @@ class SummaryWorker:
         try:
             # Most replies need none, and a read finds that out without holding up other writes.
             if await self._transactions.read(is_due, lane):
-                await self._catch_up(pk, requester)
+                await self._claim_and_start(pk, requester)
         except Exception as error:
             report(error)
 
@@ -87,10 +88,14 @@ class SummaryWorker:
     def start(
         self, connection: Connection, conversation: ConversationRecord, plan: Plan, requester: Requester
     ) -> bool:
-        """Claim the summary that a plan lacks, and start it once this write is durable. False: no claim."""
+        """Claim the summary that a plan needs, and start it once this write is durable.
+
+        Returns whether a summary was claimed.
+        """
         claim = jobs.claim(connection, self._settings, conversation, plan, requester)
         if claim:
-            # It is charged to the conversation's last request, unless a key with limits asked for it.
+            # The summary is charged to the key and run of the conversation's last request. If a key with
+            # limits asked for it, that key pays instead.
             latest = charges.latest(connection, conversation.pk)
             key_id, scope = (
                 requester.limited_key_id or latest.key_id,
@@ -102,13 +107,13 @@ class SummaryWorker:
             after_commit(connection, lambda: self._background.start(work()))
         return bool(claim)
 
-    async def _catch_up(self, pk: int, requester: Requester) -> None:
+    async def _claim_and_start(self, pk: int, requester: Requester) -> None:
         await self._transactions.write(
             lambda connection: self.start_due(connection, pk, requester), lanes.CHAT
         )
 
     async def take_over(self) -> None:
-        """Start the summaries whose writers have died."""
+        """Start the overdue jobs: those whose lease has expired, and those whose retry is late."""
         moment = time.time() - _GRACE_SECONDS
         for pk in await self._transactions.read(
             partial(stored_jobs.overdue, moment=moment, limit=20), lanes.LOOP
@@ -124,7 +129,7 @@ class SummaryWorker:
             self.start_due(connection, pk, Requester([], job.key_id))
 
     async def wait(self, pk: int, deadline: float) -> bool:
-        """Wait for the summary that is being written, on any replica. False if none ended in time."""
+        """Wait for the summary that is being written, on any replica. Returns False at the deadline."""
 
         def lease(connection: Connection) -> str | None:
             job = stored_jobs.of(connection, pk)
@@ -162,12 +167,12 @@ class SummaryWorker:
 
         if retry := await self._transactions.persist(settle, lanes.CHAT):
             await asyncio.sleep(retry.due_at - time.time() + _POLL_SECONDS)
-            await self._catch_up(pk, requester)
+            await self._claim_and_start(pk, requester)
 
     async def _write_under_lease(
         self, claim: Claim, credential: Headers, holder: Caller, bills: list[Bill]
     ) -> str | SummaryFailure | None:
-        """Write the summary. None if the lease was lost: it was cancelled, or taken over."""
+        """Write the summary while renewing its lease. Returns None if the job is cancelled or taken over."""
         lease = self._settings.summary_lease
         writing = asyncio.create_task(self._summarizer.write(claim.task, credential, holder, bills))
         try:
@@ -189,6 +194,7 @@ class SummaryWorker:
             writing.cancel()
 
     async def _renew(self, job: Job, until: float) -> bool:
+        """Extend the lease, and return whether it is still held. During an outage it is assumed to be."""
         with contextlib.suppress(DatabaseUnavailable):
             return await self._transactions.write(
                 lambda connection: stored_jobs.renew(connection, job, until), lanes.LOOP
