@@ -78,7 +78,7 @@ async def _list_tools(
 
 
 async def _call_tool(context: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-    """Run a tool. A failure is a result too, so that the model reads it and can try something else."""
+    """Run a tool. A failure is returned as a result, so that the model can read it and try something else."""
     assert context.request, "every message comes in an HTTP request"
     if params.name not in [tool.name for tool in _TOOLS]:
         raise MCPError(types.INVALID_PARAMS, "The tools are search_history and read_history.")
@@ -115,13 +115,14 @@ _SERVER = Server(
     on_list_tools=_list_tools,
     on_call_tool=_call_tool,
 )
-# Its warnings quote what callers send, which the log never holds.
+# The SDK's warnings quote what callers send, which must never reach the log.
 logging.getLogger("mcp").setLevel(logging.ERROR)
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
     """Answer one request. The gate has checked its `Host` and `Origin`, so the SDK's own check stays off."""
-    # With no sessions a manager holds nothing, and one for each request needs no place in the lifespan.
+    # A stateless manager holds nothing between requests. Creating one for each request keeps it out of the
+    # application's lifespan, so the SDK need not be imported at start-up.
     manager = StreamableHTTPSessionManager(_SERVER, json_response=True, stateless=True)
     async with manager.run():
         await manager.handle_request(scope, receive, send)

@@ -1,4 +1,4 @@
-"""A change to a policy that is tried and not saved, as the REST API takes it."""
+"""The request body for trying a change to a policy without saving it."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -25,14 +25,17 @@ class SimulationRequest(Body):
     @field_validator("policy", mode="wrap")
     @classmethod
     def _refuse_as_patch_does(cls, given: object, check: ValidatorFunctionWrapHandler) -> object:
-        """Name a bad field by itself, with no `policy.` before it."""
+        """Report an invalid field as the policy's PATCH route does, without `policy.` before its name."""
         try:
             return check(given)
         except ValidationError as error:
             raise invalid(error.errors()) if isinstance(given, dict) else error from None
 
     def trial(self, caller: Caller) -> Trial:
-        """Return the change. It shows a level's values, so the caller must be allowed to read those."""
+        """Return the change as a `Trial`.
+
+        A trial reveals the values at its level, so this first checks that the caller may read them.
+        """
         if self.level == "global":
             caller.require_admin()
         if self.agent:

@@ -1,4 +1,4 @@
-"""Scopes and keys."""
+"""The views of workspaces, agents and keys."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ KeyAccess = Literal["full", "chat"]
 
 @dataclass
 class Access:
-    """What the caller may reach."""
+    """What the caller's key is allowed to do, and how this service is set up."""
 
     authentication: Annotated[bool, Field(description="Whether this service asks for keys.")]
     role: Literal["admin", "workspace", "agent"]

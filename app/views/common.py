@@ -1,4 +1,4 @@
-"""What many routes return."""
+"""The views and field types that many routes share."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal

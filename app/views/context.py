@@ -1,4 +1,4 @@
-"""What the model is sent, the cuts behind it, and what it was measured at."""
+"""The views of what the model is sent, of manual cuts, and of measured usage."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ SummaryStatus = Literal["none", "no_summarizer", "summarizing", "done", "failed"
 
 @dataclass
 class KeptMessage:
-    """A message that is sent from above the divider, without the rest of its turn."""
+    """A message from before the cut that is still sent, without the rest of its turn."""
 
     position: int
     turn: int
@@ -29,7 +29,10 @@ class KeptMessage:
 
 @dataclass
 class Boundary:
-    """Where the cut fell."""
+    """Where the cut falls, and what is sent in place of the messages before it.
+
+    The *divider* is the line by which the console shows the cut, so "above the divider" means before the cut.
+    """
 
     first_sent_message_id: Annotated[
         str | None, Field(description="The divider sits above it. Null: below the last message.")
@@ -102,7 +105,7 @@ class CompactionList:
 
 @dataclass
 class TokenTotals:
-    """Sums of what the upstream reported."""
+    """Sums of the token counts that the upstream reported."""
 
     requests: int
     prompt_tokens: int

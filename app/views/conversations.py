@@ -1,4 +1,4 @@
-"""Conversations and their messages."""
+"""The views of conversations and their messages."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -45,7 +45,7 @@ class ConversationList:
 
 @dataclass
 class MessagePart:
-    """A piece of a message, the same in every API."""
+    """A piece of a message, in a form that is the same for every API."""
 
     kind: Kind
     text: Annotated[str, Field(description="Text, a call's arguments, a tool's output, or a media type.")]
@@ -66,7 +66,7 @@ class Recalled:
 
 @dataclass
 class TurnState:
-    """What is sent of a whole turn."""
+    """How much of a turn is sent to the model."""
 
     sent: Annotated[
         Extent,
@@ -137,7 +137,7 @@ class MessageList:
 
 @dataclass
 class SideRequest:
-    """A request that was answered and counted, but is no part of the transcript."""
+    """A request, such as one for a title, that was answered and charged but is not in the transcript."""
 
     id: str
     kind: Annotated[str, Field(description="title, suggestion, question, summary, warm_up or other.")]
@@ -174,7 +174,7 @@ class Branch:
 
 @dataclass
 class Export:
-    """A whole conversation. It can be imported as it is, which restores its chapters, but no branch."""
+    """A whole conversation. Importing it restores its main branch and chapters, but no other branch."""
 
     id: str
     workspace: str

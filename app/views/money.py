@@ -1,4 +1,4 @@
-"""What requests cost, and what they would have cost."""
+"""The views of what requests cost, and of what they would have cost."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +14,7 @@ Grouping = Literal["day", "agent", "model", "key", "project"]
 
 @dataclass
 class Spending:
-    """Sums over all the calls that upstreams accepted, whether or not anything of them is stored."""
+    """Sums over all the calls that an upstream accepted, including those whose messages are not stored."""
 
     requests: int
     unpriced_requests: Annotated[int, Field(description="Those that no sum of dollars includes.")]
@@ -68,7 +68,7 @@ class Report:
 
 @dataclass
 class AgentRun:
-    """The requests that had one `X-Run-Id`."""
+    """One run of a coding agent: the requests that had the same `X-Run-Id`."""
 
     id: str
     updated_at: Annotated[datetime, Field(description="When the last of them was answered.")]

@@ -1,4 +1,4 @@
-"""What erasing and redacting return."""
+"""The views that erasing, redacting and previewing a retention period return."""
 
 from dataclasses import dataclass
 from typing import Annotated

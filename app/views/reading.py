@@ -1,4 +1,4 @@
-"""Text as people read it."""
+"""The views that help people read a conversation: formatted text, search matches and long turns."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -53,7 +53,7 @@ class MatchList:
 
 @dataclass
 class Run:
-    """A turn of many steps."""
+    """A turn with many steps, which a reader may want to see folded."""
 
     turn: int
     steps: Annotated[list[int], Field(description="The position of each step's first message.")]

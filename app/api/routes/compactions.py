@@ -1,4 +1,4 @@
-"""Seeing and changing what the model is sent."""
+"""The routes that show and change what the model is sent."""
 
 from fastapi import Request, Response
 
@@ -14,7 +14,7 @@ router = rest_router("context")
 
 @router.get(f"{CONVERSATION}/context")
 async def get_context(runtime: Service, ref: Conversation, include_messages: bool = True) -> views.Context:
-    """What the next request would carry before its new turn, and where the cut falls."""
+    """Return what the next request would carry before its new turn, and where the cut falls."""
     return await contexts.context(runtime, ref, include_messages)
 
 
@@ -25,7 +25,7 @@ async def get_usage(runtime: Service, ref: Conversation) -> views.Usage:
 
 @router.get(f"{CONVERSATION}/status")
 async def get_status(runtime: Service, ref: Conversation) -> views.Status:
-    """Its usage, cost and cuts, in one call."""
+    """Return a conversation's usage, cost and number of cuts in one call."""
     return await contexts.status(runtime, ref)
 
 
@@ -33,7 +33,7 @@ async def get_status(runtime: Service, ref: Conversation) -> views.Status:
 async def list_exchanges(
     runtime: Service, ref: Conversation, page: Paging, order: Order = "asc", chapter: Chapter = None
 ) -> views.ExchangeList:
-    """The answered requests of the main branch or a chapter, with what the upstream reported for each."""
+    """List the answered requests of the main branch or a chapter, with the usage reported for each."""
     return await contexts.exchanges_of(runtime, ref, order == "desc", page, chapter)
 
 
@@ -49,7 +49,7 @@ async def compact(
     request: Request,
     body: CompactRequest | None = None,
 ) -> Response:
-    """Make a manual cut. 409 `nothing_to_compact` or `summary_in_progress`."""
+    """Make a manual cut. Fails with 409 `nothing_to_compact` or `summary_in_progress`."""
     body = body or CompactRequest.model_construct()
     ask = Ask(body.keep_turns, body.keep_steps, body.focus or None)
     if body.dry_run:
@@ -63,13 +63,13 @@ async def compact(
 async def undo(
     runtime: Service, ref: Conversation, requester: Requesting, body: UndoRequest | None = None
 ) -> views.Compaction:
-    """Take back the newest manual cut that stands. 409 `nothing_to_undo`."""
+    """Undo the newest manual cut that is in force. Fails with 409 `nothing_to_undo`."""
     return await compactions.undo(runtime, ref, body.compaction_id if body else None, requester)
 
 
 @router.get(f"{CONVERSATION}/compactions")
 async def list_compactions(runtime: Service, ref: Conversation, page: Paging) -> views.CompactionList:
-    """Manual cuts, newest first."""
+    """List a conversation's manual cuts, newest first."""
     return await compactions.page_of(runtime, ref, page)
 
 
@@ -77,5 +77,8 @@ async def list_compactions(runtime: Service, ref: Conversation, page: Paging) ->
 async def correct_summary(
     runtime: Service, ref: Conversation, requester: Requesting, body: SummaryCorrection
 ) -> views.Boundary:
-    """Replace the summary in force, on which later ones build. 409 `no_summary` or `summary_changed`."""
+    """Replace the text of the summary in force. Later summaries build on the new text.
+
+    Fails with 409 `no_summary` or `summary_changed`.
+    """
     return await compactions.correct_summary(runtime, ref, body.text, body.replaces, requester)

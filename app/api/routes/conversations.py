@@ -1,4 +1,4 @@
-"""Conversations and their messages."""
+"""The routes for conversations and their messages."""
 
 from dataclasses import fields
 from typing import Annotated, Literal
@@ -38,7 +38,11 @@ _IMPORT_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/Co
 
 
 async def _refuse_unknown_filters(request: Request) -> None:
-    """A mistyped filter would list everyone's conversations, to a script that may then delete them."""
+    """Refuse a query parameter that is not a known filter.
+
+    If a mistyped filter were ignored, a script would get everyone's conversations, and might then delete
+    them.
+    """
     filters = request.scope["route"].dependant.query_params
     known = {*(each.alias for each in filters), *(field.name for field in fields(Page))}
     for name in request.query_params:
@@ -63,7 +67,7 @@ async def list_conversations(
     user: Annotated[str | None, Query(min_length=1, description="Only this end user's.")] = None,
     include_costs: bool = False,
 ) -> views.ConversationList:
-    """The most recently updated first. `q` searches all chapters, titles and ids."""
+    """List conversations, the most recently updated first. `q` searches all chapters, titles and ids."""
     if agent:
         caller.require_agent(agent)
     narrowing = directory.Narrowing(
@@ -78,7 +82,7 @@ async def list_conversations(
 async def import_conversation(
     runtime: Service, ref: Conversation, requester: Requesting, request: Request
 ) -> views.Conversation:
-    """Store a history as a new conversation. 409 `conversation_exists` if the id is taken."""
+    """Store a history as a new conversation. Fails with 409 `conversation_exists` if the id is taken."""
     given = await lanes.IMPORT.run(lambda: read_fields(request.state.body))
     body = _import_options(given)
     agent = body.agent or ref.caller.agent or DEFAULT
@@ -88,7 +92,7 @@ async def import_conversation(
 
 
 def _import_options(given: Fields) -> ConversationImport:
-    """Check an import's other fields. Its messages stay encoded, and are checked by their API's rules."""
+    """Validate an import's fields, except its messages, which stay encoded for their dialect to check."""
     options = {
         name: member(given, name)
         for name in given.keys() - _UNUSED_IN_IMPORT - {"messages", "earlier_chapters"}
@@ -111,7 +115,7 @@ async def rename_conversation(runtime: Service, ref: Conversation, body: Renamin
 
 @router.delete(CONVERSATION, status_code=204)
 async def delete_conversation(runtime: Service, ref: Conversation) -> None:
-    """Erase it, with its chapters, branches, cuts, summaries and policy."""
+    """Erase a conversation, with its chapters, branches, cuts, summaries and policy."""
     await directory.delete(runtime, ref)
 
 
@@ -132,13 +136,13 @@ async def list_messages(
     chapters: Annotated[Literal["all"] | None, Query(description="List earlier chapters too.")] = None,
     chapter: Annotated[int | None, Query(ge=1, lt=2**31, description="List only this chapter.")] = None,
 ) -> views.MessageList:
-    """The main branch, hidden messages included. A search covers every chapter."""
+    """List the messages of the main branch, including hidden ones. A search covers every chapter."""
     return await transcripts.page_of(runtime, ref, q, start, order == "desc", page, chapter or chapters)
 
 
 @router.get(f"{CONVERSATION}/side_requests")
 async def list_side_requests(runtime: Service, ref: Conversation, page: Paging) -> views.SideRequestList:
-    """Titles, suggestions and other requests that are no part of the transcript, newest first."""
+    """List the requests that are not in the transcript, such as those for titles, newest first."""
     return await side_requests.page_of(runtime, ref, page)
 
 
@@ -146,7 +150,7 @@ async def list_side_requests(runtime: Service, ref: Conversation, page: Paging) 
 async def pin_message(
     runtime: Service, ref: Conversation, message_id: PathName, body: PinRequest | None = None
 ) -> None:
-    """Keep this message's turn in the context, word for word, or only the message."""
+    """Pin a message's turn, or only the message, so that it stays in the context word for word."""
     await transcripts.set_pin(runtime, ref, message_id, body.scope if body else "turn")
 
 

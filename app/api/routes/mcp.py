@@ -1,4 +1,4 @@
-"""The MCP routes. They settle the scope of the search, and hand the request to the SDK."""
+"""The MCP routes. They determine what the caller may search, and pass the request to the SDK."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -38,14 +38,17 @@ class _McpEndpoint:
 
 
 def _load() -> _Serve:
-    """Import the SDK, which would slow every start, and stall the event loop if it were done there."""
+    """Import the MCP SDK. The import is slow, so it is done on first use, and in a thread."""
     from app.api.mcp_tools import serve
 
     return serve
 
 
 def _search_scope(request: Request) -> SearchScope:
-    """Read the scope as the proxy does, except that naming no agent means all that the key allows."""
+    """Read the workspace and agent as the proxy does, and check the caller's key against them.
+
+    Unlike in the proxy, naming no agent means every agent that the key allows.
+    """
     caller: Caller = request.state.caller
 
     def name(path_param: str, header: str) -> str | None:

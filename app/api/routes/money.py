@@ -1,4 +1,4 @@
-"""Cost, reports and simulation."""
+"""The routes for cost, reports and simulation."""
 
 import contextlib
 from datetime import UTC, date, datetime
@@ -21,7 +21,7 @@ _DAY_SECONDS = 24 * 3600
 
 @router.get(f"{CONVERSATION}/cost")
 async def get_cost(runtime: Service, ref: Conversation) -> views.Cost:
-    """What the conversation has cost, what it would have cost uncut, and where the cache broke."""
+    """Return what a conversation has cost, what it would have cost uncut, and where the cache broke."""
     return await reports.cost(runtime, ref)
 
 
@@ -37,10 +37,10 @@ async def get_report(
     agent: Name | None = None,
     run: Annotated[Name | None, Query(description="Only requests that had this `X-Run-Id`.")] = None,
 ) -> views.Report:
-    """What was spent, deleted conversations included. An agent's key sees only that agent."""
+    """Report what was spent, deleted conversations included. An agent's key sees only that agent."""
     if agent:
         caller.require_agent(agent)
-    period = _moment("since", since, day_end=False), _moment("until", until, day_end=True)
+    period = _timestamp("since", since, day_end=False), _timestamp("until", until, day_end=True)
     return await reports.report(runtime, workspace, by, period, page, agent=agent or caller.agent, run=run)
 
 
@@ -48,7 +48,7 @@ async def get_report(
 async def list_agent_runs(
     runtime: Service, caller: Who, workspace: Workspace, page: Paging, id_prefix: IdPrefix = None
 ) -> views.AgentRunList:
-    """The runs that a report can be narrowed to, the latest first."""
+    """List the agent runs by which a report can be filtered, the latest first."""
     return await reports.runs(runtime, workspace, caller.agent, id_prefix or "", page)
 
 
@@ -56,13 +56,14 @@ async def list_agent_runs(
 async def simulate(
     runtime: Service, ref: Conversation, body: SimulationRequest | None = None
 ) -> views.Simulation:
-    """What another policy would have done to this conversation. It changes nothing and calls no model."""
+    """Estimate what another policy would have done. It changes nothing and calls no model."""
     return await simulations.simulate(
         runtime, ref, (body or SimulationRequest.model_construct()).trial(ref.caller)
     )
 
 
-def _moment(name: str, text: str | None, *, day_end: bool) -> float | None:
+def _timestamp(name: str, text: str | None, *, day_end: bool) -> float | None:
+    """Parse an ISO date or time, in UTC by default. With `day_end`, a bare date means the end of that day."""
     if not text:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Health checks and metrics."""
+"""The routes for health checks and metrics."""
 
 from fastapi import Depends, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -13,14 +13,14 @@ router = rest_router("operation")
 
 @router.get("/healthz", openapi_extra={"security": []})
 async def check_health(runtime: Service) -> views.Health:
-    """The process is running, and no restart is needed. A database outage does not fail it."""
+    """Check that the process is running and needs no restart. A database outage does not fail this check."""
     runtime.transactions.health.require_live_writer()
     return views.Health("ok")
 
 
 @router.get("/readyz", openapi_extra={"security": []})
 async def check_readiness(runtime: Service) -> views.Health:
-    """The database answers, and is not known to refuse writes."""
+    """Check that the database answers, and is not known to refuse writes."""
     await runtime.check_database()
     return views.Health("ok")
 

@@ -1,4 +1,4 @@
-"""The policy, with the same routes at each of its four levels."""
+"""The policy's routes, which are the same at each of its four levels."""
 
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
@@ -61,7 +61,7 @@ async def _conversation(ref: Conversation) -> Target:
 def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -> None:
     @router.get(path, name=f"get_{level}_policy", response_model=ResolvedPolicy)
     async def get(runtime: Service, target: Annotated[Target, Depends(find)]) -> object:
-        """Each field's value, and the level that it comes from."""
+        """Return each field's value, and the level that it comes from."""
         return await policy_levels.show(runtime, target)
 
     @router.patch(path, name=f"update_{level}_policy", response_model=ResolvedPolicy)
@@ -76,7 +76,7 @@ def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -
     async def reset(
         runtime: Service, target: Annotated[Target, Depends(find)], field: PolicyField, requester: Requesting
     ) -> object:
-        """Let one field be inherited again."""
+        """Remove a field from this level, so that it is inherited again."""
         logs.note(fields=[field.value])
         return await policy_levels.change(
             runtime, target, lambda layer: {name: layer[name] for name in layer if name != field}, requester
@@ -88,7 +88,7 @@ def _add_routes(level: str, path: str, find: Callable[..., Awaitable[Target]]) -
         target: Annotated[Target, Depends(find)],
         days: Annotated[Days | None, Query(description="A value for `retention_days`.")] = None,
     ) -> RetentionPreview:
-        """How many conversations a retention period at this level would erase now. It changes nothing."""
+        """Count the conversations that a retention period at this level would erase. It changes nothing."""
         return await policy_levels.retention(runtime, target, days)
 
 
@@ -100,5 +100,5 @@ _add_routes("conversation", f"{CONVERSATION}/policy", _conversation)
 
 @router.post(f"{CONVERSATION}/trial", response_model=TriedPolicy)
 async def try_policy(runtime: Service, ref: Conversation, body: SimulationRequest) -> object:
-    """The policies that a change at one level would result in. It changes nothing."""
+    """Return the policies that would result from a change at one level. It changes nothing."""
     return await policy_levels.tried(runtime, ref, body.trial(ref.caller))

@@ -17,7 +17,11 @@ from app.views import privacy as views
 
 
 class _AnyText(PathConvertor):
-    """Starlette's own pattern stops at a line break, and would name another user by what comes before it."""
+    """A path parameter that may hold any character.
+
+    Starlette's `path` pattern stops at a line break, so the part of a name before one could select another
+    user.
+    """
 
     regex = r"[\s\S]*"
 
@@ -45,7 +49,7 @@ class RedactRequest(Body):
 async def erase_user(
     runtime: Service, caller: Who, workspace: Workspace, user: Annotated[str, Path(min_length=1)]
 ) -> views.Erasure:
-    """Erase a user's conversations, with their copies and side requests. An unknown user has none."""
+    """Erase a user's conversations, with their copies and side requests. An unknown user is not an error."""
     logs.note(user_digest=digest(user))
     logs.note(count=(count := await owners.erase_user(runtime, caller, workspace, user)))
     return views.Erasure(count)

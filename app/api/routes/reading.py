@@ -1,4 +1,4 @@
-"""Text as people read it."""
+"""The routes that help people read a conversation: formatting, search matches and long turns."""
 
 from typing import Annotated
 
@@ -38,7 +38,7 @@ async def format_texts(body: FormatRequest) -> views.FormattedTexts:
 
 @router.get(f"{WORKSPACE}/origins")
 async def list_origins(runtime: Service, caller: Who, workspace: Workspace) -> views.Origins:
-    """The clients and projects of the 5,000 most recently updated conversations."""
+    """List the clients and projects of the 5,000 most recently updated conversations."""
     return await directory.origins_in(runtime, workspace, caller.agent)
 
 
@@ -50,7 +50,7 @@ async def list_workspace_matches(
     q: Search = None,
     conversation: Ids = None,
 ) -> views.MatchList:
-    """The newest match in each of these conversations."""
+    """Return the newest message that matches `q` in each of the named conversations."""
     return await matches.newest_in_each(runtime, caller, workspace, conversation or [], q or "")
 
 
@@ -63,13 +63,13 @@ async def list_matches(
     start: Start = None,
     chapter: Chapter = None,
 ) -> views.MatchList:
-    """The messages that `messages?q=` finds, newest first, each with the passage that matched."""
+    """List the messages that `messages?q=` finds, newest first, each with the passage that matched."""
     return await matches.in_conversation(runtime, ref, q or "", page, start, chapter)
 
 
 @router.get(f"{CONVERSATION}/runs")
 async def list_runs(runtime: Service, ref: Conversation, chapter: Chapter = None) -> views.Runs:
-    """The turns of 12 steps or more: where each step starts, and how much of it is sent."""
+    """List the turns of 12 steps or more, with where each step starts and how much of it is sent."""
     return await turns.runs_of(runtime, ref, chapter)
 
 
@@ -81,11 +81,11 @@ async def get_place(
     step: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
     chapter: Chapter = None,
 ) -> views.Place:
-    """The position at which a turn starts, or one of its steps."""
+    """Return the position at which a turn starts, or at which one of its steps does."""
     return await turns.place_of(runtime, ref, chapter, turn, step)
 
 
 @router.get(f"{CONVERSATION}/instructions")
 async def get_instructions(runtime: Service, ref: Conversation) -> views.InstructionTexts:
-    """The latest request's instructions, as text."""
+    """Return the latest request's instructions as text."""
     return await texts.instructions_of(runtime, ref)

@@ -1,4 +1,4 @@
-"""Workspaces, agents and keys."""
+"""The routes for workspaces, agents and keys."""
 
 from datetime import MAXYEAR, UTC, datetime
 from typing import Annotated
@@ -23,7 +23,7 @@ Globs = Annotated[list[ModelName], Field(min_length=1, max_length=100)]
 Dollars = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 
 
-def _future(given: object) -> datetime:
+def _future_time(given: object) -> datetime:
     try:
         moment = datetime.fromisoformat(given if isinstance(given, str) else "")
         moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
@@ -43,7 +43,7 @@ class KeyRequest(Body):
         description="`full` unless given. A `chat` key reaches only the proxy's routes, "
         "and continues only the conversations that it began.",
     )
-    expires_at: Annotated[datetime, BeforeValidator(_future)] | None = Field(
+    expires_at: Annotated[datetime, BeforeValidator(_future_time)] | None = Field(
         None, description="UTC unless it says. Null: never."
     )
     models: Globs | None = Field(None, description="The models that it may use, as globs. Null: any.")
@@ -52,7 +52,7 @@ class KeyRequest(Body):
 
 @router.get("/api/v1/access")
 async def get_access(runtime: Service, caller: Who, request: Request) -> views.Access:
-    """What the caller's key may reach."""
+    """Return what the caller's key is allowed to do."""
     return views.Access(
         authentication=bool(runtime.settings.admin_key),
         role="agent" if caller.agent else "workspace" if caller.workspace else "admin",
@@ -78,7 +78,7 @@ async def list_agents(runtime: Service, caller: Who, workspace: Workspace, page:
 
 @router.post(f"{WORKSPACE}/keys", status_code=201, dependencies=_ADMIN)
 async def create_key(runtime: Service, workspace: Workspace, body: KeyRequest | None = None) -> views.NewKey:
-    """The key itself is shown only in this reply."""
+    """Create a key. The key itself is shown only in this reply."""
     body = body or KeyRequest.model_construct()
     expires_at = body.expires_at.timestamp() if body.expires_at else None
     terms = keys.Terms(body.access, expires_at, body.models, body.monthly_usd)
