@@ -6,29 +6,15 @@ import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 from types import FrameType
 
-from fastapi import FastAPI
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
 from app import logs, traces
-from app.api import description, errors
 from app.api.gate import Gate
-from app.api.routes import (
-    compactions,
-    console,
-    conversations,
-    mcp,
-    money,
-    operation,
-    policies,
-    privacy,
-    proxy,
-    reading,
-    scopes,
-)
+from app.api.on_first_use import OnFirstUse
+from app.api.routes import mcp, proxy
 from app.jsontext import Json
 from app.services.runtime import Role, Runtime
 from app.settings import Settings, load_settings
@@ -41,20 +27,10 @@ _SWITCH_SECONDS = 0.001
 _CLOSING_SECONDS = 8
 
 
-def rest_api() -> FastAPI:
-    modules = (scopes, policies, conversations, compactions, privacy, money, reading, operation)
-    app = FastAPI(
-        title="Cutline",
-        version=version("cutline"),
-        description=description.INTRODUCTION,
-        # `include_router` would build each route again, and stall the first request that reaches it.
-        routes=[*console.routes, *(route for module in modules for route in module.router.routes)],
-        exception_handlers=errors.handlers,
-        redirect_slashes=False,
-        redoc_url=None,
-    )
-    description.complete(app)
-    return app
+def _load_rest_api() -> ASGIApp:
+    from app.api.rest import rest_api
+
+    return rest_api()
 
 
 def create_app(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
@@ -68,7 +44,7 @@ def create_app(settings: Settings, role: Role = "server", run_policy: Json | Non
 
     # These routes come before FastAPI, whose layers they would pay for and not use.
     routes = [*proxy.routes, *mcp.routes]
-    return Gate(Router(routes, default=rest_api(), redirect_slashes=False, lifespan=lifespan))
+    return Gate(Router(routes, default=OnFirstUse(_load_rest_api), redirect_slashes=False, lifespan=lifespan))
 
 
 def from_environment() -> ASGIApp:

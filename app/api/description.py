@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic import TypeAdapter
 
 from app.api.bodies import Body, ConversationImport
 from app.core.policy import PolicyPatch
@@ -15,8 +16,11 @@ INTRODUCTION = (
     "a context that fits, and shows where the cut fell. A key is needed only when `CUTLINE_ADMIN_KEY` is set."
 )
 
+_SCHEMAS = "#/components/schemas/"
+# Given the class as a `model`, FastAPI would build a validator for each status of each route.
+_ERROR_CONTENT = {"application/json": {"schema": {"$ref": _SCHEMAS + ErrorEnvelope.__name__}}}
 ERRORS: dict[int | str, dict[str, Any]] = {
-    status: {"model": ErrorEnvelope, "description": description}
+    status: {"description": description, "content": _ERROR_CONTENT}
     for status, description in {
         400: "The body is not JSON.",
         401: "The key is missing or wrong.",
@@ -44,6 +48,7 @@ _HEADERS = {
     "X-Conversation-Id": (_NAME, "Without one, the conversation is recognised by its history."),
     "X-User-Id": ({"type": "string"}, "The end user, in UTF-8. It goes before the body's `user`."),
     "X-Project": ({"type": "string"}, "The project that a new conversation belongs to, percent-encoded."),
+    "X-Folder": (_NAME, "A name for the caller's working folder, to which an MCP search can be narrowed."),
     "X-Run-Id": (_NAME, "Tags the request, so that a report can be narrowed to it."),
     "Idempotency-Key": ({"type": "string"}, "A repeat gets the stored reply, with no second turn."),
     "X-History": (
@@ -60,7 +65,11 @@ def complete(app: FastAPI) -> None:
         document = derive()
         components = document["components"]
         schemas = components["schemas"]
-        imported = ConversationImport.model_json_schema(ref_template="#/components/schemas/{model}")
+        template = _SCHEMAS + "{model}"
+        error = TypeAdapter(ErrorEnvelope).json_schema(ref_template=template, mode="serialization")
+        schemas |= error.pop("$defs") | {ErrorEnvelope.__name__: error}
+        components["schemas"] = schemas = dict(sorted(schemas.items()))
+        imported = ConversationImport.model_json_schema(ref_template=template)
         schemas |= imported.pop("$defs")
         schemas["ConversationImport"] = {**imported, "examples": [{"messages": _HELLO}]}
         # Generated clients send a field's default when it is left out, which would set a whole policy.

@@ -4,9 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 
 from app import jsontext
@@ -64,26 +61,3 @@ def invalid(problems: Sequence[Any], skip: int = 0) -> Invalid:
     return Invalid(
         param, first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("Field ")
     )
-
-
-async def _not_valid(request: Request, error: RequestValidationError) -> Response:
-    return error_response(request.scope["path"], invalid(error.errors(), skip=1))
-
-
-async def _no_such_route(request: Request, error: HTTPException) -> Response:
-    known = CutlineError(f"{error.detail}: {request.method} {request.scope['path']}")
-    known.status, known.type = error.status_code, "invalid_request_error"
-    known.code = str(error.detail).lower().replace(" ", "_")
-    return error_response(request.scope["path"], known, error.headers)
-
-
-async def _for_the_gate(request: Request, error: Exception) -> Response:
-    """Pass an error on to the gate, in place of Starlette's plain-text 500."""
-    raise error
-
-
-handlers: dict[Any, Any] = {
-    Exception: _for_the_gate,
-    RequestValidationError: _not_valid,
-    HTTPException: _no_such_route,
-}

@@ -10,6 +10,7 @@ _CONTEXT.set_forkserver_preload(
     [
         "app.cli.server",
         "app.main",
+        "app.api.rest",
         "app.store.db.postgres",
         "app.store.db.sqlite",
         "app.upgrades.pricing",

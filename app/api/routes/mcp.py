@@ -1,25 +1,22 @@
 """The MCP routes. They determine what the caller may search, and pass the request to the SDK."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-
 from starlette.requests import Request
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import logs
+from app.api.on_first_use import OnFirstUse
 from app.core.search_scope import SearchScope
 from app.errors import Invalid, WrongMethod
 from app.names import DEFAULT, checked_name
 from app.services.access import Caller
 
-_Serve = Callable[[Scope, Receive, Send], Awaitable[None]]
 _LONGEST_PROJECT = 1000
 
 
 class _McpEndpoint:
     def __init__(self) -> None:
-        self._serve: _Serve | None = None
+        self._serve = OnFirstUse(_load)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope["state"]
@@ -28,7 +25,6 @@ class _McpEndpoint:
         if scope["method"] != "POST":
             state["reply_headers"][b"allow"] = b"POST"
             raise WrongMethod("This route takes POST. It keeps no session, and has no stream to open.")
-        self._serve = self._serve or await asyncio.to_thread(_load)
         unread = [{"type": "http.request", "body": state.pop("body")}]
 
         async def receive_again() -> Message:
@@ -37,8 +33,7 @@ class _McpEndpoint:
         await self._serve(scope, receive_again, send)
 
 
-def _load() -> _Serve:
-    """Import the MCP SDK. The import is slow, so it is done on first use, and in a thread."""
+def _load() -> ASGIApp:
     from app.api.mcp_tools import serve
 
     return serve
