@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from itertools import product
 
 from benchmarks.harness.chats import SMALL, Chat
 from benchmarks.harness.cutline import new_session
@@ -12,19 +13,19 @@ from benchmarks.harness.results import Row, medians, run
 
 async def start_once(name: str, upstream_url: str, options: argparse.Namespace) -> Row:
     launched = time.perf_counter()
-    async with run_proxy(name, upstream_url, options) as proxy, new_session() as session:
+    async with run_proxy(name, upstream_url, options, policy={}) as proxy, new_session() as session:
         reply = await Chat(proxy.chat_urls, SMALL).ask(session)
         await proxy.cpu_seconds()
         return {"Seconds to first reply": reply.ended - launched, "Idle memory MB": proxy.memory_mb()}
 
 
 async def measure(options: argparse.Namespace) -> list[Row]:
-    rows = []
+    rounds: dict[str, list[Row]] = {name: [] for name in prepare_proxies(options)}
     async with run_fast_upstream() as upstream_url:
-        for name in prepare_proxies(options):
-            rounds = [await start_once(name, upstream_url, options) for _ in range(options.rounds)]
-            rows.append({"Proxy": TITLES[name], **medians(rounds)})
-    return rows
+        # Proxies take turns, so that a slow spell of the machine falls on them all.
+        for _, name in product(range(options.rounds), rounds):
+            rounds[name].append(await start_once(name, upstream_url, options))
+    return [{"Proxy": TITLES[name], **medians(measured)} for name, measured in rounds.items()]
 
 
 if __name__ == "__main__":

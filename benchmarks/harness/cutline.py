@@ -5,6 +5,7 @@ import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -12,6 +13,8 @@ import aiohttp
 from benchmarks.harness.processes import BenchmarkError, Server, free_port, serve
 
 KEY = "sk-benchmark-0123456789abcdef"
+# Indexing starts a second after a reply, and its CPU must be counted with that reply's.
+_IDLE_SECONDS = 1.2
 SQLITE_FILE = "cutline.db"
 # A workspace of its own lets a run use a database that earlier runs have filled.
 WORKSPACE = f"benchmark-{uuid.uuid4().hex[:8]}"
@@ -60,9 +63,15 @@ class Cutline:
 
 @asynccontextmanager
 async def run_cutline(
-    upstream_url: str, database_url: str | None = None, policy: Mapping[str, object] = {}
+    upstream_url: str,
+    database_url: str | None = None,
+    policy: Mapping[str, object] = {},
+    checkout: Path | None = None,
 ) -> AsyncIterator[Cutline]:
-    """One worker with authentication and prices on. Storage, durability and logging are at their defaults."""
+    """Run one worker with authentication and prices on, and all else at its default.
+
+    With `checkout`, the code in that folder runs instead of the installed code.
+    """
     port = free_port()
     command = [sys.executable, "-m", "app", "serve", "--port", str(port), "--upstream", upstream_url]
     env = {
@@ -71,7 +80,10 @@ async def run_cutline(
         "CUTLINE_UPSTREAM_API_KEY": "sk-upstream",
         "CUTLINE_PRICES": '{"*": {"input": 3, "cached": 0.3, "cache_write": 3.75, "output": 15}}',
     }
+    if checkout:
+        env["PYTHONPATH"] = str(checkout.resolve())
     async with serve(command, port, env) as server, new_session() as session:
+        server.idle_seconds = _IDLE_SECONDS
         cutline = Cutline(server, session)
         if policy:
             await cutline.rest("PATCH", "policy", policy)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ MB = 1_000_000
 START_SECONDS = 120
 # Longer than a wait for the disk, which uses no CPU either.
 IDLE_SECONDS = 0.5
+_POLL_SECONDS = 0.05
+_LONGEST_BUSY_SECONDS = 180
 
 
 class BenchmarkError(Exception):
@@ -31,6 +34,8 @@ class Server:
     process: psutil.Process
     port: int
     folder: Path
+    idle_seconds: float = IDLE_SECONDS
+    """How long it must use no CPU to count as idle."""
 
     @property
     def url(self) -> str:
@@ -44,12 +49,13 @@ class Server:
 
     async def settled_cpu_seconds(self) -> float:
         """CPU time once the server is idle, so that work put off until after a reply is counted."""
-        now = self.cpu_seconds()
-        for _ in range(240):
-            await asyncio.sleep(IDLE_SECONDS)
-            before, now = now, self.cpu_seconds()
-            if now - before < 0.02 * IDLE_SECONDS:
+        recent = deque([self.cpu_seconds()], round(self.idle_seconds / _POLL_SECONDS))
+        for _ in range(round(_LONGEST_BUSY_SECONDS / _POLL_SECONDS)):
+            await asyncio.sleep(_POLL_SECONDS)
+            before, now = recent[0], self.cpu_seconds()
+            if len(recent) == recent.maxlen and now - before < 0.02 * self.idle_seconds:
                 return now
+            recent.append(now)
         raise BenchmarkError("the server did not become idle")
 
     def _total(self, measure: Callable[[psutil.Process], float]) -> float:

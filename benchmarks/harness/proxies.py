@@ -1,10 +1,11 @@
 """The proxies that are compared: how each is installed and configured."""
 
 import argparse
+import asyncio
 import json
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,12 +23,14 @@ PEERS = {
 POSTGRES_REPLICAS = {"cutline-postgres": 1, "cutline-postgres-2": 2}
 TITLES = {
     "cutline": "Cutline",
+    "baseline": "Cutline, baseline",
     "litellm": "LiteLLM",
     "headroom": "Headroom",
     "context-guardian": "context-guardian",
     "cutline-postgres": "Cutline, PostgreSQL",
     "cutline-postgres-2": "Cutline, PostgreSQL, 2 replicas",
 }
+_POLICY = CUTTING_POLICY | {"digest": True}
 
 # Headroom imports LiteLLM, so both need these to stay off the network.
 _LITELLM_OFFLINE = {
@@ -52,7 +55,7 @@ class Proxy:
     chat_urls: list[str]
 
     async def cpu_seconds(self) -> float:
-        return sum([await server.settled_cpu_seconds() for server in self.servers])
+        return sum(await asyncio.gather(*(server.settled_cpu_seconds() for server in self.servers)))
 
     def memory_mb(self) -> float:
         return sum(server.memory_mb() for server in self.servers)
@@ -62,6 +65,7 @@ def add_proxy_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--proxies", nargs="+", choices=TITLES, help="default: all that can run")
     parser.add_argument("--peers-dir", type=Path, help="where the peers are, or are to be, installed")
     parser.add_argument("--database-url", help="a scratch PostgreSQL database, for the cutline-postgres rows")
+    parser.add_argument("--baseline", type=Path, help="a checkout of another version of Cutline, to compare")
     parser.add_argument("--rounds", type=int, default=3)
 
 
@@ -69,6 +73,7 @@ def prepare_proxies(options: argparse.Namespace) -> list[str]:
     """Name the proxies to run, and install the peers among them."""
     lacking = dict.fromkeys([] if options.peers_dir else PEERS, "--peers-dir")
     lacking |= dict.fromkeys([] if options.database_url else POSTGRES_REPLICAS, "--database-url")
+    lacking |= dict.fromkeys([] if options.baseline else ["baseline"], "--baseline")
     names: list[str] = options.proxies or [name for name in TITLES if name not in lacking]
     for name in names:
         if name in lacking:
@@ -89,7 +94,10 @@ def _install(requirement: str, venv: Path) -> None:
 
 
 @asynccontextmanager
-async def run_proxy(name: str, upstream_url: str, options: argparse.Namespace) -> AsyncIterator[Proxy]:
+async def run_proxy(
+    name: str, upstream_url: str, options: argparse.Namespace, policy: Mapping[str, object] = _POLICY
+) -> AsyncIterator[Proxy]:
+    """Run a proxy. Only Cutline takes the policy."""
     async with AsyncExitStack() as stack:
         if name in PEERS:
             start = {"litellm": _litellm, "headroom": _headroom, "context-guardian": _guardian}[name]
@@ -97,11 +105,10 @@ async def run_proxy(name: str, upstream_url: str, options: argparse.Namespace) -
             servers = [await stack.enter_async_context(start(venv, free_port(), upstream_url))]
         else:
             database_url = options.database_url if name in POSTGRES_REPLICAS else None
+            checkout = options.baseline if name == "baseline" else None
             servers = [
                 (
-                    await stack.enter_async_context(
-                        run_cutline(upstream_url, database_url, CUTTING_POLICY | {"digest": True})
-                    )
+                    await stack.enter_async_context(run_cutline(upstream_url, database_url, policy, checkout))
                 ).server
                 for _ in range(POSTGRES_REPLICAS.get(name, 1))
             ]
