@@ -11,7 +11,7 @@ _KEYWORDS = {"true": True, "false": False, "null": None, "none": None}
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*|(?P<fraction>\d*\.\d+))", re.ASCII)
 
 
-def fields_in(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Parse assignments into a value for each field. The policy validates the names and values later."""
     fields = {}
     for assignment in assignments:

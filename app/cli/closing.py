@@ -38,10 +38,10 @@ def closing_line(
     sentences = [f"This run: {bill(sums)}", f"{counted(cuts, 'cut')}."]
     if main := next((it for it in found if not it["parent_id"]), None):
         # The agent cannot resume by an id that Cutline generated, so it resumes its last session instead.
-        resuming = agent.resuming(None if main["id"].startswith("conv_") else main["id"])
+        arguments = agent.resume_arguments(None if main["id"].startswith("conv_") else main["id"])
         if obstacle := agent.obstacle_to_resuming or _size_obstacle(statuses[main["id"]]):
             sentences.append(f"Warning: without Cutline, {command[-1]} may fail to resume, as {obstacle}.")
-        sentences.append(f"To resume: {shlex.join([*command, *resuming])}")
+        sentences.append(f"To resume: {shlex.join([*command, *arguments])}")
     return " ".join(sentences)
 
 

@@ -8,7 +8,7 @@ import click
 from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path, find_conversation, path_of
-from app.cli.rest import WHILE_IT_WORKS
+from app.cli.rest import LONG_TIMEOUT_SECONDS
 from app.cli.terminal import (
     bill,
     confirm,
@@ -156,7 +156,7 @@ def export(conversation_id: str, workspace: str | None) -> None:
     """
     server = find_server()
     path = conversation_path(server, workspace, conversation_id)
-    print_json(server.call("GET", f"{path}/export", seconds=WHILE_IT_WORKS))
+    print_json(server.call("GET", f"{path}/export", seconds=LONG_TIMEOUT_SECONDS))
 
 
 @click.command()
@@ -178,7 +178,7 @@ def rm(conversation_id: str, workspace: str | None, yes: bool) -> None:
     if not yes:
         title = plain(found["title"], _TITLE_CHARACTERS)
         confirm(f'Erase {found["id"]}, "{title}", with its {counted(found["message_count"], "message")}?')
-    server.call("DELETE", path_of(server, found), seconds=WHILE_IT_WORKS)
+    server.call("DELETE", path_of(server, found), seconds=LONG_TIMEOUT_SECONDS)
     say(f"Erased {found['id']}.")
     listing = f"{server.workspace_path(workspace)}/conversations"
     if children := server.pages(listing, parent_id=found["id"])["data"]:

@@ -8,7 +8,7 @@ import click
 from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path, find_conversation, path_of
-from app.cli.rest import WHILE_IT_WORKS
+from app.cli.rest import LONG_TIMEOUT_SECONDS
 from app.cli.terminal import counted, print_json, say, waiting
 
 
@@ -33,7 +33,7 @@ def compact(conversation_id: str, workspace: str | None, as_json: bool, **cut_op
     path = path_of(server, found)
     body = {name: value for name, value in cut_options.items() if value is not None}
     with waiting("Waiting for the summary"):
-        cut = server.call("POST", f"{path}/compact", {**body, "wait": True}, seconds=WHILE_IT_WORKS)
+        cut = server.call("POST", f"{path}/compact", {**body, "wait": True}, seconds=LONG_TIMEOUT_SECONDS)
     if as_json:
         print_json(cut)
     if cut["status"] == "failed":

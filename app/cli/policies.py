@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import click
 
 from app.cli import options
-from app.cli.assignments import fields_in
+from app.cli.assignments import parse_assignments
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path
-from app.cli.rest import WHILE_IT_WORKS, Server, segment
+from app.cli.rest import LONG_TIMEOUT_SECONDS, Server, segment
 from app.cli.terminal import plain, print_json, print_table, waiting
 
 _VALUE_CHARACTERS = 44
@@ -48,7 +48,7 @@ def policy(
       cutline policy --agent codex context_window=64000 digest=true
       cutline policy --conversation trip --reset keep_turns
     """
-    fields, server = fields_in(assignments), find_server()
+    fields, server = parse_assignments(assignments), find_server()
     path = f"{_level_path(server, workspace, agent, conversation)}/policy"
     resolved = server.call("PATCH", path, fields) if fields else server.call("GET", path)
     for name in reset:
@@ -89,13 +89,16 @@ def simulate(conversation_id: str, assignments: Sequence[str], workspace: str | 
       cutline simulate trip context_window=16000 digest=true
       cutline simulate trip keep_turns=10 --json
     """
-    fields, server = fields_in(assignments), find_server()
+    fields, server = parse_assignments(assignments), find_server()
     path = f"{conversation_path(server, workspace, conversation_id)}/simulate"
     with waiting("Replaying the conversation"):
-        tried = server.call("POST", path, {"policy": fields}, seconds=WHILE_IT_WORKS)
+        tried = server.call("POST", path, {"policy": fields}, seconds=LONG_TIMEOUT_SECONDS)
         columns = {">In force": tried}
         if fields and not as_json:
-            columns = {">In force": server.call("POST", path, {}, seconds=WHILE_IT_WORKS), ">Changed": tried}
+            columns = {
+                ">In force": server.call("POST", path, {}, seconds=LONG_TIMEOUT_SECONDS),
+                ">Changed": tried,
+            }
     if as_json:
         print_json(tried)
         return

@@ -8,7 +8,7 @@ import click
 from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path
-from app.cli.rest import WHILE_IT_WORKS
+from app.cli.rest import LONG_TIMEOUT_SECONDS
 from app.cli.terminal import confirm, counted, print_json, say
 
 
@@ -31,7 +31,7 @@ def redact(conversation_id: str, text: str | None, workspace: str | None, as_jso
     server = find_server()
     path = conversation_path(server, workspace, conversation_id)
     text = (_read_text() if text in (None, "-") else text or "").strip()
-    done = server.call("POST", f"{path}/redact", {"text": text}, seconds=WHILE_IT_WORKS)
+    done = server.call("POST", f"{path}/redact", {"text": text}, seconds=LONG_TIMEOUT_SECONDS)
     if as_json:
         print_json(done)
     elif done["count"]:
@@ -67,5 +67,7 @@ def erase(user: str, workspace: str | None, yes: bool) -> None:
         confirm(f"Erase every conversation of {user} in the workspace {server.workspace(workspace)}?")
     # Dots are escaped, because `.` and `..` are relative path segments: `..` would name the workspace.
     name = quote(user, safe="", errors="replace").replace(".", "%2E")
-    done = server.call("DELETE", f"{server.workspace_path(workspace)}/users/{name}", seconds=WHILE_IT_WORKS)
+    done = server.call(
+        "DELETE", f"{server.workspace_path(workspace)}/users/{name}", seconds=LONG_TIMEOUT_SECONDS
+    )
     say(f"Erased {counted(done['count'], 'conversation')}.")

@@ -17,8 +17,8 @@ from app.names import DEFAULT, is_loopback
 
 _TIMEOUT_SECONDS = 60
 _CONNECT_SECONDS = 2
-# The timeout, in seconds, for calls that may take long, such as a summary, an export or an erasure.
-WHILE_IT_WORKS = 3600
+# This timeout is for calls that may take a long time, such as a summary, an export or an erasure.
+LONG_TIMEOUT_SECONDS = 3600
 _JSON_HEADERS = {"Content-Type": "application/json", "Accept": "application/json"}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from app.cli import options
-from app.cli.assignments import fields_in
+from app.cli.assignments import parse_assignments
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -43,8 +43,8 @@ def run(
     """
     from app.cli.running import AgentRun
 
-    if "retention_days" in (fields := fields_in(policy)):
+    if "retention_days" in (fields := parse_assignments(policy)):
         raise click.UsageError(
             "--policy cannot set retention_days, which erases conversations. Use `cutline policy` for that."
         )
-    sys.exit(AgentRun(agent, arguments, upstream, fields, workspace, all_projects).to_its_end())
+    sys.exit(AgentRun(agent, arguments, upstream, fields, workspace, all_projects).execute())

@@ -43,7 +43,7 @@ class AgentRun:
     workspace: str | None
     all_projects: bool
 
-    def to_its_end(self) -> int:
+    def execute(self) -> int:
         """Run the agent, and return its exit status."""
         if not (path := shutil.which(self.program)):
             raise _NotInstalled(f"{self.program} is not installed: it is not on PATH.")
@@ -55,7 +55,7 @@ class AgentRun:
             server.call("GET", f"{server.workspace_path(workspace)}/policy")
             route = self._route(server, workspace, agent, run_id)
             launch = agent.launch(route, Path(folder))
-            if agent.takes_tools:
+            if agent.supports_mcp:
                 _load_tools(server, route)
             notice(f"The console is at {server.url}/")
             run = describe_run(server, workspace, run_id)
@@ -72,15 +72,15 @@ class AgentRun:
         if url := os.environ.get("CUTLINE_URL"):
             shared: Server | None = Server(url, os.environ.get("CUTLINE_KEY"))
         else:
-            shared = None if self.upstream else _cutline_at(agent.own_upstream())
+            shared = None if self.upstream else _cutline_at(agent.configured_upstream())
         if shared and (self.upstream or self.policy):
             raise click.UsageError(f"--upstream and --policy set up a private server, not {shared.url}.")
         if shared:
             shared.require_current()
             yield shared
             return
-        upstream = self.upstream or agent.own_upstream() or os.environ.get("CUTLINE_UPSTREAM_URL")
-        with private_server(upstream or agent.usual_upstream(), self.policy) as private:
+        upstream = self.upstream or agent.configured_upstream() or os.environ.get("CUTLINE_UPSTREAM_URL")
+        with private_server(upstream or agent.default_upstream(), self.policy) as private:
             yield private
 
     def _route(self, server: Server, workspace: str, agent: Agent, run_id: str) -> Route:

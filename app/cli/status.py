@@ -45,7 +45,7 @@ def status(conversation_id: str | None, workspace: str | None, as_json: bool, st
     if as_json:
         print_json(figures)
     else:
-        say(line_of(figures) if figures else _NOTHING_YET)
+        say(format_status(figures) if figures else _NOTHING_YET)
 
 
 def _for_status_line(workspace: str | None) -> str:
@@ -58,14 +58,14 @@ def _for_status_line(workspace: str | None) -> str:
         if not (server := running_server(env_file=False)):
             return "No server is running"
         path = f"{server.workspace_path(workspace)}/conversations/{session}/status"
-        return line_of(server.call("GET", path, seconds=_STATUS_LINE_SECONDS))
+        return format_status(server.call("GET", path, seconds=_STATUS_LINE_SECONDS))
     except Missing:
         return _NOTHING_YET
     except (click.ClickException, ValueError, LookupError, TypeError):
         return "Status not available"
 
 
-def line_of(figures: Mapping[str, Any]) -> str:
+def format_status(figures: Mapping[str, Any]) -> str:
     """Format a conversation's status as one line: its size, next cut, cuts so far, cost and saving."""
     usage, cost = figures["usage"], figures["cost"]
     if usage["used_tokens"]:

@@ -126,7 +126,7 @@ def file_after(launch, flag):
 )
 def test_the_upstream_is_the_one_that_the_agent_would_have_called(agent, command, files, variables, upstream):
     found = agent(command, files, variables)
-    assert (found.own_upstream() or found.usual_upstream()) == upstream
+    assert (found.configured_upstream() or found.default_upstream()) == upstream
 
 
 @pytest.mark.parametrize(
@@ -203,10 +203,10 @@ def test_on_a_terminal_a_projects_address_needs_claudes_trust(agent, monkeypatch
     projects = {str(Path(trusted).resolve()): {"hasTrustDialogAccepted": True}} if trusted else {}
     claude = agent(command, OF_PROJECT | {"~/.claude.json": json.dumps({"projects": projects})})
     if is_used:
-        assert claude.own_upstream() == f"{MINE}/v1"
+        assert claude.configured_upstream() == f"{MINE}/v1"
     else:
         with pytest.raises(click.ClickException, match="does not trust"):
-            claude.own_upstream()
+            claude.configured_upstream()
 
 
 def test_a_worktree_has_the_trust_of_a_repository_that_lists_it(agent, monkeypatch, home):
@@ -217,8 +217,8 @@ def test_a_worktree_has_the_trust_of_a_repository_that_lists_it(agent, monkeypat
     files[".claude/settings.local.json"] = SETS_URL
 
     with pytest.raises(click.ClickException, match="does not trust"):
-        agent("claude", files).own_upstream()
-    assert agent("claude", {f"{record}/gitdir": f"{home}/.git"}).own_upstream() == f"{MINE}/v1"
+        agent("claude", files).configured_upstream()
+    assert agent("claude", {f"{record}/gitdir": f"{home}/.git"}).configured_upstream() == f"{MINE}/v1"
 
 
 @pytest.fixture
@@ -275,4 +275,4 @@ def test_with_a_key_codex_is_not_sent_to_an_empty_session(agent, home, sessions)
     ],
 )
 def test_resuming_keeps_the_flags_that_choose_the_provider_and_prints_no_key(agent, command, resuming):
-    assert agent(command).resuming("S") == resuming.split()
+    assert agent(command).resume_arguments("S") == resuming.split()

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from app.cli import cutline as group
-from app.cli.assignments import fields_in
+from app.cli.assignments import parse_assignments
 from app.cli.terminal import bill
 from tests.support.environment import LOOPBACK, ROOT, free_port, unique
 from tests.support.marks import on_both_databases
@@ -174,7 +174,7 @@ def test_help_has_an_example(cutline, name):
     ],
 )
 def test_values_are_read_as_people_type_them(typed, value):
-    [read] = fields_in([f"field={typed}"]).values()
+    [read] = parse_assignments([f"field={typed}"]).values()
     assert (read, type(read)) == (value, type(value))
 
 

@@ -19,9 +19,9 @@ from app.cli.agents.base import (
     Route,
     Settings,
     merged,
-    parsed,
+    parse_file,
     project_folders,
-    written,
+    write_json,
 )
 from app.lazy import cached_property
 
@@ -44,39 +44,41 @@ _FOR_EVERY_MODEL = "aider/extra_params"
 
 class Aider(Agent):
     name = "aider"
-    takes_tools = False
+    supports_mcp = False
 
-    def own_upstream(self) -> str | None:
+    def configured_upstream(self) -> str | None:
         url = next(filter(None, map(self._variables.get, _BASE_VARIABLES[self._provider])), None)
         if url and self._provider == "anthropic":
             return f"{url.rstrip('/').removesuffix('/v1/messages')}/v1"
         return url
 
-    def usual_upstream(self) -> str:
+    def default_upstream(self) -> str:
         return PROVIDER_URLS[self._provider]
 
     def launch(self, route: Route, folder: Path) -> Launch:
         url = route.base if self._provider == "anthropic" else f"{route.base}/v1"
         variables = dict.fromkeys(_BASE_VARIABLES[self._provider], url)
-        settings = written(folder / "models.yml", self._model_settings(route))
+        settings = write_json(folder / "models.yml", self._model_settings(route))
         added = [f"--model-settings-file={settings}"]
         if any(self._variables.get(name) != self.variables.get(name) for name in variables):
             # A `.env` file overrides the environment, and only `--set-env` overrides that file. The flag also
             # replaces the `set-env` list of aider's configuration, so that list is passed again.
             saved = [] if self.flag("--set-env") else _as_list(self._config.get("set-env"))
             added += [f"--set-env={pair}" for pair in (*saved, *map("=".join, variables.items()))]
-        return Launch(self.after_flags(["--model-settings-file", "--set-env"], added), variables)
+        return Launch(self.insert_after_flags(["--model-settings-file", "--set-env"], added), variables)
 
-    def resuming(self, session: str | None) -> list[str]:
-        kept = self.repeated("--model", "--alias", "-c", "--config", "--env-file", "--set-env")
-        kept += self.repeated("--openai-api-base", "--api-key", "--openai-api-key", "--anthropic-api-key")
+    def resume_arguments(self, session: str | None) -> list[str]:
+        kept = self.flags_to_repeat("--model", "--alias", "-c", "--config", "--env-file", "--set-env")
+        kept += self.flags_to_repeat(
+            "--openai-api-base", "--api-key", "--openai-api-key", "--anthropic-api-key"
+        )
         return [*(f"--{name}" for name in self._shortcuts), *kept, "--restore-chat-history"]
 
     def _model_settings(self, route: Route) -> list[Any]:
         """Return the user's model settings, with Cutline's headers added to the entry for all models."""
         given = self._option("model-settings-file")
         files = _config_paths(".aider.model.settings.yml", given)
-        models = [model for file in files for model in _as_list(parsed(file, yaml.safe_load))]
+        models = [model for file in files for model in _as_list(parse_file(file, yaml.safe_load))]
         common = next((it for it in reversed(models) if merged(it).get("name") == _FOR_EVERY_MODEL), None)
         added = {"name": _FOR_EVERY_MODEL, "extra_params": {"extra_headers": route.headers}}
         return [*models, merged(common, added)]
@@ -119,14 +121,14 @@ class Aider(Agent):
     @cached_property
     def _config(self) -> Settings:
         files = _config_paths(".aider.conf.yml", self.flag("-c", "--config"))
-        return merged(*(parsed(file, yaml.safe_load) for file in files))
+        return merged(*(parse_file(file, yaml.safe_load) for file in files))
 
     @cached_property
     def _environment(self) -> Settings:
         """The environment as aider sees it after loading its `.env` files, which override it."""
         files = _config_paths(".env", self.flag("--env-file") or self._config.get("env-file"))
         files.insert(0, Path.home() / ".aider/oauth-keys.env")
-        loaded = (parsed(file, lambda text: dotenv_values(stream=io.StringIO(text))) for file in files)
+        loaded = (parse_file(file, lambda text: dotenv_values(stream=io.StringIO(text))) for file in files)
         return merged(dict(self.variables), *loaded)
 
     @cached_property

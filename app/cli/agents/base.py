@@ -57,7 +57,7 @@ class Agent(ABC):
 
     name: ClassVar[str]
     """The agent name under which its conversations are stored."""
-    takes_tools = True
+    supports_mcp = True
     """Whether it can be given the MCP tools."""
     obstacle_to_resuming: str | None = None
     """Why it could not resume this session without Cutline, whatever the session's size."""
@@ -66,11 +66,11 @@ class Agent(ABC):
         self.arguments, self.variables = list(arguments), variables
 
     @abstractmethod
-    def own_upstream(self) -> str | None:
+    def configured_upstream(self) -> str | None:
         """Return the base URL that the user has configured the agent to call, if any."""
 
     @abstractmethod
-    def usual_upstream(self) -> str:
+    def default_upstream(self) -> str:
         """Return the base URL that the agent calls when the user has configured none."""
 
     @abstractmethod
@@ -81,10 +81,10 @@ class Agent(ABC):
         """
 
     @abstractmethod
-    def resuming(self, session: str | None) -> list[str]:
+    def resume_arguments(self, session: str | None) -> list[str]:
         """Return the arguments that resume a session with the same provider. None means the last session."""
 
-    def repeated(self, *names: str) -> list[str]:
+    def flags_to_repeat(self, *names: str) -> list[str]:
         """Return the named flags with their values, for the resume command that is printed after a run.
 
         A value that may be secret is replaced by `VALUE`.
@@ -124,7 +124,7 @@ class Agent(ABC):
     def end_of_flags(self) -> int:
         return [*self.arguments, "--"].index("--")
 
-    def after_flags(self, names: Sequence[str], added: Sequence[str]) -> list[str]:
+    def insert_after_flags(self, names: Sequence[str], added: Sequence[str]) -> list[str]:
         """Return the arguments with `added` inserted after the last of the named flags, to override them.
 
         If none of those flags is present, `added` goes first.
@@ -137,7 +137,7 @@ class Agent(ABC):
         return Path(self.variables.get(variable) or Path.home() / default)
 
 
-def parsed(path: Path, parse: Callable[[str], Any]) -> Any:
+def parse_file(path: Path, parse: Callable[[str], Any]) -> Any:
     """Parse one of an agent's files, or return None if it is missing or empty.
 
     A malformed file stops the run, because guessing its settings could send requests to the wrong provider.
@@ -149,7 +149,7 @@ def parsed(path: Path, parse: Callable[[str], Any]) -> Any:
         raise click.ClickException(f"Cannot read {path}: {error}") from None
 
 
-def written(path: Path, value: object) -> Path:
+def write_json(path: Path, value: object) -> Path:
     """Write a value to a file as JSON, and return the file's path."""
     path.write_text(json.dumps(value), encoding="utf-8")
     return path

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from app.cli.agents.base import PROVIDER_URLS, Agent, Launch, Route, Settings, merged, text_at, written
+from app.cli.agents.base import PROVIDER_URLS, Agent, Launch, Route, Settings, merged, text_at, write_json
 from app.cli.agents.claude_settings import ClaudeSettings
 from app.lazy import cached_property
 
@@ -17,7 +17,7 @@ _CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC
 class Claude(Agent):
     name = "claude-code"
 
-    def own_upstream(self) -> str | None:
+    def configured_upstream(self) -> str | None:
         if text_at(self._settings.of_project, "env", _BASE_URL) and self._settings.would_ask_for_trust():
             raise click.ClickException(
                 f"This folder's settings set {_BASE_URL}, and Claude Code does not trust the folder yet. "
@@ -26,7 +26,7 @@ class Claude(Agent):
         base = self._variable(_BASE_URL)
         return f"{base.rstrip('/')}/v1" if base else None
 
-    def usual_upstream(self) -> str:
+    def default_upstream(self) -> str:
         return PROVIDER_URLS["anthropic"]
 
     def launch(self, route: Route, folder: Path) -> Launch:
@@ -37,14 +37,14 @@ class Claude(Agent):
         settings = merged(self._settings.given, {"env": variables, "statusLine": self._status_line()})
         # Without the equals sign, the first two would take the user's prompt as a second value.
         added = [
-            f"--mcp-config={written(folder / 'mcp.json', tools)}",
+            f"--mcp-config={write_json(folder / 'mcp.json', tools)}",
             "--allowedTools=mcp__cutline",
-            f"--settings={written(folder / 'settings.json', settings)}",
+            f"--settings={write_json(folder / 'settings.json', settings)}",
         ]
-        return Launch(self.after_flags(["--settings"], added), variables)
+        return Launch(self.insert_after_flags(["--settings"], added), variables)
 
-    def resuming(self, session: str | None) -> list[str]:
-        kept = self.repeated("--setting-sources", "--settings") + ["--restricted"] * self.has_flag(
+    def resume_arguments(self, session: str | None) -> list[str]:
+        kept = self.flags_to_repeat("--setting-sources", "--settings") + ["--restricted"] * self.has_flag(
             "--restricted"
         )
         return [*kept, *(["--resume", session] if session else ["--continue"])]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from app.cli.agents.base import Agent, Settings, merged, parsed, project_folders
+from app.cli.agents.base import Agent, Settings, merged, parse_file, project_folders
 
 _MANAGED_FOLDER = Path(
     {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(
@@ -51,15 +51,15 @@ class ClaudeSettings:
 
 def _main_checkout(root: Path) -> list[Path]:
     """Return the repository that a worktree belongs to, if that repository lists it too."""
-    if link := parsed(root / ".git", str.strip):
+    if link := parse_file(root / ".git", str.strip):
         record = (root / link.removeprefix("gitdir:").strip()).resolve()
-        if (record / (parsed(record / "gitdir", str.strip) or "")).resolve() == root / ".git":
+        if (record / (parse_file(record / "gitdir", str.strip) or "")).resolve() == root / ".git":
             return [it.parent for it in record.parents[1:2] if it.name == ".git"]
     return []
 
 
 def _read(*files: Path) -> Settings:
-    return merged(*(parsed(file, json.loads) for file in files))
+    return merged(*(parse_file(file, json.loads) for file in files))
 
 
 def _read_settings_flag(text: str) -> Settings:

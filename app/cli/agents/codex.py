@@ -16,7 +16,7 @@ from app.cli.agents.base import (
     Route,
     Settings,
     merged,
-    parsed,
+    parse_file,
     text_at,
 )
 from app.cli.agents.codex_sessions import resumed_provider
@@ -42,12 +42,12 @@ _SYSTEM_FOLDER = Path("/etc/codex")
 class Codex(Agent):
     name = "codex"
 
-    def own_upstream(self) -> str | None:
-        if self._is_users_own(self._provider):
+    def configured_upstream(self) -> str | None:
+        if self._is_user_defined(self._provider):
             return text_at(self._settings, "model_providers", self._provider, "base_url")
         return text_at(self._settings, "openai_base_url")
 
-    def usual_upstream(self) -> str:
+    def default_upstream(self) -> str:
         if self.variables.get("OPENAI_BASE_URL"):
             notice("Codex ignores OPENAI_BASE_URL, and so does this run. To use it, pass --upstream.")
         return _CHATGPT_URL if self._signed_in_to_chatgpt() else PROVIDER_URLS["openai"]
@@ -60,7 +60,7 @@ class Codex(Agent):
             settings["openai_base_url"] = f"{route.tagged_base}/v1"
         else:
             fields = {
-                **({} if self._is_users_own(provider) else _LIKE_BUILT_IN),
+                **({} if self._is_user_defined(provider) else _LIKE_BUILT_IN),
                 "base_url": f"{route.base}/v1",
                 "supports_websockets": False,
                 **{f"http_headers.{name}": value for name, value in route.tags.items()},
@@ -69,15 +69,17 @@ class Codex(Agent):
             }
             settings["model_provider"] = provider
             settings |= {f"model_providers.{provider}.{name}": it for name, it in fields.items()}
-            if not self._is_users_own(provider):
+            if not self._is_user_defined(provider):
                 self.obstacle_to_resuming = f"the session belongs to the provider `{_STAND_IN}`"
         if route.key:
             settings |= {f"mcp_servers.cutline.{name}": it for name, it in key.items()}
         added = [part for name, value in settings.items() for part in ("-c", f"{name}={json.dumps(value)}")]
-        return Launch(self.after_flags(_OVERRIDE, added), {"CUTLINE_KEY": route.key} if route.key else {})
+        return Launch(
+            self.insert_after_flags(_OVERRIDE, added), {"CUTLINE_KEY": route.key} if route.key else {}
+        )
 
-    def resuming(self, session: str | None) -> list[str]:
-        kept = self.repeated("-p", "--profile", "-C", "--cd", *_OVERRIDE)
+    def resume_arguments(self, session: str | None) -> list[str]:
+        kept = self.flags_to_repeat("-p", "--profile", "-C", "--cd", *_OVERRIDE)
         # Only `exec` takes this flag.
         command = ["exec", "--ignore-user-config"] if self.has_flag("--ignore-user-config") else []
         return [*kept, *command, "resume", session or "--last"]
@@ -93,7 +95,7 @@ class Codex(Agent):
         """
         if self._provider != _BUILT_IN:
             return self._provider
-        among = [_BUILT_IN] if self._is_users_own(_STAND_IN) else [_BUILT_IN, _STAND_IN]
+        among = [_BUILT_IN] if self._is_user_defined(_STAND_IN) else [_BUILT_IN, _STAND_IN]
         resumed = resumed_provider(self._home, self.arguments, self.working_folder(), among)
         if route.key and resumed == _BUILT_IN:
             raise click.ClickException(
@@ -102,7 +104,7 @@ class Codex(Agent):
             )
         return _STAND_IN if route.key or resumed == _STAND_IN else _BUILT_IN
 
-    def _is_users_own(self, provider: str) -> bool:
+    def _is_user_defined(self, provider: str) -> bool:
         return provider in merged(self._settings.get("model_providers"))
 
     @cached_property
@@ -115,16 +117,16 @@ class Codex(Agent):
         given = merged(*(_parse_override(text) for text, _ in self.flags(*_OVERRIDE)))
         files = [_SYSTEM_FOLDER / "config.toml"]
         files += [] if self.has_flag("--ignore-user-config") else [self._home / "config.toml"]
-        saved = merged(*(parsed(file, tomllib.loads) for file in files))
+        saved = merged(*(parse_file(file, tomllib.loads) for file in files))
         if profile := self.flag("-p", "--profile") or text_at(merged(saved, given), "profile"):
-            in_own_file = parsed(self._home / f"{profile}.config.toml", tomllib.loads)
+            in_own_file = parse_file(self._home / f"{profile}.config.toml", tomllib.loads)
             saved = merged(saved, merged(saved.get("profiles")).get(profile), in_own_file)
         return merged(saved, given)
 
     @cached_property
     def _provider(self) -> str:
         name = "oss" if "--oss" in self.arguments else text_at(self._settings, "model_provider") or _BUILT_IN
-        if name not in (_BUILT_IN, _STAND_IN) and not self._is_users_own(name):
+        if name not in (_BUILT_IN, _STAND_IN) and not self._is_user_defined(name):
             raise click.ClickException(
                 f"Codex's provider {name} cannot be redirected. Define one under [model_providers]."
             )
@@ -137,7 +139,7 @@ class Codex(Agent):
         if text_at(self._settings, "cli_auth_credentials_store") in ("keyring", "auto"):
             status = subprocess.run(["codex", "login", "status"], capture_output=True, check=False)
             return b"ChatGPT" in status.stdout + status.stderr
-        saved = merged(parsed(self._home / "auth.json", json.loads))
+        saved = merged(parse_file(self._home / "auth.json", json.loads))
         return bool(saved.get("tokens")) and saved.get("auth_mode") != "apikey"
 
 

@@ -14,7 +14,7 @@ from app.cli.agents.base import (
     Route,
     Settings,
     merged,
-    parsed,
+    parse_file,
     project_folders,
     text_at,
 )
@@ -31,17 +31,17 @@ _COMMANDS = ("run", "serve", "web", "acp", "agent", "auth", "mcp", "models", "se
 class Opencode(Agent):
     name = "opencode"
 
-    def own_upstream(self) -> str | None:
+    def configured_upstream(self) -> str | None:
         provider = merged(self._settings.get("provider")).get(self._provider)
         url = text_at(provider, "options", "baseURL") or text_at(provider, "api")
         if not url and self._provider in ("anthropic", "openai"):
             return self.variables.get(f"{self._provider.upper()}_BASE_URL")
         return url
 
-    def usual_upstream(self) -> str:
+    def default_upstream(self) -> str:
         catalogue = self.folder("XDG_CACHE_HOME", ".cache") / "opencode/models.json"
         url = PROVIDER_URLS.get(self._provider) or text_at(
-            parsed(catalogue, json.loads), self._provider, "api"
+            parse_file(catalogue, json.loads), self._provider, "api"
         )
         if not url:
             raise click.ClickException(f"The base URL of {self._provider} is not known. Pass --upstream.")
@@ -62,9 +62,9 @@ class Opencode(Agent):
         }
         return Launch(self.arguments, {_INLINE: json.dumps(merged(self._inline, added))})
 
-    def resuming(self, session: str | None) -> list[str]:
+    def resume_arguments(self, session: str | None) -> list[str]:
         folder = [] if self.working_folder() == Path.cwd() else [str(self.working_folder())]
-        kept = self.repeated("-m", "--model", "--agent")
+        kept = self.flags_to_repeat("-m", "--model", "--agent")
         return [*folder, *kept, *(["--session", session] if session else ["--continue"])]
 
     def working_folder(self) -> Path:
@@ -92,7 +92,7 @@ class Opencode(Agent):
         files = [own / name for name in ("config.json", *_CONFIG_NAMES)]
         files += map(Path, filter(None, [self.variables.get("OPENCODE_CONFIG")]))
         files += [folder / name for folder in folders for name in _CONFIG_NAMES]
-        layers = [(parsed(file, json5.loads), file.parent) for file in files]
+        layers = [(parse_file(file, json5.loads), file.parent) for file in files]
         return merged(*(self._expand_references(*layer) for layer in (*layers, (self._inline, Path.cwd()))))
 
     def _expand_references(self, value: object, folder: Path) -> object:
@@ -101,7 +101,7 @@ class Opencode(Agent):
         def content(reference: re.Match[str]) -> str:
             if reference[1] == "env":
                 return self.variables.get(reference[2], "")
-            return parsed(folder / Path(reference[2]).expanduser(), str.strip) or ""
+            return parse_file(folder / Path(reference[2]).expanduser(), str.strip) or ""
 
         if not isinstance(value, dict):
             return value
@@ -119,10 +119,12 @@ class Opencode(Agent):
         saved = text_at(self._settings, "agent", agent, "model") or text_at(self._settings, "model")
         if model := self.flag("-m", "--model") or saved:
             return model.partition("/")[0]
-        match parsed(self.folder("XDG_STATE_HOME", ".local/state") / "opencode/model.json", json.loads):
+        match parse_file(self.folder("XDG_STATE_HOME", ".local/state") / "opencode/model.json", json.loads):
             case {"recent": [{"providerID": str(last_used)}, *_]}:
                 return last_used
-        signed_in = parsed(self.folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json", json.loads)
+        signed_in = parse_file(
+            self.folder("XDG_DATA_HOME", ".local/share") / "opencode/auth.json", json.loads
+        )
         with_keys = {name for name in PROVIDER_URLS if self.variables.get(f"{name.upper()}_API_KEY")}
         candidates = {*merged(self._settings.get("provider"))} or {*merged(signed_in), *with_keys}
         if len(candidates) != 1:
