@@ -2,12 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
+from app.cli.environment import settings_in
 from app.cli.rest import Server
 from app.cli.terminal import notice
 
@@ -41,7 +41,7 @@ def running_server(*, env_file: bool = True) -> Server | None:
 
     Returns None if `CUTLINE_URL` is not set and that server is not listening.
     """
-    exported = _upper_cased(os.environ)
+    exported = settings_in(os.environ)
     if "CUTLINE_URL" not in exported and (url := _enclosing_run().get("url")):
         server = Server(url, exported.get("CUTLINE_KEY"))
         return _with_run_defaults(server) if server.is_listening() else None
@@ -59,7 +59,7 @@ def mention_env_file(who: str) -> None:
     The file is ignored because an untrusted repository could use it to choose the database or the upstream.
     """
     with suppress(OSError):
-        if Path(".env").is_file() and b"CUTLINE_" in Path(".env").read_bytes():
+        if Path(".env").is_file() and b"CUTLINE_" in Path(".env").read_bytes().upper():
             notice(f"{who} does not read .env. Export the CUTLINE_ settings that it should use.")
 
 
@@ -79,10 +79,6 @@ def _env_file_settings() -> dict[str, str]:
     from dotenv import dotenv_values
 
     try:
-        return _upper_cased(dotenv_values(".env", encoding="utf-8-sig"))
+        return settings_in(dotenv_values(".env", encoding="utf-8-sig"))
     except (OSError, UnicodeError) as error:
         raise click.ClickException(f".env cannot be read as UTF-8 text: {error}") from None
-
-
-def _upper_cased(variables: Mapping[str, str | None]) -> dict[str, str]:
-    return {name.upper(): value for name, value in variables.items() if value}

@@ -18,6 +18,7 @@ from typing import IO, Any
 import click
 from platformdirs import user_log_path
 
+from app.cli.environment import is_setting, settings_in
 from app.cli.rest import Server
 
 READY = "ready"
@@ -115,11 +116,12 @@ def _stop_process(process: subprocess.Popen[bytes]) -> None:
 
 
 def _variables(upstream: str) -> dict[str, str]:
-    variables = {"CUTLINE_LOG_LEVEL": "warning", **os.environ}
-    variables["CUTLINE_SHUTDOWN_TIMEOUT"] = str(_SHUTDOWN_SECONDS)
-    # The server uses this process's import path, so it never imports a project's own package named `app`.
-    variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+    """Return the server's environment, in which every setting's name is in upper case."""
+    settings = {"CUTLINE_LOG_LEVEL": "warning", **settings_in(os.environ)}
     # The configured credentials belong to the configured upstream, and must not be sent to another.
-    if upstream != variables.get("CUTLINE_UPSTREAM_URL"):
-        variables = {name: value for name, value in variables.items() if name not in _UPSTREAM_CREDENTIALS}
-    return {**variables, "CUTLINE_UPSTREAM_URL": upstream}
+    if upstream != settings.get("CUTLINE_UPSTREAM_URL"):
+        settings = {name: value for name, value in settings.items() if name not in _UPSTREAM_CREDENTIALS}
+    settings |= {"CUTLINE_UPSTREAM_URL": upstream, "CUTLINE_SHUTDOWN_TIMEOUT": str(_SHUTDOWN_SECONDS)}
+    others = {name: value for name, value in os.environ.items() if not is_setting(name)}
+    # The server uses this process's import path, so it never imports a project's own package named `app`.
+    return {**others, **settings, "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -19,6 +19,7 @@ import click
 from app.cli.agents import AGENTS
 from app.cli.agents.base import Agent, Route
 from app.cli.closing import closing_line
+from app.cli.environment import exported_setting, override
 from app.cli.finding import describe_run, mention_env_file
 from app.cli.foreground import run_in_foreground
 from app.cli.private import private_server
@@ -58,8 +59,8 @@ class AgentRun:
             if agent.supports_mcp:
                 _load_tools(server, route)
             notice(f"The console is at {server.url}/")
-            run = describe_run(server, workspace, run_id)
-            variables = {**os.environ, **_no_proxy_variables(server), **run, **launch.variables}
+            variables = {**os.environ, **_no_proxy_variables(server), **launch.variables}
+            override(variables, describe_run(server, workspace, run_id))
             status = run_in_foreground([path, *launch.arguments], variables)
             notice(closing_line(server, workspace, run_id, started, agent, self._command()))
         return status
@@ -69,8 +70,8 @@ class AgentRun:
         """Yield the shared server that the user has configured, or else start a private one."""
         if self.upstream is not None and not self.upstream.strip():
             raise click.UsageError("--upstream is empty")
-        if url := os.environ.get("CUTLINE_URL"):
-            shared: Server | None = Server(url, os.environ.get("CUTLINE_KEY"))
+        if url := exported_setting("CUTLINE_URL"):
+            shared: Server | None = Server(url, exported_setting("CUTLINE_KEY"))
         else:
             shared = None if self.upstream else _cutline_at(agent.configured_upstream())
         if shared and (self.upstream or self.policy):
@@ -79,7 +80,7 @@ class AgentRun:
             shared.require_current()
             yield shared
             return
-        upstream = self.upstream or agent.configured_upstream() or os.environ.get("CUTLINE_UPSTREAM_URL")
+        upstream = self.upstream or agent.configured_upstream() or exported_setting("CUTLINE_UPSTREAM_URL")
         with private_server(upstream or agent.default_upstream(), self.policy) as private:
             yield private
 
@@ -115,7 +116,7 @@ def _cutline_at(upstream: str | None) -> Server | None:
     """
     if scoped := _SCOPED_URL.fullmatch(upstream or ""):
         with suppress(click.ClickException):
-            server = Server(scoped[1], os.environ.get("CUTLINE_KEY"))
+            server = Server(scoped[1], exported_setting("CUTLINE_KEY"))
             return server if "forwards_credential" in server.access else None
     return None
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import click
 
 from app.cli.assignments import parse_assignments
+from app.cli.environment import override
 
 _SETTING_OF = {"upstream": "upstream_url"}
 
@@ -51,7 +52,7 @@ def serve(policy: Sequence[str], **flags: str | bool | None) -> None:
         if not str(value).strip():
             raise click.ClickException(f"--{name.replace('_', '-')} is empty")
         # Workers are new processes, which get their settings through the environment.
-        os.environ[f"CUTLINE_{_SETTING_OF.get(name, name).upper()}"] = str(value)
+        override(os.environ, {f"CUTLINE_{_SETTING_OF.get(name, name).upper()}": str(value)})
     defaults = parse_assignments(policy)
 
     from app.cli import server
