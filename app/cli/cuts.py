@@ -9,7 +9,7 @@ from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path, find_conversation, path_of
 from app.cli.rest import LONG_TIMEOUT_SECONDS
-from app.cli.terminal import counted, print_json, say, waiting
+from app.cli.terminal import counted, print_json, say, say_lines, waiting
 
 
 @click.command()
@@ -38,6 +38,8 @@ def compact(conversation_id: str, workspace: str | None, as_json: bool, **cut_op
         print_json(cut)
     if cut["status"] == "failed":
         raise click.ClickException(f"The summary failed, so nothing was hidden. {cut['error'] or ''}")
+    if cut["status"] == "undone":
+        raise click.ClickException("The cut was undone while this command waited, so it hides nothing.")
     if as_json:
         return
     hidden = f"{_hidden_amount(cut)} {'under a summary' if cut['action'] == 'compact' else 'with no summary'}"
@@ -45,8 +47,7 @@ def compact(conversation_id: str, workspace: str | None, as_json: bool, **cut_op
         say(f"Hid {hidden}. To take it back: cutline undo {found['id']}")
     else:
         say(f"Will hide {hidden}, once that is written." if cut["status"] else f"Would hide {hidden}.")
-    for line in (cut["summary"] or "").splitlines():
-        say(line)
+    say_lines(cut["summary"] or "")
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """`cutline policy` and `simulate`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -10,16 +10,17 @@ from app.cli.assignments import parse_assignments
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path
 from app.cli.rest import LONG_TIMEOUT_SECONDS, Server, segment
-from app.cli.terminal import plain, print_json, print_table, waiting
+from app.cli.terminal import dollars, plain, print_json, print_table, waiting
 
 _VALUE_CHARACTERS = 44
-_FIGURES = {
-    "requests": ("Requests", "{:,}"),
-    "context_window": ("Window, in tokens", "{:,}"),
-    "cuts": ("Cuts", "{:,}"),
-    "largest_prompt": ("Largest prompt, in tokens", "{:,}"),
-    "input_cost": ("Input cost, against the full history", "{:.2f}"),
-    "user_messages_kept": ("User messages still sent", "{:.0%}"),
+_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "requests": ("Requests", "{:,}".format),
+    "context_window": ("Window, in tokens", "{:,}".format),
+    "cuts": ("Cuts", "{:,}".format),
+    "largest_prompt": ("Largest prompt, in tokens", "{:,}".format),
+    "input_cost": ("Input cost, against the full history", "{:.2f}".format),
+    "usd": ("Cost", dollars),
+    "user_messages_kept": ("User messages still sent", "{:.0%}".format),
 }
 
 
@@ -103,7 +104,7 @@ def simulate(conversation_id: str, assignments: Sequence[str], workspace: str | 
         print_json(tried)
         return
     rows = [
-        (label, *(None if it[name] is None else form.format(it[name]) for it in columns.values()))
-        for name, (label, form) in _FIGURES.items()
+        (label, *(None if it.get(name) is None else formatter(it[name]) for it in columns.values()))
+        for name, (label, formatter) in _FIGURES.items()
     ]
     print_table(["Estimated", *columns], rows)

@@ -72,7 +72,7 @@ def format_status(figures: Mapping[str, Any]) -> str:
         size = counted(usage["used_tokens"], "token")
     else:
         size = "Writing a summary" if usage["state"] == "summarizing" else "Size not measured"
-    limits = [f"at {usage['compact_at_tokens']:,}"] if usage["compact_at_tokens"] else []
+    limits = [f"above {usage['compact_at_tokens']:,}"] if usage["compact_at_tokens"] else []
     if turn := usage.get("compact_at_turn"):
         limits.append(f"in turn {turn:,}")
     next_cut = f"next cut {' or '.join(limits)}" if limits else "no cut ahead"

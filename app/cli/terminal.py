@@ -19,13 +19,24 @@ _UNSAFE_CATEGORIES = ("Cc", "Cs")
 _UNSAFE_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 _ANY_WIDTH = 10_000
 _NARROWEST_TEXT = 30
+_TAB_WIDTH = 4
 
 
 def plain(text: object, longest: int | None = None) -> str:
-    """Return text as one line of at most `longest` characters, with unsafe characters replaced."""
+    """Return text for a table cell or a title: safe, single-spaced, and at most `longest` characters long."""
     line = " ".join(str(text).split())
     if longest and len(line) > longest:
         line = line[: longest - 1] + "…"
+    return _safe_line(line)
+
+
+def _safe_line(text: str) -> str:
+    """Return text as one line, with unsafe characters replaced.
+
+    Spaces are kept, because they may be indentation or part of a path. A line break or a tab becomes a space.
+    """
+    first, *rest = text.splitlines() or [""]
+    line = " ".join(filter(None, [first, *map(str.strip, rest)])).replace("\t", " ").rstrip(" ")
     return "".join("\N{REPLACEMENT CHARACTER}" if _is_unsafe(character) else character for character in line)
 
 
@@ -35,18 +46,26 @@ def _is_unsafe(character: str) -> bool:
 
 
 def say(text: str = "") -> None:
-    click.echo(plain(text))
+    """Print one line on standard output."""
+    click.echo(_safe_line(text))
+
+
+def say_lines(text: str) -> None:
+    """Print a text of several lines, and keep their indentation."""
+    for line in text.splitlines():
+        content = line.lstrip(" \t")
+        say(line.removesuffix(content).expandtabs(_TAB_WIDTH) + content)
 
 
 def notice(text: str) -> None:
     """Print a message on standard error, so that it stays out of the output that a script reads."""
-    click.echo(f"cutline: {plain(text)}", err=True)
+    click.echo(f"cutline: {_safe_line(text)}", err=True)
 
 
 def confirm(question: str) -> None:
     """Ask before something that cannot be undone, and stop the command unless the answer is yes."""
     with suppress(click.Abort):
-        if click.confirm(plain(question), err=True):
+        if click.confirm(_safe_line(question), err=True):
             return
     raise click.ClickException("Nothing was changed. Answer y, or pass --yes.")
 

@@ -270,7 +270,7 @@ def test_status_ignores_the_env_file(cutline, chat):
     os.environ["CUTLINE_PORT"] = os.environ.pop("CUTLINE_URL").rpartition(":")[2]
     Path(".env").write_text(f"CUTLINE_URL=http://{LOOPBACK}:{free_port()}")
     line = cutline("status", "-w", chat.workspace).out
-    assert re.fullmatch(r"1,100 tokens · next cut at [\d,]+ · 0 cuts · \$0.0105 · no saving yet\n", line)
+    assert re.fullmatch(r"1,100 tokens · next cut above [\d,]+ · 0 cuts · \$0.0105 · no saving yet\n", line)
 
 
 def test_console_opens_the_running_servers_page(cutline, chat, monkeypatch):

@@ -199,7 +199,7 @@ def test_a_cut_shows_during_the_run_at_its_end_on_resuming_and_with_no_server(st
     assert cuts > 0
     assert (shown["status"], shown["out"].splitlines()[1]) == (0, f"Cutline: {inside.strip()}")
     assert re.fullmatch(
-        rf"[\d,]+ tokens · next cut at [\d,]+ · {cuts} cuts · \$[\d.]+ · \w+ about \$.*\n", inside
+        rf"[\d,]+ tokens · next cut above [\d,]+ · {cuts} cuts · \$[\d.]+ · \w+ about \$.*\n", inside
     )
     assert f" {cuts} cuts. Warning: without Cutline, claude may fail to resume" in closing
     assert closing.endswith(
