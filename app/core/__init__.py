@@ -1,1 +1,1 @@
-"""The rules: plain functions over plain data. Nothing here opens a socket, a database or a clock."""
+"""Cutline's rules, as functions over data. Nothing here uses a socket, a database or a clock."""

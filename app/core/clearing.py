@@ -8,7 +8,7 @@ from app.core.history.steps import lead_end
 
 
 def cleared_by(cuts: Iterable[ManualCut], history: History) -> Cleared:
-    """Return what some cuts, whose anchors the history holds, have cleared."""
+    """Return the turns and steps that some cuts have cleared. Their anchors must be in the history."""
     clears = [cut for cut in cuts if cut.clears]
     if not clears:
         return Cleared()

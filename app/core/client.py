@@ -1,4 +1,4 @@
-"""What the core needs to know of a client: which text is its own, and what its tools' results mean."""
+"""What the core needs to know about a client: which text it writes itself, and what its tools return."""
 
 import re
 from collections.abc import Iterator
@@ -21,57 +21,60 @@ _FAILURE = re.compile(
 _EXIT_CODE = re.compile(
     r'(?:^Exit code|^(?:Process|Command) exited with code|"exit_code"):? ?-?[1-9]', re.MULTILINE
 )
-_NEAR_AN_END = 160
+_EDGE_CHARACTERS = 160
 
 
 class State(NamedTuple):
-    """The working state that a call sets or adds to."""
+    """The working state, such as a plan or a to-do list, that a tool call sets or adds to."""
 
     names: tuple[str, ...]
     part_of: str | None = None
 
 
 class Client:
-    """Any client. A known one overrides what is peculiar to it."""
+    """The behaviour of an unknown client. The class of a known client overrides what differs for it."""
 
     name: str | None = None
     coding_agent = False
     compacts_at: float = inf
     """The context size at which it compacts by itself on its default models, whose windows are larger."""
     compacts_at_share: float = inf
-    """The share of a smaller window at which it does."""
+    """On a model with a smaller window, the share of the window at which it compacts by itself."""
     makes_up_turns = False
     own_text: re.Pattern[str] | None = None
     """Matches each block that the client writes into a user message."""
     opening_block: str | None = None
-    """How the blocks start that stand even without a name, in the message that opens the context."""
+    """The prefix of the unnamed blocks that are standing context in a message that `opens_context`."""
 
     def compaction_size(self, window: int | None) -> float:
         """Return the context size at which it compacts by itself, on a model with this window."""
         return min(self.compacts_at, (window or inf) * self.compacts_at_share)
 
     def names(self, block: str) -> tuple[str, ...]:
-        """Name what one of its own blocks governs. With no name, the block is a one-off notice."""
+        """Return the subjects of a block that the client wrote, or none if it is a one-off notice.
+
+        A newer block with the same subjects replaces it as standing context.
+        """
         return ()
 
     def opens_context(self, message: ParsedMessage, turn: int) -> bool:
-        """Tell the user message in which the client sets out its context."""
+        """Tell whether this is the user message in which the client sets out its initial context."""
         return False
 
     def system_names(self, message: ParsedMessage) -> tuple[str, ...]:
-        """Name what a `system` message among the turns governs."""
+        """Return the subjects of a `system` message that comes among the turns, as `names` does."""
         return ()
 
     def made_up(self, message: ParsedMessage) -> str | None:
-        """Name a user message that the client made up, along with the reply after it."""
+        """Return the kind of a user message that the client made up together with its reply, or None."""
         return None
 
     def begins_chapter(self, message: ParsedMessage) -> bool:
-        """Tell the message that stands for a history which the client has compacted."""
+        """Tell whether a message replaces a history that the client has compacted."""
         return False
 
     def standing_blocks(self, message: ParsedMessage, turn: int) -> Iterator[tuple[tuple[str, ...], str]]:
-        """Return each block of a user message that is standing context, with its names."""
+        """Yield each block of a user message that is standing context, with its names."""
         if not self.own_text:
             return
         opens = self.opens_context(message, turn)
@@ -83,7 +86,7 @@ class Client:
                 yield (f"opening {turn} {number}",), block
 
     def words(self, message: ParsedMessage) -> str:
-        """Return the user's words in a message: its text, less what the client wrote."""
+        """Return the user's words in a message, which are its text without what the client wrote."""
         if message.role not in ("user", "tool") or self.made_up(message):
             return ""
         if not self.own_text:
@@ -104,7 +107,10 @@ class Client:
         return ""
 
     def appended_notices(self, call: Part, output: str, history: History, is_last: bool) -> list[range]:
-        """Find the notices that the client has appended to a result, which may be the last of its step."""
+        """Return the ranges of an output that are notices which the client appended.
+
+        `is_last` says whether this is the last result of its step.
+        """
         return []
 
     def words_in_notice(self, notice: str) -> str:
@@ -129,15 +135,15 @@ class Client:
 
     def has_failed(self, result: Part, output: str) -> bool:
         """Tell whether a result reports a failure. `output` is its text without appended notices."""
-        ends = f"{output[:_NEAR_AN_END]}\n{output[-_NEAR_AN_END:]}"
-        return result.failed or bool(_FAILURE.match(output, 0, _NEAR_AN_END) or _EXIT_CODE.search(ends))
+        ends = f"{output[:_EDGE_CHARACTERS]}\n{output[-_EDGE_CHARACTERS:]}"
+        return result.failed or bool(_FAILURE.match(output, 0, _EDGE_CHARACTERS) or _EXIT_CODE.search(ends))
 
     def state_set_by(self, call: Part, output: str) -> State | None:
-        """Name the working state that a successful call changes, where `keep_latest_tools` cannot tell."""
+        """Return the working state that a successful call changes, if `keep_latest_tools` cannot tell."""
         return None
 
     def state_in_reply(self, text: str) -> State | None:
-        """Name the working state that the model sets by writing it in a reply."""
+        """Return the working state that the model sets by writing it in a reply, if any."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""Manual cuts, pins and summaries: records that hide, keep or stand for messages, and never change them."""
+"""Manual cuts, pins and summaries. They hide, keep or replace messages, but never alter stored ones."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -12,7 +12,11 @@ PinScope = Literal["turn", "message"]
 
 @dataclass(frozen=True, slots=True)
 class ManualCut:
-    """Hides all through its anchor, except the opening turns, and the lead of a turn that it lies inside."""
+    """A cut that the user made, which hides every message up to and including its anchor.
+
+    The opening turns are still sent. If the cut lies inside a turn, so is that turn's lead, which is the
+    messages before its first reply.
+    """
 
     id: int
     anchor: Anchor
@@ -25,7 +29,7 @@ class ManualCut:
     error: str | None
     created_at: float
     hidden_steps: int = 0
-    """Above 0, the cut lies inside its anchor's turn."""
+    """The number of steps that it hides in its anchor's turn. It is 0 if the cut lies between turns."""
 
     @property
     def clears(self) -> bool:
@@ -34,7 +38,7 @@ class ManualCut:
 
 
 class Pin(NamedTuple):
-    """Keeps its anchor's turn, or just that message, in the context."""
+    """A record that keeps its anchor's turn, or only that message, in the context."""
 
     anchor: Anchor
     scope: PinScope
@@ -45,7 +49,7 @@ class Cleared(NamedTuple):
 
     turns: range = range(1, 1)
     steps: range = range(0)
-    """Positions, in the turn after those."""
+    """The positions of the cleared steps, which are in the turn that follows `turns`."""
 
     def covers(self, meta: MessageMeta) -> bool:
         return meta.turn in self.turns or meta.position in self.steps
@@ -53,7 +57,11 @@ class Cleared(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Stands for all through its anchor, except what is cleared, and the lead of a turn that it ends in."""
+    """A text that is sent in place of the messages up to and including its anchor.
+
+    It does not cover cleared messages. If it ends inside a turn, it does not cover that turn's messages
+    before the first reply either.
+    """
 
     id: int
     anchor: Anchor
@@ -63,4 +71,4 @@ class Summary:
     text: str
     tokens: int
     corrected: bool | None = False
-    """Whether a person has rewritten it. None: that is not known."""
+    """Whether a person has rewritten it, or None if that is not known."""

@@ -36,11 +36,12 @@ STATE_TOOLS = (
 # An agent resends its context at every step, so a small context saves more than the cuts cost.
 _CODING_AGENT_CUT_TOKENS = 100_000
 _CODING_AGENT_DEFAULTS = {"compact_at": 0.75, "compact_to": 0.15, "keep_tool_results": 3}
-# What a cut keeps is paid for again in full. With the user's words in the digest, less of it is needed.
+# What a cut keeps is paid for again at the uncached price. The digest holds the user's words, so a cut can
+# keep fewer turns.
 _DIGEST_DEFAULTS = {"compact_at": 0.7, "compact_to": 0.2}
 
-# Stored fingerprints cover these, in this order.
-_FIRST_FIELDS = (
+# Stored fingerprints always cover these fields, in this order.
+_ALWAYS_IN_FINGERPRINT = (
     *("auto_compact", "keep_turns", "step_turns", "strategy", "opening_turns", "summary_tokens"),
     *("context_window", "compact_at", "compact_to", "keep_tool_results", "recall_tokens"),
 )
@@ -50,39 +51,66 @@ _NOT_IN_FINGERPRINT = ("summary_prompt", "summarizer_model", "retention_days")
 class Policy(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, ignored_types=(cached_property,))
 
-    auto_compact: bool = Field(True, description="False: only manual cuts, and overflow errors are relayed.")
-    keep_turns: Count | None = Field(None, description="The recent turns that stay. Null: no limit.")
-    step_turns: Positive = Field(1, description="The cut waits until this many turns can go.")
+    auto_compact: bool = Field(
+        True,
+        description="Whether to cut automatically. If false, only manual cuts are made, and overflow "
+        "errors are relayed.",
+    )
+    keep_turns: Count | None = Field(
+        None, description="How many recent turns to send, besides the current one. Null means no limit."
+    )
+    step_turns: Positive = Field(
+        1, description="A cut by `keep_turns` waits until it can hide this many turns."
+    )
     strategy: Strategy = Field("drop", description="What becomes of older turns.")
-    opening_turns: Count = Field(1, description="The first turns that `keep_opening` keeps.")
-    summarizer_model: ModelName | None = Field(None, description="Null: `summarize` acts as `drop`.")
-    summary_prompt: Prompt | None = Field(SUMMARY_PROMPT, description="Null: the built-in prompt.")
-    summary_tokens: Positive = Field(1024, description="The length that a summary aims for.")
-    context_window: Positive | None = Field(None, description="In tokens. Null: discovered.")
-    compact_at: Share = Field(0.8, description="The share of the window at which a context is cut.")
-    compact_to: Share = Field(0.4, description="The share of the window that it is cut down to.")
+    opening_turns: Count = Field(1, description="How many of the first turns `keep_opening` keeps.")
+    summarizer_model: ModelName | None = Field(
+        None, description="The model that writes summaries. If null, `summarize` acts as `drop`."
+    )
+    summary_prompt: Prompt | None = Field(
+        SUMMARY_PROMPT, description="The summarizer's instructions. Null means the built-in prompt."
+    )
+    summary_tokens: Positive = Field(1024, description="The length that a summary aims for, in tokens.")
+    context_window: Positive | None = Field(
+        None, description="The model's window, in tokens. If null, Cutline discovers it."
+    )
+    compact_at: Share = Field(
+        0.8,
+        description="The share of the budget above which a context is cut. The budget is the window minus"
+        " `recall_tokens` and room for the reply.",
+    )
+    compact_to: Share = Field(0.4, description="The share of the budget that a context is cut down to.")
     compact_at_tokens: Positive | None = Field(
         None, description="A context that passes this size is cut, however large the window."
     )
     keep_tool_results: Count | None = Field(
-        5, description="Older tool outputs may be cleared. Null: only when nothing else would fit."
+        5,
+        description="How many of the newest tool outputs a cut leaves whole. If null, outputs are cleared"
+        " only when nothing else would fit.",
     )
-    recall_tokens: Count = Field(0, description="Room for hidden messages that bear on the question.")
+    recall_tokens: Count = Field(
+        0, description="The tokens reserved for hidden messages that match the newest user message."
+    )
     digest: bool | None = Field(
         None,
-        description="Send the user's words from hidden turns, and an agent's closing replies and work log. "
-        "Null: only for coding agents, unless `strategy` or `keep_turns` is set.",
+        description="Whether to send the user's words from hidden turns, and an agent's closing replies "
+        "and work log. Null enables it only for coding agents, unless `strategy` or "
+        "`keep_turns` is set.",
     )
     digest_tokens: Positive | None = Field(
-        None, description="The digest's largest size. Null: half of the budget, up to 16,000."
+        None, description="The digest's largest size, in tokens. Null means half of the budget, up to 16,000."
     )
-    keep_tools: Globs = Field(list(SKILL_LOADERS), description="Tools whose results outlive every cut.")
+    keep_tools: Globs = Field(
+        list(SKILL_LOADERS), description="Globs for the tools whose results are still sent after any cut."
+    )
     keep_latest_tools: Globs = Field(
-        list(STATE_TOOLS), description="Tools whose newest successful call outlives every cut."
+        list(STATE_TOOLS),
+        description="Globs for the tools whose newest successful call is still sent after any cut.",
     )
     retention_days: Days | None = Field(
         None,
-        description="A conversation that is idle for this long is erased. The shortest at any level wins.",
+        description="A conversation that is idle for this many days is erased. The shortest period at any"
+        " level applies.",
     )
 
     @property
@@ -91,14 +119,18 @@ class Policy(BaseModel):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names the fields that bear on where a cut falls. A stored cut holds while this stays the same.
+        """A hash of the fields that affect where a cut falls.
 
-        A field that is not among the first counts only once it leaves its default, so that adding one
-        replans nothing.
+        A stored cut stays valid while the hash is the same. A field outside `_ALWAYS_IN_FINGERPRINT` is
+        included only if it differs from its default, so that adding a field to the policy invalidates no
+        stored cut.
         """
-        fields = {name: getattr(self, name) for name in _FIRST_FIELDS}
+        fields = {name: getattr(self, name) for name in _ALWAYS_IN_FINGERPRINT}
         for name, field in sorted(type(self).model_fields.items()):
-            if name not in _FIRST_FIELDS + _NOT_IN_FINGERPRINT and getattr(self, name) != field.default:
+            if (
+                name not in _ALWAYS_IN_FINGERPRINT + _NOT_IN_FINGERPRINT
+                and getattr(self, name) != field.default
+            ):
                 fields[name] = getattr(self, name)
         listed = ", ".join(f"{name!r}: {value!r}" for name, value in fields.items())
         return xxhash.xxh3_64_hexdigest(f"({{{listed}}}, {self.effective_strategy!r})".encode())
@@ -109,7 +141,7 @@ class Policy(BaseModel):
 
 
 class PolicyPatch(Policy):
-    """The fields to set at this level. Those left out stay as they are, and null is a value."""
+    """The fields to set at this level. Omitted fields are unchanged, and null is stored like any value."""
 
     def layer(self) -> dict[str, Any]:
         """Return the fields that are set. Raises Invalid if they contradict each other."""
@@ -142,7 +174,7 @@ def resolve(layers: Layers, defaults: Mapping[str, Any], coding_agent: bool) -> 
 
 
 def source_of(name: str, layers: Layers, retention_days: float | None = None) -> Source:
-    """Name the level that a field comes from. `retention_days` is the resolved value of that field."""
+    """Return the level that a field comes from. `retention_days` is that field's resolved value."""
     levels = [level for level, layer in layers.items() if name in layer]
     if name == "retention_days":
         levels = [level for level in levels if layers[level][name] == retention_days]

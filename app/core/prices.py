@@ -22,18 +22,21 @@ class Rates(NamedTuple):
 
 
 class Tariff(NamedTuple):
-    """All that a model charges at one time."""
+    """All the prices that a model has at one point in time."""
 
     tiers: Sequence[tuple[int, Rates]]
-    """Rates for every token of a call whose prompt is above a size. The first size is 0, and they rise."""
+    """Pairs of a prompt size and the rates for all the tokens of a call whose prompt is larger.
+
+    The sizes start at 0 and increase.
+    """
     per_call: float = 0
     surcharges: Mapping[str, float] = MappingProxyType({})
-    """By unit, such as an audio token or a web search, the dollars that one costs beyond a plain token."""
+    """The extra dollars for each special unit, such as an audio token or a web search, by its name."""
     is_configured: bool = False
-    """It comes from `CUTLINE_PRICES`, and so counts for more than a cost that a reply states."""
+    """Whether it comes from `CUTLINE_PRICES`, in which case it overrides a cost that a reply states."""
 
     def usd(self, usage: ReportedUsage) -> float:
-        """Price a call's tokens as plain text."""
+        """Return the cost of a call in dollars, with all its tokens priced as plain text."""
         prompt, rates = usage.prompt or 0, self.tiers[0][1]
         for size, higher in self.tiers:
             if prompt > size:
@@ -64,7 +67,7 @@ class Price(BaseModel):
     cache_write_hour: Dollars | None = None
 
     def rates(self) -> Rates:
-        """Return a rate for each kind. One that is not stated is that of the wider kind."""
+        """Return all five rates. A missing cache rate is `input`, or `cache_write` for the hourly one."""
         cached = self.input if self.cached is None else self.cached
         written = self.input if self.cache_write is None else self.cache_write
         for_an_hour = written if self.cache_write_hour is None else self.cache_write_hour

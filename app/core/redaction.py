@@ -1,4 +1,4 @@
-"""Finding a text of which only a salted hash is kept, and replacing it."""
+"""Finding and replacing redacted texts, of which only salted hashes are stored."""
 
 import hashlib
 import hmac
@@ -22,7 +22,11 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
     salt: bytes
     length: int
     sketch: bytes
-    """One salted bit for each of its first bytes. Hashing every place in a history would take seconds."""
+    """One salted bit for each of the text's first bytes.
+
+    The search hashes only the places where these bits match, because hashing at every offset of a history
+    would take seconds.
+    """
     digest: bytes
 
     @classmethod
@@ -31,7 +35,7 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
         return cls(salt, len(data), data[:_SKETCHED_BYTES].translate(_bits(salt)), _digest(salt, data))
 
     def starts_in(self, data: bytes) -> Iterator[int]:
-        """Find the text's occurrences that do not overlap."""
+        """Yield the offset of each occurrence of the text, skipping those that overlap an earlier one."""
         if len(data) < self.length:
             return
         bits, at = data.translate(_bits(self.salt)), 0
@@ -57,7 +61,7 @@ class Redactor:
 
     @property
     def texts(self) -> int:
-        """How many texts it stands for. The spellings of one share a salt."""
+        """The number of redacted texts. All the spellings of one text share a salt."""
         return len({each.salt for each in self.fingerprints})
 
     def text(self, text: str) -> str:
@@ -82,11 +86,11 @@ def fingerprints_of(text: str, known: Redactor) -> list[Fingerprint]:
     """Return a fingerprint for each way in which a text may be stored, given the earlier redactions."""
     lines = text.replace("\r\n", "\n")
     plain = {text, lines, lines.replace("\n", "\r\n")}
-    # A call's arguments, and many outputs, hold their text as JSON does.
+    # A call's arguments, and many tool outputs, hold their text with JSON escapes.
     spellings = {
         json.dumps(each, ensure_ascii=ascii)[1:-1] for each in plain for ascii in (False, True)
     } | plain
-    # An earlier redaction may have taken a part of it.
+    # An earlier redaction may already have replaced a part of the text.
     spellings |= set(map(known.text, spellings)) - {MARK}
     salt = secrets.token_bytes(16)
     return [Fingerprint.of(each, salt) for each in sorted(spellings)]

@@ -1,7 +1,7 @@
-"""Refs: the tokens by which a note names the text that it stands for.
+"""Refs, which are the short ids by which a note points to the text that it replaces.
 
-A ref is made from a message's id alone, so a note has the same bytes on every replica and in every fork.
-It grants nothing: whoever follows one is checked as any reader is.
+A ref is made from a message's id alone, so a note has the same bytes on every replica and in every fork. A
+ref grants no access: whoever fetches it passes the same checks as any other reader.
 """
 
 import re
@@ -12,14 +12,14 @@ _REF = re.compile(rf"\W*(?:ref:)?([0-9a-f]{{{_ID_CHARACTERS}}})(?:x([1-9][0-9]{{
 
 
 class Ref(NamedTuple):
-    """A message, or a run of messages that ends at it."""
+    """A reference to one message, or to several consecutive messages that end with it."""
 
     id_prefix: str
     messages: int
 
 
 def ref_to(message_id: str, messages: int = 1) -> str:
-    """Write the ref for a message, or for so many that end at it."""
+    """Return the ref for a message, or for the `messages` consecutive messages that end with it."""
     return f"ref:{message_id[:_ID_CHARACTERS]}{f'x{messages}' if messages > 1 else ''}"
 
 

@@ -1,8 +1,8 @@
-"""What a request would have been without Cutline, and why it missed the provider's cache.
+"""Estimating what a request would have been without Cutline, and why it missed the provider's cache.
 
-Both come from comparing a request with the one before it. Where the figures leave doubt, the uncut request
-gets the warmer cache, so that a saving is understated. A known coding agent would have replaced its history
-by a summary each time that it grew too large, so its uncut requests are smaller by what those took away.
+Both come from comparing a request with the one before it. Where the figures are ambiguous, more of the uncut
+request is assumed to be cached, so that a saving is understated. A known coding agent would have replaced its
+history with a summary whenever it grew too large, so those tokens are subtracted from its uncut requests.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ _AGENT_SUMMARY_TOKENS = 2900
 
 
 class Observation(NamedTuple):
-    """What is known of an answered request by itself."""
+    """The facts about one answered request, before it is compared with another."""
 
     usage: ReportedUsage
     moment: float
@@ -51,17 +51,17 @@ class Observation(NamedTuple):
     tools: str
     rewording: str
     cut: str
-    """From `cut_of`. The three above are digests too."""
+    """The hash from `cut_of`. `instructions`, `tools` and `rewording` are hashes too."""
     overhead: int
     whole: int
-    """The estimate for the request as the client made it."""
+    """The estimated tokens of the request as the client made it."""
     sent: int
-    """The estimate for what was sent. It equals `whole` if Cutline changed nothing."""
+    """The estimated tokens of what was sent. It equals `whole` if Cutline changed nothing."""
     extends: bool
-    """Its history goes on from the last request's, with no edit."""
+    """Whether its history continues the last request's, with no edit."""
     cache_life: int
     window: int | None
-    """The model's own, whatever the policy says."""
+    """The model's own window, whatever the policy says."""
     compacts_at: float = inf
     """The size at which the client would compact its history by itself."""
     compacted: int = 0
@@ -69,7 +69,10 @@ class Observation(NamedTuple):
 
 
 class Footprint(Struct, frozen=True, array_like=True):
-    """What a request leaves for the next one to be compared with. Stored as JSON: add fields at the end."""
+    """What is kept of a request, to compare the next one with.
+
+    It is stored as a JSON array, so new fields must go at the end.
+    """
 
     moment: float
     model: str
@@ -104,7 +107,7 @@ class Comparison(NamedTuple):
 
 
 def cut_of(stats: ExchangeStats) -> str:
-    """Name what a request hid and shortened. Empty if it went upstream whole."""
+    """Return a hash of what a request hid and shortened, or an empty string if it was sent whole."""
     trim, hidden = stats.state.trim, (stats.hidden_turns, stats.hidden_steps, stats.compaction_id)
     if not any(hidden) and trim == _NO_TRIM:
         return ""
@@ -112,7 +115,7 @@ def cut_of(stats: ExchangeStats) -> str:
 
 
 def rewording_of(rewording: Rewording) -> str:
-    """Name what the client has rewritten of its history. Empty if nothing."""
+    """Return a hash of what the client has rewritten in its history, or an empty string if nothing."""
     if not rewording:
         return ""
     keys, dropped = [each.key.encode() for each in rewording.wordings], rewording.dropped.stop
@@ -121,7 +124,7 @@ def rewording_of(rewording: Rewording) -> str:
 
 
 def cache_life(api: Api, usage: ReportedUsage, has_marks: Callable[[], bool]) -> int:
-    """Tell how many seconds the provider should keep a prompt. 0 if it shows no sign of a cache."""
+    """Return how many seconds the provider should cache a prompt, or 0 if it shows no sign of a cache."""
     if usage.cache_write_hour:
         return 12 * _HOUR if api == "responses" else _HOUR
     if api == "messages":
@@ -135,29 +138,31 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
     if not prompt:
         return Comparison(now.usage, None, None, None)
     head = now.overhead * prompt / max(now.sent, 1)
-    reason = _reason(now, before, head_held=cached > 0.9 * head) if before else None
+    reason = _reason(now, before, head_was_cached=cached > 0.9 * head) if before else None
     caches = _caches(now, before, reason)
     withheld = _withheld(now, before, prompt)
 
-    # What was left out comes after the instructions, so it is warm if the cache reached past them.
+    # `warm` is the cached part of the uncut prompt. The withheld tokens come after the instructions, so they
+    # count as cached if the cache hit reached past the instructions.
     warm, cache_break = cached + withheld if cached > head + _BLOCK_TOKENS else cached, None
     if before and reason:
         lost, earlier = min(before.prompt, prompt) - cached, before.prompt + before.withheld
         if lost > _BLOCK_TOKENS and _was_cached(before, caches, before.prompt):
             cache_break = CacheBreak(reason, lost)
-        is_ours = REASONS[reason][0] == "cut" and (withheld or before.withheld)
-        if is_ours and _was_cached(before, caches, earlier):
+        caused_by_cutline = REASONS[reason][0] == "cut" and (withheld or before.withheld)
+        if caused_by_cutline and _was_cached(before, caches, earlier):
             warm = earlier
         elif cached and not cache_break:
             warm = cached + withheld
 
-    # A history that has shrunk to less than was compacted away has been begun anew.
+    # If the history is now smaller than what was compacted away, the client has started it again.
     compacted = now.compacted if withheld and prompt + withheld - now.compacted > head else 0
     size, warm = prompt + withheld - compacted, max(warm - compacted, min(warm, round(head)))
     compaction = None
     if withheld and size > now.compacts_at:
         compaction = replace(_uncut(now, size, warm), completion=_AGENT_SUMMARY_TOKENS)
-        # It goes on with its instructions, the summary and what is new since its last request.
+        # After compacting, the client sends its instructions, the summary and what is new since its last
+        # request.
         new = max(prompt + withheld - before.prompt - before.withheld, 0) if before else 0
         left = min(round(head) + _AGENT_SUMMARY_TOKENS + new, size)
         compacted, size, warm = compacted + size - left, left, min(warm, round(head))
@@ -181,22 +186,29 @@ def compare(now: Observation, before: Footprint | None) -> Comparison:
 
 
 def _last_round(usage: ReportedUsage) -> tuple[int, int]:
-    """Return the prompt's size and its cached part. A provider that runs tools sums up its rounds."""
+    """Return the prompt's size and its cached part.
+
+    A provider that runs tools itself reports the sum over its rounds, so the size is capped at the last
+    round's.
+    """
     prompt = usage.prompt or 0
     if usage.context:
         prompt = min(prompt, max(usage.context - (usage.completion or 0), 1))
     return prompt, min(usage.cached or 0, prompt)
 
 
-def _reason(now: Observation, before: Footprint, head_held: bool) -> Reason:
-    """Return what would explain a miss. A cut is blamed only if the cache would have held without it."""
+def _reason(now: Observation, before: Footprint, head_was_cached: bool) -> Reason:
+    """Return the likely reason for a cache miss.
+
+    A cut is blamed only if the cache would have hit without it.
+    """
     pause = now.moment - before.moment
     if now.model != before.model:
         return "model"
     if before.cache_life and pause > before.cache_life and not _extends_cached(now, before):
         return "pause"
     # Instructions may hold a line that changes, and that the provider leaves out of its cache.
-    same_head = head_held or (now.tools, now.instructions) == (before.tools, before.instructions)
+    same_head = head_was_cached or (now.tools, now.instructions) == (before.tools, before.instructions)
     if same_head and now.cut != before.cut and now.whole >= before.whole:
         return "cut"
     if now.tools != before.tools:
@@ -215,7 +227,10 @@ def _extends_cached(now: Observation, before: Footprint) -> bool:
 
 
 def _caches(now: Observation, before: Footprint | None, reason: Reason | None) -> bool | None:
-    """Tell whether the upstream caches. It does not if a large prompt was sent again with never a hit."""
+    """Tell whether the upstream caches prompts, or return None if that is not known yet.
+
+    It does not if it has never reported a hit, although a large prompt was sent again.
+    """
     if now.usage.cached or now.usage.cache_write:
         return True
     if not before or reason == "model":
@@ -231,7 +246,11 @@ def _was_cached(before: Footprint, caches: bool | None, prompt: int) -> bool:
 
 
 def _withheld(now: Observation, before: Footprint | None, prompt: int) -> int:
-    """Measure what was left out. It builds on the last measure, so the scale's jitter is not multiplied."""
+    """Estimate how many of the upstream's tokens Cutline left out of a request.
+
+    The estimate builds on the previous one, so that noise in the scale is not multiplied by the size of the
+    whole history.
+    """
     scale = prompt / max(now.sent, 1)
     if now.whole == now.sent:
         return 0

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 
 class SearchScope(NamedTuple):
-    """A workspace's conversations, or those of one agent or project in it. The caller's key allows it."""
+    """A workspace's conversations, optionally narrowed to one agent, project or folder.
+
+    The caller's key must allow this scope.
+    """
 
     workspace: str
     agent: str | None

@@ -1,4 +1,4 @@
-"""The shortened forms of messages, and the notes for them. Each says what it left out, and holds a ref."""
+"""The shortened forms of messages, and the notes that say what was left out and hold a ref to it."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from app import jsontext
 from app.core.tokens import characters_within, estimate
 
 CLEARED_TOKENS = 12
-"""What the stored sizes of messages allow for the note in place of a cleared output."""
+"""The tokens that stored message sizes assume for the note that replaces a cleared output."""
 REF_TOKENS = 9
-"""What that note's ref adds."""
+"""The tokens that the ref adds to that note."""
 NOTE_TOKENS = 45
 """The size of a note that is a message of its own."""
 BULKY_CHARACTERS = 400
@@ -46,6 +46,7 @@ def steps_note(steps: int, ref: str, logged: bool) -> str:
 
 
 def without_middle(text: str, tokens: int, ref: str) -> str:
+    """Shorten a text to about `tokens` by replacing its middle with a note."""
     if estimate(text) <= tokens:
         return text
     half = characters_within(text, tokens - _MARK_TOKENS) // 2
@@ -64,14 +65,14 @@ def shortened_arguments(arguments: str, ref: str) -> str:
         try:
             return jsontext.dumps(_shortened(jsontext.loads(jsontext.utf8(arguments)), ref)).decode()
         except (ValueError, RecursionError):
-            # Upstreams parse arguments, so what may be JSON to them stays JSON.
+            # Upstreams parse a call's arguments, so arguments that look like JSON are replaced by valid JSON.
             return jsontext.dumps({"note": _text_note(arguments, "", ref)}).decode()
     command = _SCRIPTED_COMMAND.search(arguments)
     return _text_note(arguments, command[1] if command else "", ref)
 
 
 def fair_share(sizes: Sequence[int], room: float) -> int:
-    """Find the largest cap under which the sizes add up to the room: small items stay whole."""
+    """Return the largest cap for which the capped sizes fit in `room`. Smaller items stay whole."""
     for done, size in enumerate(sorted(sizes)):
         share = room / (len(sizes) - done)
         if size > share:
@@ -91,7 +92,7 @@ def _shortened(value: Any, ref: str, is_command: bool = False) -> Any:
     size = len(jsontext.dumps(items))
     if len(items) < 2 or size <= BULKY_CHARACTERS:
         return items
-    # One item of the same shape stands for the list. It needs a string to hold the note.
+    # The list is replaced by one item of the same shape, if that item has a string to hold the note.
     example = _with_notes(value[0], f"[Cutline left out your list of {len(value)} items, {ref}]")
     return [example] if example != value[0] and len(jsontext.dumps(example)) < size else items
 
@@ -106,7 +107,11 @@ def _with_notes(value: Any, note: str) -> Any:
 
 
 def _text_note(text: str, command: str, ref: str) -> str:
-    """Write the note for a long text. A patch or a command has no other field that tells what it did."""
+    """Return the note that replaces a long text.
+
+    For a patch or a command, the note names the files or quotes the start, because no other field of the call
+    shows what it did.
+    """
     about = ""
     if text.find("*** Begin Patch", 0, _LONGEST_VALUE) >= 0 and (files := PATCHED_FILE.findall(text)):
         about = f": a patch to {', '.join(files[:_MOST_FILES])}{' and more' if files[_MOST_FILES:] else ''}"

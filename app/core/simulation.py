@@ -33,8 +33,8 @@ class Outcome(NamedTuple):
     user_messages_kept: float
 
 
-class _Copy:
-    """The main branch in memory, with the summaries that the replay has made up. It is a `Storage`."""
+class _MemoryStorage:
+    """A `Storage` that holds the main branch in memory, with the replay's placeholder summaries."""
 
     def __init__(self, stored: History, index: Storage) -> None:
         self.main = History(*stored.read(0, len(stored)))
@@ -66,10 +66,10 @@ class Replay:
     def __init__(self, stored: PlanInput, api: Api, render: Callable[[Plan], Sequence[Encoded]]) -> None:
         assert stored.storage
         self._api, self._render = api, render
-        self._copy = _Copy(stored.history, stored.storage)
+        self._storage = _MemoryStorage(stored.history, stored.storage)
         newest = next(stored.storage.summaries(stored.history.last.anchor), None)
         self._summary_tokens = newest.tokens if newest else stored.policy.summary_tokens
-        self._given = dataclasses.replace(stored, cuts=(), summarizing=None, storage=self._copy)
+        self._given = dataclasses.replace(stored, cuts=(), summarizing=None, storage=self._storage)
         self._state = CarriedState(calibration=stored.state.calibration)
         self._search_every = stored.history.last.turn // _MOST_SEARCHES + 1
         self._searched_turn, self._recalled = 0, 0
@@ -83,13 +83,13 @@ class Replay:
         cuts, scale = 0, self._state.calibration.scale
         largest = cost = whole_cost = whole_before = 0.0
         before: Plan | None = None
-        for last, reply in _requests(self._copy.main.metas):
+        for last, reply in _requests(self._storage.main.metas):
             plan = self._plan(last)
             recalled = self._recall(plan)
             is_cut = _is_cut(before, plan)
             cached = 0.0
             if before:
-                cached = size(self._shared(before, plan) if is_cut else before.tokens)
+                cached = size(self._common_prefix_tokens(before, plan) if is_cut else before.tokens)
                 cached = min(cached + recalled * (before.input.current == last.turn), size(plan.tokens))
             prompt, whole = size(plan.tokens + recalled), size(overhead + last.total_tokens)
             cuts, largest = cuts + is_cut, max(largest, prompt)
@@ -99,11 +99,11 @@ class Replay:
             between_requests()
         if not before:
             return Outcome(0, 0, 0, 1.0, 1.0)
-        shares = round(cost / whole_cost, 4), round(_kept(before), 4)
+        shares = round(cost / whole_cost, 4), round(_share_of_user_messages_sent(before), 4)
         return Outcome(len(self.requests), cuts, round(largest), *shares)
 
     def _input(self, last: MessageMeta, *, answered: bool = False) -> PlanInput:
-        history = History([], [], last, self._copy)
+        history = History([], [], last, self._storage)
         return dataclasses.replace(
             self._given,
             history=history,
@@ -117,7 +117,7 @@ class Replay:
         """Plan the request that ends at a message, after any summary that the last reply started."""
         summarizes = self._given.policy.effective_strategy == "summarize"
         if summarizes and last.last_reply >= 0:
-            reply = self._copy.meta(last.last_reply)
+            reply = self._storage.meta(last.last_reply)
             if (ahead := planner.plan(self._input(reply, answered=True), ahead=True)).lacks_summary:
                 self._summarize(ahead)
         plan = planner.plan(self._input(last))
@@ -128,16 +128,16 @@ class Replay:
         return plan
 
     def _summarize(self, plan: Plan) -> None:
-        """Make up a summary as long as the conversation's own, or else as long as the policy asks."""
+        """Add a placeholder summary, no longer than the conversation's real one or the policy's target."""
         task = summary_task(plan, self._api)
-        covered = self._copy.meta(task.anchor.position).total_tokens
+        covered = self._storage.meta(task.anchor.position).total_tokens
         words = min(task.tokens, self._summary_tokens, covered)
-        self._copy.written.append(task.summary("word " * words))
+        self._storage.written.append(task.summary("word " * words))
         read = sum([meta.tokens for meta, _ in task.messages]) + estimate(task.previous or "")
         self.summaries.append(ReportedUsage(round(self._state.calibration.scale * read), words))
 
     def _recall(self, plan: Plan) -> int:
-        """Measure what is recalled for a request. A turn that is not searched takes the last one's size."""
+        """Return the tokens recalled for a request. A turn that is not searched reuses the last figure."""
         turn = plan.input.current
         due = not self._searched_turn or turn >= self._searched_turn + self._search_every
         if plan.input.policy.recall_tokens and (plan.hidden_turns or plan.hidden_steps) and due:
@@ -145,8 +145,8 @@ class Replay:
             self._searched_turn, self._recalled = turn, estimate(quotation or "")
         return self._recalled
 
-    def _shared(self, before: Plan, after: Plan) -> float:
-        """Measure the start that two requests have in common."""
+    def _common_prefix_tokens(self, before: Plan, after: Plan) -> float:
+        """Estimate the tokens in the common prefix of two requests."""
         old, new = self._bytes_of(before), memoryview(self._bytes_of(after))
         common = bisect_left(range(len(new)), True, key=lambda at: not old.startswith(new[: at + 1]))
         overhead = self._given.overhead
@@ -177,8 +177,8 @@ def _cost(prompt: float, cached: float) -> float:
     return cached * CACHED_PRICE + (prompt - cached) * UNCACHED_PRICE
 
 
-def _kept(plan: Plan) -> float:
-    """Return the share of the messages with words of the user's that a request holds."""
+def _share_of_user_messages_sent(plan: Plan) -> float:
+    """Return the share of the messages with the user's words whose words a request still sends."""
     given = plan.input
     asked = [
         meta.position

@@ -1,4 +1,4 @@
-"""What the core is given to read stored messages with, and to cache its results in."""
+"""The protocols through which the core reads stored messages and caches its results."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
@@ -23,12 +23,12 @@ class Postings(NamedTuple):
     """The messages that hold a term."""
 
     sizes: dict[int, int]
-    """Tokens by position. For a common term, only a sample."""
+    """Each message's size in tokens, by position. For a common term, this is only a sample."""
     total: int
 
 
 class Storage(Protocol):
-    """A stored conversation, read only where it is asked for. Positions are those of its main branch."""
+    """A stored conversation, which is read on demand. Positions are those of its main branch."""
 
     def meta(self, position: int) -> MessageMeta: ...
 
@@ -39,7 +39,10 @@ class Storage(Protocol):
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]: ...
 
     def summaries(self, through: Anchor) -> Iterator[Summary]:
-        """Return those on any branch that end at or before that place: the deepest first, then the newest."""
+        """Yield the summaries, on any branch, that end at or before the anchor's position.
+
+        Those that reach furthest come first, and among those the newest.
+        """
 
     def postings(self, terms: Sequence[str], stop: int, cleared: range) -> dict[str, Postings]:
         """Find, for each term, the messages that hold it, before `stop` and in no cleared turn."""

@@ -60,9 +60,9 @@ class Fullness(NamedTuple):
 
 
 def fullness(plan: Plan, latest: ExchangeStats) -> Fullness:
-    """Tell how far the latest exchange's figures still describe the context."""
+    """Return how full the window is, using the latest exchange's figures only if they still apply."""
     cut_now, cut_then = plan.manual_cut.id if plan.manual_cut else 0, latest.compaction_id or 0
-    # After an undo, the figures describe a smaller context than today's.
+    # After an undo, the figures describe a smaller context than the current one.
     last = ReportedUsage() if cut_then > cut_now else latest.usage
     used = None
     if last.prompt and cut_then == cut_now and not plan.pending_cut:

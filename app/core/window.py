@@ -1,11 +1,11 @@
-"""Choosing among the figures that are known for a model's window, and judging those in an error."""
+"""Choosing a model's window from the known figures, and finding the window in an overflow error."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 WindowSource = Literal["policy", "upstream", "overflow", "table"]
 # The factor within which a figure counts as close to the size of the request that was refused.
-_NEAR = 2.5
+_CLOSE_FACTOR = 2.5
 
 
 class Window(NamedTuple):
@@ -18,13 +18,13 @@ class StatedWindow(NamedTuple):
 
     listed: int | None = None
     learned: int | None = None
-    """From an overflow error."""
+    """The window that was learned from an overflow error."""
 
 
 def choose_window(
     by_policy: int | None, stated: Callable[[], StatedWindow], tabled: Callable[[], int | None]
 ) -> Window:
-    """Take the first figure that is known. The later ones cost more, so they are looked up only in need."""
+    """Return the first window that is known. The later sources cost more, so they are read lazily."""
     if by_policy:
         return Window(by_policy, "policy")
     listed, learned = stated()
@@ -39,7 +39,7 @@ class Overflow(NamedTuple):
     """The figures in an overflow error. Any of them may be a size, an excess or an error code."""
 
     limits: tuple[int, ...] = ()
-    """Those that are worded as a limit, the most telling first."""
+    """The figures that are worded as a limit, with the most reliable wording first."""
     figures: tuple[int, ...] = ()
 
 
@@ -51,18 +51,19 @@ class Refusal(NamedTuple):
     reply_cap: int = 0
 
     def stated_size(self, limit: int) -> int | None:
-        """Find the figure that tells how large the request was, if this one is the limit."""
+        """Return the figure in the error that is the request's size, assuming that `limit` is the limit."""
         sizes = [figure for figure in self.overflow.figures if figure != limit]
-        # Some count the reply's room in, and some state it apart.
+        # Some providers include the room for the reply in the size, and others state it separately.
         over = [size for size in sizes if size + self.reply_cap > limit and size > self.prompt / 4]
         return min(over, key=lambda size: abs(size - self.prompt), default=None)
 
 
 def stated_limit(refusals: Sequence[Refusal], accepted: int = 0) -> int | None:
-    """Return the window that a request's refusals show, if they are good evidence for one.
+    """Return the window that a request's refusals state, if the evidence for it is good.
 
-    `accepted` is the size of a prompt that the model took before. Without a limit the request is cut by a
-    share, which is safe. A wrong limit would hide most of a conversation, and then seem confirmed.
+    `accepted` is the size of a prompt that the model accepted before. If no limit is returned, the request is
+    cut by a fraction of its size, which is safe. A wrong limit would hide most of a conversation, and the
+    success of the smaller request would then seem to confirm it.
     """
     last = refusals[-1]
     for limit in sorted(last.overflow.limits, key=lambda figure: not is_round(figure)):
@@ -70,19 +71,23 @@ def stated_limit(refusals: Sequence[Refusal], accepted: int = 0) -> int | None:
         earlier = [limit in each.overflow.figures for each in refusals[:-1] if each.overflow.limits]
         if not all(earlier):
             continue
-        if (earlier or limit >= accepted) and _is_borne_out(limit, last, repeated=bool(earlier)):
+        if (earlier or limit >= accepted) and _is_plausible_limit(limit, last, repeated=bool(earlier)):
             return limit
     return None
 
 
-def _is_borne_out(limit: int, refusal: Refusal, repeated: bool) -> bool:
+def _is_plausible_limit(limit: int, refusal: Refusal, repeated: bool) -> bool:
     if size := refusal.stated_size(limit):
-        # What leaves a round figure when it is taken from the size is the excess.
-        return is_round(limit) or (_NEAR * limit >= size and not is_round(size - limit))
+        # If the size minus this figure is round, then that is the window, and this figure is only the excess.
+        return is_round(limit) or (_CLOSE_FACTOR * limit >= size and not is_round(size - limit))
     sent = refusal.prompt + refusal.reply_cap
-    return is_round(limit) and limit <= _NEAR * sent and (repeated or _NEAR * limit >= refusal.prompt)
+    return (
+        is_round(limit)
+        and limit <= _CLOSE_FACTOR * sent
+        and (repeated or _CLOSE_FACTOR * limit >= refusal.prompt)
+    )
 
 
 def is_round(figure: int) -> bool:
-    """Tell a figure that someone chose, as windows are, from one that was counted."""
+    """Tell whether a figure looks chosen by a person, as a window is, rather than counted."""
     return not figure % 100 or not figure % 64 or figure % 1024 in (1, 1023)
