@@ -1,4 +1,4 @@
-"""A proxied request's headers: its scope, its conversation, and what goes on upstream."""
+"""Reading a proxied request's headers: its scope, its conversation, and those to forward upstream."""
 
 from collections.abc import Mapping
 

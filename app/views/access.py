@@ -45,19 +45,24 @@ class Key:
     agent: str | None
     hint: Annotated[str, Field(description="The key's last four characters.")]
     created_at: datetime
-    name: Annotated[str | None, Field(description="What reports call it.")]
+    name: Annotated[str | None, Field(description="The name that reports show for this key.")]
     access: KeyAccess
     expires_at: datetime | None
-    models: Annotated[list[str] | None, Field(description="Globs. Null: any model.")]
+    models: Annotated[
+        list[str] | None, Field(description="Globs for the models that it may use. Null means any model.")
+    ]
     monthly_usd: float | None
     spent_usd: Annotated[
-        float | None, Field(description="What counts against the budget in this UTC month. Null: no budget.")
+        float | None,
+        Field(
+            description="The dollars counted against its budget in this UTC month. Null if it has no budget."
+        ),
     ]
 
 
 @dataclass
 class NewKey(Key):
-    key: Annotated[str, Field(description="Shown only here.")]
+    key: Annotated[str, Field(description="The secret key, which is shown only in this response.")]
 
 
 @dataclass

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 Message = Annotated[dict[str, Any], Field(description="A message in the conversation's `api`.")]
-Cursor = Annotated[str | None, Field(description="Pass as `cursor` for the next page; null on the last.")]
+Cursor = Annotated[
+    str | None, Field(description="Pass this as `cursor` to get the next page. It is null on the last page.")
+]
 
 
 @dataclass

@@ -35,23 +35,44 @@ class Boundary:
     """
 
     first_sent_message_id: Annotated[
-        str | None, Field(description="The divider sits above it. Null: below the last message.")
+        str | None,
+        Field(
+            description="The first message below the divider. Null if the divider is below the last message."
+        ),
     ]
-    first_sent_position: Annotated[int, Field(description="Its position, or else the number of messages.")]
+    first_sent_position: Annotated[
+        int,
+        Field(
+            description="The position of the first message below the divider, or the number of messages if "
+            "there is none."
+        ),
+    ]
     first_sent_turn: Annotated[
-        int, Field(description="Every turn from this one on is sent, but for `hidden_steps`.")
+        int, Field(description="Every turn from this one on is sent, except for `hidden_steps`.")
     ]
-    kept_turns: Annotated[list[int], Field(description="Opening and pinned turns, sent from above it.")]
+    kept_turns: Annotated[
+        list[int],
+        Field(
+            description="The opening and pinned turns, which are sent although they are above the divider."
+        ),
+    ]
     hidden_turns: int
-    hidden_steps: Annotated[int, Field(description="The steps of `first_sent_turn` that are not sent.")]
-    standing_messages: Annotated[int, Field(description="Hidden messages sent as standing context.")]
-    kept_messages: Annotated[list[KeptMessage], Field(description="Those messages, in order.")]
+    hidden_steps: Annotated[int, Field(description="How many steps of `first_sent_turn` are not sent.")]
+    standing_messages: Annotated[
+        int, Field(description="How many messages above the divider are sent as standing context.")
+    ]
+    kept_messages: Annotated[
+        list[KeptMessage], Field(description="The messages that `standing_messages` counts, in order.")
+    ]
     previous_reply_kept: Annotated[
-        bool, Field(description="Whether the previous reply is among those, from above the divider.")
+        bool,
+        Field(description="Whether the previous reply is above the divider, and is among `kept_messages`."),
     ]
     digest: Annotated[
         str | None,
-        Field(description="The digest, exactly as it is sent. If it is sent in two messages, the first."),
+        Field(
+            description="The digest, exactly as it is sent. If it is sent in two messages, this is the first."
+        ),
     ]
     work_log: Annotated[
         str | None, Field(description="The digest's message for `hidden_steps`, exactly as it is sent.")
@@ -59,11 +80,13 @@ class Boundary:
     shortened_messages: int
     strategy: Strategy
     reason: Literal["turns", "tokens", "manual"]
-    label: Annotated[str, Field(description="The divider's sentence.")]
+    label: Annotated[str, Field(description="The sentence that the console shows on the divider.")]
     summary: Annotated[str | None, Field(description="The summary, exactly as it is sent.")]
     summary_status: SummaryStatus
     error: Annotated[str | None, Field(description="Why the summary failed.")]
-    compaction_id: Annotated[str | None, Field(description="Set only while that cut can be undone.")]
+    compaction_id: Annotated[
+        str | None, Field(description="The id of the manual cut, for as long as it can be undone.")
+    ]
 
 
 @dataclass
@@ -82,9 +105,11 @@ class Compaction:
 
     id: str | None
     action: Action
-    hidden_turns: Annotated[int, Field(description="All the turns that are hidden under this cut.")]
-    newly_hidden_turns: Annotated[int, Field(description="Those of them that were sent before it.")]
-    hidden_steps: Annotated[int, Field(description="The steps that it hides, if it lies inside a turn.")]
+    hidden_turns: Annotated[int, Field(description="How many turns are hidden in all under this cut.")]
+    newly_hidden_turns: Annotated[
+        int, Field(description="How many of `hidden_turns` were still sent before this cut.")
+    ]
+    hidden_steps: Annotated[int, Field(description="How many steps it hides, if it lies inside a turn.")]
     status: CutStatus | None
     summary: str | None
     focus: str | None
@@ -93,7 +118,10 @@ class Compaction:
     undo_erases_correction: Annotated[
         bool, Field(description="Whether an undo would erase a summary that may have been corrected.")
     ]
-    notes: Annotated[list[str], Field(description="For a dry run, sentences on what else goes or stays.")]
+    notes: Annotated[
+        list[str],
+        Field(description="For a dry run, sentences that say what else the cut would remove or keep."),
+    ]
     created_at: datetime
 
 
@@ -122,10 +150,17 @@ class Usage:
     context_window: int | None
     context_window_source: WindowSource | None
     compact_at_tokens: Annotated[
-        int | None, Field(description="The size above which the next cut comes. Null: no size causes one.")
+        int | None,
+        Field(
+            description="The size in tokens above which the next cut is made. Null if there is no such size."
+        ),
     ]
     compact_at_turn: Annotated[
-        int | None, Field(description="The turn in which `keep_turns` next cuts. Null: it is not in force.")
+        int | None,
+        Field(
+            description="The turn in which `keep_turns` next causes a cut. Null if `keep_turns` is not in "
+            "force."
+        ),
     ]
     percent: float | None
     level: Literal["ok", "warning", "critical"] | None
@@ -142,19 +177,25 @@ class Status:
 
     usage: Usage
     cost: Spending
-    cuts: Annotated[int, Field(description="Requests that hid or shortened more than the one before.")]
-    cuts_in_last_run: Annotated[int, Field(description="Those of them under its last `X-Run-Id`.")]
-    uncut_tokens: Annotated[
-        int | None, Field(description="An estimate for its last request, as the client made it.")
+    cuts: Annotated[
+        int, Field(description="How many requests hid or shortened more than the one before them.")
     ]
-    model_window: Annotated[int | None, Field(description="The model's own, whatever the policy says.")]
+    cuts_in_last_run: Annotated[
+        int, Field(description="How many of `cuts` were made under the conversation's last `X-Run-Id`.")
+    ]
+    uncut_tokens: Annotated[
+        int | None, Field(description="The estimated size of the last request, as the client made it.")
+    ]
+    model_window: Annotated[
+        int | None, Field(description="The model's own window, whatever the policy says.")
+    ]
 
 
 @dataclass
 class Exchange:
     """One answered request."""
 
-    message_id: Annotated[str, Field(description="The reply's last message.")]
+    message_id: Annotated[str, Field(description="The id of the reply's last message.")]
     turn: int
     model: str
     prompt_tokens: int | None
@@ -163,7 +204,9 @@ class Exchange:
     hidden_turns: int
     hidden_steps: int
     shortened_messages: int
-    compaction_id: Annotated[str | None, Field(description="The manual cut that stood at the time.")]
+    compaction_id: Annotated[
+        str | None, Field(description="The id of the manual cut that was in force at the time.")
+    ]
     created_at: datetime
 
 

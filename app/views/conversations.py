@@ -25,10 +25,18 @@ class Conversation:
     client: Annotated[str | None, Field(description="The known client that it comes from.")]
     project: Annotated[str | None, Field(description="The working folder's name.")]
     parent_id: Annotated[str | None, Field(description="For a subagent, the conversation that started it.")]
-    user: Annotated[str | None, Field(description="The end user whom its requests last named.")]
-    chapters: Annotated[int, Field(description="One more than the times that its client has compacted it.")]
-    turns: Annotated[int, Field(description="Those of the main branch.")]
-    earlier_turns: Annotated[int, Field(description="Those of the chapters before it.")]
+    user: Annotated[str | None, Field(description="The end user that its requests named most recently.")]
+    chapters: Annotated[
+        int,
+        Field(
+            description="The number of chapters. A new one begins each time that the client compacts its own "
+            "history."
+        ),
+    ]
+    turns: Annotated[int, Field(description="The number of turns on the main branch.")]
+    earlier_turns: Annotated[
+        int, Field(description="The number of turns in the chapters before the main branch.")
+    ]
     redactions: Annotated[int, Field(description="How many texts have been redacted from it.")]
     message_count: int
     last_message_id: str
@@ -40,7 +48,10 @@ class Conversation:
 class ConversationList:
     data: list[Conversation]
     next_cursor: Cursor
-    costs: Annotated[dict[str, Spending], Field(description="By id. Empty without `include_costs`.")]
+    costs: Annotated[
+        dict[str, Spending],
+        Field(description="Each conversation's cost, by id. It is empty without `include_costs`."),
+    ]
 
 
 @dataclass
@@ -71,27 +82,38 @@ class TurnState:
     sent: Annotated[
         Extent,
         Field(
-            description="`whole`; all of it, with something `shortened`; only a `part`; "
-            "only what the `digest` says of it; or `none`."
+            description="`whole` means all of the turn, `shortened` all of it with something shortened, "
+            "`part` only some messages, `digest` only what the digest says of it, and `none` "
+            "nothing."
         ),
     ]
     kept_as: Annotated[
         str | None,
-        Field(description="Why all of it is sent from above the divider: `opening`, or as for a message."),
+        Field(
+            description="Why the whole turn is sent although it is above the divider: `opening`, or one of "
+            "the values of a message's `kept_as`."
+        ),
     ]
     pinned: bool
     steps: int
-    unsent_steps: Annotated[int, Field(description="Set in the turn that the divider lies in.")]
+    unsent_steps: Annotated[
+        int, Field(description="How many of its steps are not sent, if the divider lies inside this turn.")
+    ]
 
 
 @dataclass
 class StoredMessage:
     id: str
     position: Annotated[int, Field(description="Its place in its chapter, from 0.")]
-    chapter: Annotated[int, Field(description="From 1. The main branch is the last.")]
+    chapter: Annotated[
+        int, Field(description="Its chapter, counted from 1. The main branch is the last chapter.")
+    ]
     turn: int
     turn_state: TurnState
-    step: Annotated[int | None, Field(description="From 1 in each turn. Null before its first reply.")]
+    step: Annotated[
+        int | None,
+        Field(description="Its step, counted from 1 in each turn. Null before the turn's first reply."),
+    ]
     starts_step: bool
     in_context: bool
     pinned: Annotated[bool, Field(description="Whether a pin holds it or its turn.")]
@@ -119,7 +141,7 @@ class StoredMessage:
     parts: list[MessagePart]
     user_words: Annotated[
         str | None,
-        Field(description="Its text without what a known client added. Null: the client added nothing."),
+        Field(description="Its text without what a known client added. Null if the client added nothing."),
     ]
     mid_turn_words: Annotated[
         list[str], Field(description="What the user said in a tool's or a system message, such as an answer.")
@@ -140,7 +162,7 @@ class SideRequest:
     """A request, such as one for a title, that was answered and charged but is not in the transcript."""
 
     id: str
-    kind: Annotated[str, Field(description="title, suggestion, question, summary, warm_up or other.")]
+    kind: Annotated[str, Field(description="One of title, suggestion, question, summary, warm_up or other.")]
     model: str
     question: Annotated[str, Field(description="The start of its last user message.")]
     answer: Annotated[str, Field(description="The start of its reply.")]
@@ -181,11 +203,17 @@ class Export:
     agent: str
     api: Api
     instructions: Annotated[Any, Field(description="The top-level `system` or `instructions`, if any.")]
-    messages: Annotated[list[Message], Field(description="Leading instructions, then the main branch.")]
-    message_ids: Annotated[list[str], Field(description="The ids of the main branch.")]
+    messages: Annotated[
+        list[Message], Field(description="The leading instruction messages, followed by the main branch.")
+    ]
+    message_ids: Annotated[list[str], Field(description="The ids of the main branch's messages.")]
     branches: list[Branch]
-    earlier_chapters: Annotated[list[Chapter], Field(description="Oldest first.")]
-    title: Annotated[str | None, Field(description="Null unless it was renamed.")]
+    earlier_chapters: Annotated[
+        list[Chapter], Field(description="The chapters before the main branch, oldest first.")
+    ]
+    title: Annotated[
+        str | None, Field(description="The title, if the conversation was renamed, and otherwise null.")
+    ]
     client: str | None
     project: str | None
     parent_id: str | None

@@ -17,14 +17,22 @@ class Spending:
     """Sums over all the calls that an upstream accepted, including those whose messages are not stored."""
 
     requests: int
-    unpriced_requests: Annotated[int, Field(description="Those that no sum of dollars includes.")]
-    prompt_tokens: Annotated[int, Field(description="Includes the cache's reads and writes.")]
+    unpriced_requests: Annotated[
+        int, Field(description="How many requests have no known price. The sums of dollars leave them out.")
+    ]
+    prompt_tokens: Annotated[
+        int, Field(description="The prompt tokens, including those read from and written to the cache.")
+    ]
     cached_tokens: int
     cache_write_tokens: int
     completion_tokens: int
-    usd: Annotated[float | None, Field(description="From reported usage. Null: no request has a price.")]
+    usd: Annotated[
+        float | None,
+        Field(description="The cost in dollars, from reported usage. Null if no request has a price."),
+    ]
     usd_without_cutline: Annotated[
-        float | None, Field(description="An estimate for the same requests uncut. It may be below `usd`.")
+        float | None,
+        Field(description="The estimated cost of the same requests without cuts. It may be below `usd`."),
     ]
 
 
@@ -33,10 +41,10 @@ class CacheBreak:
     """A request that paid again for a prompt that the provider had cached."""
 
     cause: Cause
-    detail: Annotated[str, Field(description="A sentence on what changed.")]
+    detail: Annotated[str, Field(description="A sentence that says what changed.")]
     turn: int
     lost_tokens: int
-    usd: Annotated[float | None, Field(description="What they cost beyond the cached price.")]
+    usd: Annotated[float | None, Field(description="What `lost_tokens` cost beyond their cached price.")]
     created_at: datetime
 
 
@@ -44,8 +52,12 @@ class CacheBreak:
 class Cost(Spending):
     """What a conversation has cost, on all its branches."""
 
-    summarizer_usd: Annotated[float | None, Field(description="The part of `usd` that summaries took.")]
-    cache_breaks: Annotated[list[CacheBreak], Field(description="Oldest first.")]
+    summarizer_usd: Annotated[
+        float | None, Field(description="The part of `usd` that was spent on summaries.")
+    ]
+    cache_breaks: Annotated[
+        list[CacheBreak], Field(description="The requests that paid again for a cached prompt, oldest first.")
+    ]
 
 
 @dataclass
@@ -54,16 +66,22 @@ class ReportRow(Spending):
 
     group: Annotated[
         str | None,
-        Field(description="A UTC date, a name, or a key's id. Null: the requests had none."),
+        Field(description="The group's UTC date, name or key id. Null for the requests that had none."),
     ]
     name: Annotated[str | None, Field(description="The key's name, in a report by key.")]
 
 
 @dataclass
 class Report:
-    data: Annotated[list[ReportRow], Field(description="Days in order; others by dollars, then by tokens.")]
+    data: Annotated[
+        list[ReportRow],
+        Field(
+            description="The rows. Days are in date order, and other groups are sorted by dollars and then by"
+            " tokens."
+        ),
+    ]
     next_cursor: Cursor
-    total: Annotated[Spending, Field(description="Over every page.")]
+    total: Annotated[Spending, Field(description="The sums over all pages.")]
 
 
 @dataclass
@@ -71,7 +89,7 @@ class AgentRun:
     """One run of a coding agent: the requests that had the same `X-Run-Id`."""
 
     id: str
-    updated_at: Annotated[datetime, Field(description="When the last of them was answered.")]
+    updated_at: Annotated[datetime, Field(description="When the run's last request was answered.")]
 
 
 @dataclass
@@ -85,13 +103,23 @@ class Simulation:
     """What a policy would have done to a conversation. Sizes are estimates."""
 
     requests: int
-    cuts: Annotated[int, Field(description="Requests with a new boundary or shortening.")]
+    cuts: Annotated[int, Field(description="How many requests moved the cut or changed what is shortened.")]
     largest_prompt: int
     input_cost: Annotated[
-        float, Field(description="Against the full history, with cached tokens at 0.1 and others at 1.25.")
+        float,
+        Field(
+            description="The input cost as a ratio to that of sending the full history, with cached tokens "
+            "priced at 0.1 and others at 1.25."
+        ),
     ]
     usd: Annotated[
-        float | None, Field(description="Prompts, replies and summaries. Null: a model has no known price.")
+        float | None,
+        Field(
+            description="The cost of prompts, replies and summaries, in dollars. Null if a model has no known"
+            " price."
+        ),
     ]
-    user_messages_kept: Annotated[float, Field(description="The share that is still sent at the end.")]
-    context_window: Annotated[int | None, Field(description="The window that it was run with.")]
+    user_messages_kept: Annotated[
+        float, Field(description="The share of the user's messages whose words the last request still sends.")
+    ]
+    context_window: Annotated[int | None, Field(description="The window that the simulation used.")]

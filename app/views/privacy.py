@@ -14,12 +14,14 @@ class Erasure:
 @dataclass
 class Redaction:
     count: Annotated[int, Field(description="How many times the text was replaced.")]
-    conversation_ids: Annotated[list[str], Field(description="The conversation, and then its copies.")]
+    conversation_ids: Annotated[
+        list[str], Field(description="The id of the conversation, followed by those of its copies.")
+    ]
 
 
 @dataclass
 class RetentionPreview:
     count: Annotated[int, Field(description="How many conversations have been idle for longer than `days`.")]
     own_days: Annotated[
-        float | None, Field(description="The period set at this level, even if a shorter one wins over it.")
+        float | None, Field(description="The period set at this level, even if a shorter one overrides it.")
     ]

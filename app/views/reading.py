@@ -20,7 +20,10 @@ class TextNode:
     children: list["TextNode | str"] = field(default_factory=list)
     detail: Annotated[
         str | None,
-        Field(description="A link's address, a code block's language, a block's marker, a cell's alignment."),
+        Field(
+            description="A link's address, a code block's language, a block's marker or a cell's alignment, "
+            "depending on `tag`."
+        ),
     ] = None
 
 
@@ -59,7 +62,10 @@ class Run:
     steps: Annotated[list[int], Field(description="The position of each step's first message.")]
     sent: Annotated[
         list[StepExtent],
-        Field(description="How much of each step is sent. `kept`: hidden, but with a message that is sent."),
+        Field(
+            description="How much of each step is sent. `kept` means that the step is hidden, but one of its "
+            "messages is still sent."
+        ),
     ]
 
 
@@ -75,7 +81,13 @@ class Runs:
 
 @dataclass
 class InstructionTexts:
-    data: Annotated[list[str], Field(description="The top-level field's, then each leading message's.")]
+    data: Annotated[
+        list[str],
+        Field(
+            description="The text of the top-level `system` or `instructions`, followed by that of each "
+            "leading instruction message."
+        ),
+    ]
 
 
 @dataclass
