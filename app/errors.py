@@ -92,7 +92,7 @@ class DatabaseUnavailable(CutlineError):
     status, type, code = 503, "api_error", "database_unavailable"
 
     def __init__(self, cause: str, *, in_doubt: bool = False) -> None:
-        """`cause` is for the log. `in_doubt`: a commit was under way, and its outcome is not known."""
+        """`cause` is for the log. `in_doubt` means that a commit had begun, and its outcome is unknown."""
         super().__init__(
             "The database became unavailable during a write, which may or may not have been stored."
             if in_doubt
@@ -103,4 +103,4 @@ class DatabaseUnavailable(CutlineError):
 
 
 class ConnectionsBusy(DatabaseUnavailable):
-    """No connection came free in time. The database itself may be well, so this begins no outage."""
+    """No connection became free in time. The database may be healthy, so this does not count as an outage."""

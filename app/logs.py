@@ -18,7 +18,10 @@ def begin(**fields: object) -> None:
 
 
 def note(**fields: object) -> None:
-    """Add fields to those that `begin` set. A write's work must not call it: it runs in a shared task."""
+    """Add fields to those that `begin` set.
+
+    Do not call this inside a database write, because writes run in a task that requests share.
+    """
     if (context := _context.get()) is not None:
         context.update({name: value for name, value in fields.items() if value is not None})
 

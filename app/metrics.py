@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds text, and the number of values of each is bounded."""
+"""Prometheus metrics. No label holds message text, and each label has a bounded number of values."""
 
 import os
 from collections.abc import Sequence
@@ -68,8 +68,14 @@ def count_charge(workspace: str, model: str, usd: float | None, tokens: Sequence
 
 
 def _counters_for(workspace: str, model: str) -> list[Counter]:
-    """Find a payer's counters. Callers choose these names, so only the first few get labels of their own."""
-    labels = _admitted(workspace, _workspaces, _MOST_WORKSPACES), _admitted(model, _models, _MOST_MODELS)
+    """Return the counters for a workspace and a model.
+
+    Callers choose these names, so only a limited number get their own labels. The rest share `(other)`.
+    """
+    labels = (
+        _bounded_label(workspace, _workspaces, _MOST_WORKSPACES),
+        _bounded_label(model, _models, _MOST_MODELS),
+    )
     if labels not in _by_payer and len(_by_payer) >= _MOST_PAIRS:
         labels = labels[0], _OTHER
     if labels not in _by_payer:
@@ -78,7 +84,7 @@ def _counters_for(workspace: str, model: str) -> list[Counter]:
     return _by_payer[labels]
 
 
-def _admitted(name: str, known: set[str], most: int) -> str:
+def _bounded_label(name: str, known: set[str], most: int) -> str:
     if len(known) < most:
         known.add(name)
     return name if name in known else _OTHER

@@ -33,17 +33,17 @@ def digest(text: str) -> str:
 
 
 def user_digest(user: str) -> str:
-    """Digest as much of a user's name as is stored, so that the name which is shown finds it."""
+    """Hash a user's name, truncated as it is in storage, so that the name shown finds the same user."""
     return digest(user[:LONGEST_USER])
 
 
 def foreign_id(text: str) -> str:
-    """Another program's id as one of ours. It never fails a request."""
+    """Return another program's id as a valid id: unchanged if it is a valid name, and otherwise hashed."""
     return text if is_name(text) else digest(text)
 
 
 def new_id() -> str:
-    """Make an id for a conversation whose client gave none."""
+    """Generate an id for a conversation whose client sent none."""
     return _GENERATED + secrets.token_hex(12)
 
 

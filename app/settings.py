@@ -18,7 +18,7 @@ from app.errors import Invalid
 
 ENV_FILE = Path(".env")
 PREFIX = "CUTLINE_"
-_OF_OTHER_COMMANDS = ("url", "key")
+_CLI_ONLY_SETTINGS = ("url", "key")
 
 
 class StartupError(Exception):
@@ -133,7 +133,10 @@ def load_settings(*, env_file: bool = True) -> Settings:
 
 
 def _check_env_file() -> None:
-    """Refuse lines that would be skipped in silence: a mistyped admin key would leave the service open."""
+    """Refuse lines of `.env` that would be silently skipped.
+
+    A mistyped admin key would otherwise leave the service open.
+    """
     if not ENV_FILE.is_file():
         return
     try:
@@ -141,7 +144,7 @@ def _check_env_file() -> None:
             lines = list(parse_stream(file))
     except (OSError, UnicodeError) as error:
         raise StartupError(f"{ENV_FILE} cannot be read as UTF-8 text: {error}") from None
-    known = {PREFIX + name.upper() for name in (*Settings.model_fields, *_OF_OTHER_COMMANDS)}
+    known = {PREFIX + name.upper() for name in (*Settings.model_fields, *_CLI_ONLY_SETTINGS)}
     defined = set(os.environ)
     for line in lines:
         text = line.original.string

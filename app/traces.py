@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, named as version 0.1 of its GenAI conventions asks. They hold no text.
+"""OpenTelemetry spans, named by version 0.1 of its GenAI conventions. They hold no message text.
 
 Unless an exporter is set, the SDK is not imported, and each function here returns at once.
 """
@@ -96,7 +96,7 @@ def is_on() -> bool:
 
 @contextmanager
 def span(*, is_call: bool, headers: Headers | None = None) -> Iterator[None]:
-    """Open a span, under the `traceparent` in a request's headers, or with none under the current span."""
+    """Open a span. Its parent is the `traceparent` in `headers`, or the current span if `headers` is None."""
     if not _provider:
         yield
         return
@@ -141,7 +141,10 @@ def note(attributes: dict[str, str | int | float | bool | None]) -> None:
 
 
 def note_route(method: str, route: str, status: int, *, is_call: bool) -> None:
-    """Describe a request's end. A call to a model keeps the name that it has."""
+    """Record a request's route and status on the current span.
+
+    The span is named after the route, unless it is already named after a call to a model.
+    """
     if current := _current.get():
         if "model" not in logs.noted():
             current.update_name(f"{method} {route}")
@@ -151,7 +154,7 @@ def note_route(method: str, route: str, status: int, *, is_call: bool) -> None:
 
 
 def note_call(operation: str, model: str, api: str | None, upstream_url: str, stream: bool | None) -> None:
-    """Make the current span that of a call to a model."""
+    """Name the current span after a call to a model, and record the call's attributes."""
     if current := _current.get():
         url = urlsplit(upstream_url)
         current.update_name(f"{operation} {model}")

@@ -1,1 +1,1 @@
-"""What Cutline does. Services own the transactions, and none stays open across an upstream call."""
+"""The application's services. They own the transactions, and keep none open during an upstream call."""

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may reach."""
+"""Authenticating callers, and checking what they may access."""
 
 import hashlib
 import hmac
@@ -22,14 +22,14 @@ from app.store.db.database import Connection
 from app.store.keys import KeyRecord
 from app.upstream.client import Headers
 
-# A revoked key works for this long on the replicas that have just seen it.
+# A revoked key still works for this long on a replica that has it cached.
 _CACHED_SECONDS = 2
 _RECENT_SECONDS = 3600
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """The scope of a key. The admin has none, and nor has anyone while authentication is off."""
+    """What a key may access. The admin has no limits, and nor has anyone while authentication is off."""
 
     workspace: str | None = None
     agent: str | None = None
@@ -78,7 +78,7 @@ class Caller:
 
 
 class Requester(NamedTuple):
-    """For whom a summary is written: the provider credential that it uses, and the key whose limits apply."""
+    """The caller for whom a summary is written: its provider credential, and the key whose limits apply."""
 
     credential: Headers
     limited_key_id: str | None
@@ -110,7 +110,7 @@ class Authenticator:
     def __init__(
         self, transactions: UnitOfWork, spending: Spending, admin_key: str | None, through_outages: bool
     ) -> None:
-        """With `through_outages`, a key that was recently verified gets in while the database is out."""
+        """With `through_outages`, a recently verified key is accepted while the database is unavailable."""
         self._transactions = transactions
         self._spending = spending
         self._admin_key = admin_key.encode() if admin_key else None
@@ -119,7 +119,10 @@ class Authenticator:
         self._verified: TTLCache[str, Caller] = TTLCache(10_000, _RECENT_SECONDS)
 
     async def authenticate(self, offered: list[bytes]) -> Caller:
-        """Find whose key was offered. Anthropic's clients may fill both headers, so either can hold it."""
+        """Return the caller whose key was offered.
+
+        Anthropic's clients may fill both key headers, so every offered value is tried.
+        """
         if not self._admin_key:
             return Caller()
         if any(hmac.compare_digest(key, self._admin_key) for key in offered):
@@ -127,7 +130,7 @@ class Authenticator:
         digests = [digest_of_key(key) for key in offered]
         try:
             for digest in digests:
-                if caller := await self._holder(digest):
+                if caller := await self._look_up(digest):
                     return _unexpired(caller)
         except DatabaseUnavailable:
             if caller := next(filter(None, map(self._verified.get, digests)), None):
@@ -140,10 +143,10 @@ class Authenticator:
         )
 
     def is_ours(self, key: bytes) -> bool:
-        """Tell a key that only Cutline takes, valid or not, from a provider's."""
+        """Tell whether a key is meant for Cutline, even if it is invalid, rather than for a provider."""
         return key.startswith(b"cutline-") or hmac.compare_digest(key, self._admin_key or b"")
 
-    async def _holder(self, digest: str) -> Caller | None:
+    async def _look_up(self, digest: str) -> Caller | None:
         caller = self._callers.get(digest)
         if not caller:
             now = time.time()
@@ -170,7 +173,7 @@ class Authenticator:
         self._verified.clear()
 
     def forget(self) -> None:
-        """Have every key checked again, as after one is revoked."""
+        """Empty the cache of callers, so that every key is looked up again after a revocation."""
         self._callers.clear()
 
 

@@ -35,6 +35,6 @@ class Background:
 
 
 def report(error: BaseException) -> None:
-    """Log a failure. An outage is logged once, where it is found."""
+    """Log a failure, unless it is a database outage, which is logged once where it is detected."""
     if not isinstance(error, DatabaseUnavailable):
         log.error("background work failed", exc_info=error)

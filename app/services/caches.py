@@ -19,7 +19,7 @@ _USUAL_CHAINED_MESSAGES = 100_000
 
 
 class LockedCache(Generic[K, V]):
-    """A cache that threads can share. Past its `room`, it evicts the entries that were used longest ago."""
+    """A thread-safe cache. When its size passes `room`, it evicts the least recently used entries."""
 
     def __init__(
         self, room: int, size_of: Callable[[V], int] = lambda _: 1, seconds: float = math.inf
@@ -70,15 +70,17 @@ class Caches:
         self.main_ids = LockedCache[tuple[int, int], list[str]](200_000, lambda ids: len(ids) + 1)
         self.renamed: RenamedCache = LockedCache(100_000)
         self.openings = LockedCache[tuple[str, ...], tuple[str, str]](10_000, seconds=60)
-        """By owner and first message, the id and the instructions' digest of a chat that has just begun."""
-        # The models that have refused a change of Cutline's own, which it then stops making for an hour.
+        """The id and the instructions' hash of each chat that has just begun, by owner and first message."""
+        # These hold the models that refused something which Cutline added to a request. Cutline then stops
+        # adding it for an hour.
         self.refusing_usage = LockedCache[str, bool](1024, seconds=3600)
         self.refusing_breakpoints = LockedCache[str, bool](1024, seconds=3600)
         self.binding_thinking = LockedCache[str, bool](1024, seconds=3600)
-        """Whether a model binds thinking to its prefix, where a refusal has shown that."""
+        """Whether a model checks what precedes a thinking block, for the models whose errors have shown it.
+        """
 
     def make_room_for(self, messages: int) -> None:
-        """Grow with the longest history, which would otherwise evict its own start on every request."""
+        """Enlarge `chained` for a long history, which would otherwise evict its own start on each request."""
         self.chained.room = max(self.chained.room, _USUAL_CHAINED_MESSAGES + 2 * messages)
 
     def forget(self, workspace: str, conversation_id: str) -> None:

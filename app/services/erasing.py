@@ -21,10 +21,10 @@ from app.store.db.database import Connection, Work
 
 IsDue = Callable[[Connection, ConversationRecord], bool]
 
-_BEGUN_AT_ONCE = 8
+_BATCH_SIZE = 8
 _LONGEST_REQUEST_SECONDS = 24 * 3600
-# A purge rewrites the whole index, so one that is not quick is followed by a rest of ten times its length.
-_QUICK_PURGE_SECONDS, _RESTS_PER_PURGE = 0.25, 10
+# A purge rewrites the whole index, so after a slow one the next waits ten times as long as it took.
+_QUICK_PURGE_SECONDS, _PAUSE_FACTOR = 0.25, 10
 # How long a delete, and a shutdown, wait for a purge.
 _DELETE_SECONDS, _CLOSE_SECONDS = 2, 5
 
@@ -34,20 +34,20 @@ class Eraser:
         self._transactions = transactions
         self._background = background
         self._caches = caches
-        self._purging, self._resting = asyncio.Lock(), asyncio.Lock()
+        self._purging, self._pausing = asyncio.Lock(), asyncio.Lock()
         self._purge_seconds = 0.0
-        self._rest_until = 0.0
+        self._pause_until = 0.0
 
     async def delete(self, ref: ConversationRef) -> None:
         """Erase a conversation. Its words leave the search index before this returns, unless that is slow."""
         pk = await self._transactions.write(lambda connection: self._begin(connection, ref.lock(connection)))
         await asyncio.wait([self._background.start(self._finish([pk]))])
-        purge = self._background.start(self._purge_after_rest())
-        if self._purge_seconds < _DELETE_SECONDS and self._rest_until <= time.monotonic():
+        purge = self._background.start(self._purge_after_pause())
+        if self._purge_seconds < _DELETE_SECONDS and self._pause_until <= time.monotonic():
             await asyncio.wait([purge], timeout=_DELETE_SECONDS)
 
     async def erase(self, keys: Sequence[int], is_due: IsDue) -> int:
-        """Erase those of some conversations that are due once they are locked, and count them."""
+        """Lock each of these conversations, erase it if it is still due, and return how many were erased."""
 
         def begin(batch: Sequence[int], connection: Connection) -> list[int | None]:
             found = filter(None, [conversations.lock(connection, pk) for pk in batch])
@@ -55,32 +55,32 @@ class Eraser:
 
         # Locking in the order of the keys keeps two erasures from waiting for each other.
         keys, count = sorted(keys), 0
-        for start in range(0, len(keys), _BEGUN_AT_ONCE):
+        for start in range(0, len(keys), _BATCH_SIZE):
             begun = await self._transactions.write(
-                partial(begin, keys[start : start + _BEGUN_AT_ONCE]), lanes.UPKEEP
+                partial(begin, keys[start : start + _BATCH_SIZE]), lanes.UPKEEP
             )
             await self._finish(begun)
             await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
             count += len(begun)
         if count:
-            self._background.start(self._purge_after_rest())
+            self._background.start(self._purge_after_pause())
         return count
 
     async def resume(self) -> None:
-        """Finish the erasures that a crash or an outage interrupted, and forget who was erased long ago."""
+        """Finish the erasures that a crash or an outage interrupted, and drop old records of erasures."""
         await self._finish(await self._transactions.read(erasures.unfinished, lanes.UPKEEP))
-        await self._purge_after_rest()
+        await self._purge_after_pause()
         forget = partial(recent_erasures.remove_older, moment=time.time() - _LONGEST_REQUEST_SECONDS)
         await self._transactions.write(forget, lanes.UPKEEP)
 
     async def close(self) -> None:
-        """Finish a purge that was put off, if it is short. The next start does otherwise."""
+        """Run a postponed purge, if it is quick. Otherwise it is left to the next start."""
         with contextlib.suppress(TimeoutError, DatabaseUnavailable):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await self.purge()
 
     def _begin(self, connection: Connection, conversation: ConversationRecord) -> int | None:
-        """Mark a locked conversation as deleted. Returns its key if some of it is left to erase."""
+        """Mark a locked conversation as deleted, and return its key if some of it is left to erase."""
         after_commit(connection, partial(self._caches.forget, conversation.workspace, conversation.id))
         return None if erasures.begin(connection, conversation.pk) else conversation.pk
 
@@ -93,9 +93,9 @@ class Eraser:
         while not await self._transactions.write(step, lanes.UPKEEP):  # noqa: ASYNC110
             await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
 
-    async def _purge_after_rest(self) -> None:
-        async with self._resting:
-            await asyncio.sleep(max(self._rest_until - time.monotonic(), 0))
+    async def _purge_after_pause(self) -> None:
+        async with self._pausing:
+            await asyncio.sleep(max(self._pause_until - time.monotonic(), 0))
             await self.purge()
 
     async def purge(self) -> None:
@@ -111,4 +111,4 @@ class Eraser:
             await self._transactions.write(partial(erasures.purged_through, last=last), lanes.LOOP)
             self._purge_seconds = time.monotonic() - started
             if self._purge_seconds > _QUICK_PURGE_SECONDS:
-                self._rest_until = time.monotonic() + _RESTS_PER_PURGE * self._purge_seconds
+                self._pause_until = time.monotonic() + _PAUSE_FACTOR * self._purge_seconds

@@ -21,7 +21,7 @@ _KEPT_SECONDS = 24 * 3600
 
 
 class RequestKey(NamedTuple):
-    """Digests of a key with its conversation, and of the body that came with it."""
+    """Two hashes: one of the idempotency key with its conversation, and one of the request's body."""
 
     key: str
     request_digest: str
@@ -39,7 +39,10 @@ class AnsweredMeanwhile(Conflict):
 def request_key(
     given: bytes, owner: dict[str, str], conversation_id: str | None, body: RequestBody
 ) -> RequestKey:
-    """Digest a request by its meaning. A conversation with no id is known by its owner and its start."""
+    """Hash a request's key and parsed body, so that the formatting of its JSON does not matter.
+
+    A conversation with no id is identified by its owner and its first message or previous response.
+    """
     with jsontext.reading_json():
         fields = {name: jsontext.loads(value) for name, value in body.fields.items()}
         start = body.dialect.previous_response(body.fields) or [*map(jsontext.loads, body.bodies[:1])]
@@ -52,18 +55,18 @@ def request_key(
 class KeptResponses:
     def __init__(self, transactions: UnitOfWork) -> None:
         self._transactions = transactions
-        self._under_way: dict[str, asyncio.Event] = {}
+        self._in_progress: dict[str, asyncio.Event] = {}
 
     @contextlib.asynccontextmanager
     async def in_turn(self, key: RequestKey) -> AsyncIterator[None]:
-        """Wait until no request with this key is under way in this process."""
-        while earlier := self._under_way.get(key.key):
+        """Run the block once no other request with this key is in progress in this process."""
+        while earlier := self._in_progress.get(key.key):
             await earlier.wait()
-        self._under_way[key.key] = asyncio.Event()
+        self._in_progress[key.key] = asyncio.Event()
         try:
             yield
         finally:
-            self._under_way.pop(key.key).set()
+            self._in_progress.pop(key.key).set()
 
     async def find(self, key: RequestKey) -> KeptResponse | None:
         kept = await self._transactions.read(
@@ -76,7 +79,7 @@ class KeptResponses:
     def keep(
         self, connection: Connection, key: RequestKey, conversation: int, response: KeptResponse
     ) -> None:
-        """Keep a response in the write that stores its turn, which fails if another process was first."""
+        """Store a response in the write that stores its turn. Raises if another process was first."""
         if not kept_responses.add(connection, key.key, conversation, response):
             raise AnsweredMeanwhile
 

@@ -35,7 +35,7 @@ class KeyLimits:
             )
 
     def holder(self, connection: Connection, key_id: str | None) -> Caller:
-        """Read the limits of a key, for work that goes on after its request."""
+        """Return the caller for a key, with its current limits, for work that continues after a request."""
         if not (key := key_id and keys.by_id(connection, key_id)):
             return Caller()
         self._spending.note(key.id, key.spent_month, key.spent_usd)

@@ -1,4 +1,4 @@
-"""What `CUTLINE_ON_OUTAGE=relay` answers from: the last that this process knew of its database."""
+"""The in-memory copy of recent data from which `CUTLINE_ON_OUTAGE=relay` serves during an outage."""
 
 import asyncio
 import collections
@@ -16,7 +16,7 @@ from app.store.copies import Copy
 _RECENT_CONVERSATIONS = 1000
 REFRESH_SECONDS = 1
 # Copying takes at most about a twentieth of the time, however much there is to copy.
-_RESTS_PER_REFRESH = 20
+_PAUSE_FACTOR = 20
 
 
 class LastKnown:
@@ -26,16 +26,16 @@ class LastKnown:
         self._recent: LRUCache[int, None] = LRUCache(_RECENT_CONVERSATIONS)
         self._refreshing = asyncio.Lock()
         self.copy: Copy | None = None
-        """None while it may lack a change that this process has acknowledged."""
+        """The latest copy, or None if it may lack a change that this process has acknowledged."""
         self.unstored: LRUCache[tuple[str, ...], ExchangeStats] = LRUCache(_RECENT_CONVERSATIONS)
         """The stats of requests that were not stored, by owner and last message, so that their cuts hold."""
 
     def note(self, conversation: int) -> None:
-        """Include a conversation in the copies to come."""
+        """Include a conversation in future copies."""
         self._recent[conversation] = None
 
     async def follow(self) -> NoReturn:
-        """Keep up with the database, and so with the other replicas."""
+        """Refresh the copy periodically, so that it includes the changes of other replicas."""
         seconds = collections.deque([0.0], maxlen=2)
         while True:
             started = time.monotonic()
@@ -45,10 +45,13 @@ class LastKnown:
             except Exception as error:
                 report(error)
             # The shorter of the last two times counts, since one slow copy may only have met a busy database.
-            await asyncio.sleep(max(_RESTS_PER_REFRESH * min(seconds), REFRESH_SECONDS))
+            await asyncio.sleep(max(_PAUSE_FACTOR * min(seconds), REFRESH_SECONDS))
 
     async def catch_up(self) -> None:
-        """Take in a change before it is acknowledged. If that fails, what is known can no longer be used."""
+        """Refresh the copy and the verified keys before a change is acknowledged.
+
+        If that fails, both are discarded, because they may be out of date.
+        """
         try:
             await self._keys.verify_again()
             await self._refresh()

@@ -1,4 +1,4 @@
-"""Paging through lists. A cursor is the sort key of the last row, so it holds while rows are added."""
+"""Paging through lists. A cursor is the last row's sort key, so it stays valid while rows are added."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Page:
     cursor: str | None
 
     def cut(self, rows: list[T], key: Callable[[T], object]) -> tuple[list[T], str | None]:
-        """Return the page and the cursor of the next, from up to one row more than the limit."""
+        """Return the page and the next page's cursor. `rows` holds one extra row if there is a next page."""
         return rows[: self.limit], str(key(rows[self.limit - 1])) if len(rows) > self.limit else None
 
     def name(self) -> str:
@@ -33,7 +33,7 @@ class Page:
         return None if position is None else position + (-1 if newest_first else 1)
 
     def next_place(self, newest_first: bool) -> tuple[int | None, int] | None:
-        """Return the chapter, if the cursor names one, and the position that follow a list of messages."""
+        """Return the chapter, if the cursor names one, and the position at which the next page starts."""
         chapter, _, position = (self._matching(r"([0-9]{1,9}-)?[0-9]{1,9}") or "").rpartition("-")
         return (
             (int(chapter) if chapter else None, int(position) + (-1 if newest_first else 1))

@@ -19,7 +19,7 @@ _LEVELS: tuple[Level, ...] = ("global", "workspace", "agent", "conversation")
 
 @dataclass(frozen=True, slots=True)
 class ScopeRef:
-    """An agent; with no agent, a workspace; with neither, the global level."""
+    """A level of the cascade: an agent, a workspace if `agent` is empty, or the global one if both are."""
 
     workspace: str = ""
     agent: str = ""
@@ -34,7 +34,7 @@ class Trial:
 
     level: Level
     agent: str | None
-    """At the agent's level, whose. None: the conversation's own."""
+    """The agent whose level is changed. None means the conversation's own agent."""
     fields: Json
     reset: Collection[str]
 
@@ -54,7 +54,7 @@ class Policies:
     """
 
     def __init__(self, defaults: Json, retention_days: float | None, run_fields: Json) -> None:
-        """`run_fields` are those that `cutline run --policy` gave its private server."""
+        """`run_fields` are the fields that `cutline run --policy` passed to its private server."""
         periods = filter(None, [retention_days, defaults.get("retention_days")])
         self.default_retention_days: float | None = min(periods, default=None)
         defaults = defaults | {"retention_days": self.default_retention_days}

@@ -32,7 +32,7 @@ class Retention:
         self._changed = asyncio.Event()
 
     def check_soon(self) -> None:
-        """Apply a period that has just been set."""
+        """Wake the loop, so that a retention period which has just been set applies at once."""
         self._changed.set()
 
     async def run(self) -> NoReturn:

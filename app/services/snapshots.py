@@ -1,4 +1,4 @@
-"""The load step: a history with what is stored about it, as the planner's input."""
+"""Loading a history, with its cuts, pins and policy, as the planner's input."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class ConversationSnapshot:
     pins: list[Pin]
     job: Job | None
     keeps_thinking: bool
-    """The model does not check what came before a thinking block, so none is left out."""
+    """True if the model does not check what precedes a thinking block, so that none is left out."""
 
     def exchanges(self, start: int, stop: int) -> Iterator[tuple[str, ExchangeStats]]:
         """Read the exchanges in a range of positions, oldest first, each with the id of its reply."""
@@ -51,7 +51,7 @@ class ConversationSnapshot:
 
 
 class PlanContext(NamedTuple):
-    """Whose request is planned for, and what it brings besides its history."""
+    """What planning needs to know about a request besides its history: its owner, client and policy."""
 
     workspace: str
     conversation_id: str
@@ -60,7 +60,7 @@ class PlanContext(NamedTuple):
     client: Client
     policy: Policy
     stats: ExchangeStats
-    """Its model, overhead and cap, and the state that it starts from."""
+    """The request's model, overhead and reply cap, and the carried state that it starts from."""
     redactions: bytes | None
 
 

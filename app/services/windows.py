@@ -1,4 +1,4 @@
-"""Knowing each model's window. Requests use what is stored; upstreams are asked in the background."""
+"""Finding each model's window. Requests use what is stored, and upstreams are asked in the background."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from app.upstream.client import Headers, Upstreams
 from app.upstream.discovery import listed_window, tabled_window
 
 _RECHECK_SECONDS = 300
-# Ollama states a window only once a request has loaded the model, so the first looks follow closely.
+# Ollama states a window only after a request has loaded the model, so the first retries come quickly.
 _SECONDS_AFTER_MISS = (0, 0, 5, 30, 300, 3600)
 
 
@@ -45,7 +45,10 @@ class Windows:
         agent: str = "",
         upstream: str | None = None,
     ) -> Window:
-        """Return a model's window as it is known now in a scope, at `upstream` or else where it is served."""
+        """Return a model's window, as it is currently known for a workspace and an agent.
+
+        `upstream` is a URL, and defaults to that of the upstream which serves the model.
+        """
         if not model:
             return choose_window(by_policy, StatedWindow, lambda: None)
         url = upstream or self._upstreams.serving(model).url
@@ -56,7 +59,7 @@ class Windows:
         )
 
     def discover(self, model: str, api: Api, credential: Headers) -> asyncio.Task[None] | None:
-        """Ask the upstream if it is time to. Returns the task that is under way, if any."""
+        """Start asking the upstream for a model's window if that is due. Returns the running task."""
         probe = self._probes.get(model) or self._probes.setdefault(model, _Probe())
         if not probe.task and probe.due_at <= time.monotonic():
             probe.task = self._background.start(self._ask(probe, model, api, credential))

@@ -41,7 +41,8 @@ _CREDENTIALS = {
     b"openai-organization",
     b"openai-project",
 }
-# This beta says what kind of token is sent. The others may not suit a summarizer, or may name the client.
+# The `oauth-` beta says what kind of token is sent, so it is part of the credential. Other betas are left
+# out, because they may not suit a summarizer, or may identify the client.
 _SIGN_IN_BETA = b"oauth-"
 _NOT_FORWARDED = {
     *_HOP_BY_HOP,
@@ -57,7 +58,7 @@ BY_DEPLOYMENT = ("chat/completions", "embeddings")
 
 
 def credential_in(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
-    """Pick out a caller's credential, with the headers that it does not work without."""
+    """Return the headers that hold a caller's credential, and those that must be sent with it."""
     credential, companions = Headers(), Headers()
     for name, value in headers:
         if name in _CREDENTIALS:
@@ -76,7 +77,7 @@ def has_key(credential: Headers) -> bool:
 
 
 def is_subscription(credential: Headers) -> bool:
-    """Tell a Claude or ChatGPT sign-in from an API key."""
+    """Tell whether a credential is a Claude or ChatGPT sign-in, rather than an API key."""
     return any(
         name in (b"chatgpt-account-id", b"anthropic-beta") or b"sk-ant-oat" in value
         for name, value in credential
@@ -92,7 +93,7 @@ def forwardable(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
 
 
 class UpstreamResponse:
-    """An upstream's response. Whoever gets one closes it, which ends the call."""
+    """An upstream's response. Its receiver must close it, which ends the call."""
 
     def __init__(self, response: httpx.Response) -> None:
         self._response = response
@@ -109,7 +110,7 @@ class UpstreamResponse:
         self.is_stream = b"event-stream" in self.content_type
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        with _translated("broke off its reply", "upstream_interrupted"):
+        with _translating_errors("broke off its reply", "upstream_interrupted"):
             try:
                 async for chunk in self._body():
                     yield chunk
@@ -120,7 +121,7 @@ class UpstreamResponse:
 
     async def read(self) -> bytes:
         try:
-            with _translated("broke off its reply", "upstream_interrupted"):
+            with _translating_errors("broke off its reply", "upstream_interrupted"):
                 return b"".join([chunk async for chunk in self._body()])
         finally:
             await self.close()
@@ -137,16 +138,16 @@ class UpstreamResponse:
 
 @dataclass(slots=True)
 class UpstreamError:
-    """An upstream's error, held back from the client in case a retry cures it."""
+    """An upstream's error, which is held back from the client in case a retry succeeds."""
 
     status: int
     headers: Headers
     body: bytes
     complaint: bytes
-    """The part of the body that tells the error."""
+    """The part of the body that describes the error."""
 
 
-_parsed = lru_cache(maxsize=256)(httpx.URL)
+_parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
 @dataclass(eq=False)
@@ -161,7 +162,7 @@ class Upstream:
     is_default: bool = False
     """Only the default upstream can get a caller's own credential."""
     passes_credential: bool = False
-    """Whether it gets that from every caller, and not just from those who send `X-Cutline-Key`."""
+    """Whether it gets the credential of every caller, and not only of those who send `X-Cutline-Key`."""
 
     def __post_init__(self) -> None:
         address, _, self._query = self.url.partition("?")
@@ -170,12 +171,12 @@ class Upstream:
 
     @property
     def takes_credential(self) -> bool:
-        """Whether a caller's own credential is sent to it, and no key that callers share."""
+        """Whether it is sent each caller's own credential, rather than a configured key."""
         return self.is_default and not self.api_key
 
     @property
     def root(self) -> str:
-        """Where a server keeps its own routes, beside the OpenAI-compatible ones."""
+        """The base URL of the server's native routes, which lie outside the OpenAI-compatible /v1."""
         return self.url.removesuffix("/v1")
 
     @property
@@ -224,11 +225,11 @@ class Upstream:
         if query:
             url = f"{url}?{query}"
         request = httpx.Request(
-            method, _parsed(url), headers=sent, content=body, extensions={"timeout": self.timeouts}
+            method, _parse_url(url), headers=sent, content=body, extensions={"timeout": self.timeouts}
         )
         # The transport is called directly: a client would add cookies shared between callers, and cost time.
         started = time.perf_counter()
-        with _translated("cannot be reached", "upstream_unreachable"):
+        with _translating_errors("cannot be reached", "upstream_unreachable"):
             # The transport's own timeout starts only once the body is sent.
             async with asyncio.timeout(self.timeouts["read"]):
                 response = await self.transport.handle_async_request(request)
@@ -281,7 +282,7 @@ def _refuse(_: httpx.Request) -> httpx.Response:
 
 
 @contextmanager
-def _translated(what: str, code: str) -> Iterator[None]:
+def _translating_errors(what: str, code: str) -> Iterator[None]:
     try:
         yield
     except (httpx.ReadTimeout, TimeoutError) as error:
@@ -298,7 +299,10 @@ def _translated(what: str, code: str) -> Iterator[None]:
 
 
 def _reason_for(error: BaseException) -> str | None:
-    """Return the system's words for a network error. Python's own hold tuples and the names of C files."""
+    """Return the operating system's message for a network error.
+
+    Python's own messages hold tuples and the names of C files.
+    """
     error = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
     if isinstance(error, ssl.SSLError):
         return (

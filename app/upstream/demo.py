@@ -68,7 +68,7 @@ def _reply(request: RequestBody) -> httpx.Response:
 
 
 def _echo(messages: list[ParsedMessage]) -> str:
-    lines = [f"- {message.role}: {_gist(message.transcript, 70)}" for message in messages]
+    lines = [f"- {message.role}: {_excerpt(message.transcript, 70)}" for message in messages]
     if len(lines) > _LINES_SHOWN:
         lines[4:-7] = [f"- … and {len(lines) - 11} more …"]
     count = "1 message" if len(messages) == 1 else f"{len(messages)} messages"
@@ -78,11 +78,11 @@ def _echo(messages: list[ParsedMessage]) -> str:
 def _summary(prompt: str) -> str:
     earlier = re.findall(r"^- Turn \d+: .*", prompt, re.MULTILINE)
     said = re.findall(r"^\[turn (\d+), user\]\n(.*)", prompt, re.MULTILINE)
-    lines = [*earlier, *(f"- Turn {turn}: {_gist(text, 60)}" for turn, text in said)]
+    lines = [*earlier, *(f"- Turn {turn}: {_excerpt(text, 60)}" for turn, text in said)]
     return "\n".join(["[Demo summary] The user said:", *lines[-20:]])
 
 
-def _gist(text: str, width: int) -> str:
+def _excerpt(text: str, width: int) -> str:
     line = " ".join(text[: 4 * width].split())
     return line if len(line) <= width else line[: width - 1] + "…"
 

@@ -24,6 +24,8 @@ _PROBE_SECONDS = 5
 
 
 async def listed_window(upstream: Upstream, model: str, api: Api, credential: Headers) -> int | None:
+    """Ask the upstream for a model's window, trying the routes of each known kind of server."""
+
     async def get(path: str, query: str = "", at_root: bool = True) -> Json:
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
@@ -42,7 +44,7 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
     only = [entry for entry in listed if len(listed) == 1 and entry.get("owned_by") == "llamacpp"]
     if window := _window_in(_named(listed, model) or only):
         return window
-    # Ollama's other routes give the size that a model was trained for, not the one it is loaded with.
+    # Ollama's other routes report the size that a model was trained for, not the one it is loaded with.
     if window := _window_in(_named(jsontext.objects_in((await get("api/ps")).get("models")), model)):
         return window
     if window := count_at(
@@ -58,6 +60,7 @@ async def listed_window(upstream: Upstream, model: str, api: Api, credential: He
 
 @lru_cache(maxsize=1024)
 def tabled_window(model: str) -> int | None:
+    """Return a model's window from the genai-prices table, if it is listed there."""
     # Imported here, since a deployment that knows its windows never needs the table's memory.
     from genai_prices import Usage, calc_price
 

@@ -1,4 +1,4 @@
-"""Telling an overflow from other errors by what the message is about, not by its exact words."""
+"""Recognising a context overflow error by what its message is about, not by its exact words."""
 
 import html
 import re
@@ -8,7 +8,7 @@ from app import jsontext
 from app.core.window import Overflow
 
 _NEVER_OVERFLOWS = (401, 402, 403, 404, 408, 429, 503, 504)
-# Validation errors and failed responses repeat the request, whose words say nothing of the error.
+# Validation errors and failed responses repeat the request in these fields, so they are ignored.
 _ECHOES = {"input", "body", "request", "instructions", "messages", "tools", "output", "metadata"}
 
 RATE_LIMIT = re.compile(
@@ -18,7 +18,7 @@ RATE_LIMIT = re.compile(
 _NAMES_THE_WINDOW = re.compile(
     r"context (length|window|limit|size)|\bn ctx|(prompt|input) (is )?too long|input tokens? (count|exceed)"
 )
-# An error about one parameter or one attachment, which no cut would cure.
+# This matches an error about one parameter or one attachment, which no cut would fix.
 _OTHER_FAULT = re.compile(
     r"cannot be greater than max model len|(string|array) above max length|\bbytes\b|deadline|retries"
     r"|\b(image|file|audio|name|description|url)\b[^.]{0,40}\b(exceeds?|too (large|long|big))"
@@ -40,14 +40,14 @@ _OVERFLOW = re.compile(
     r"|(context|token) (limit|window|length)( \w+){0,2} (reached|full|exhausted)"
     r"|(tokens|input length|prompt length)\W+(must|should) be (<= |at most |less than |\[\d+, )\d"
 )
-# A count of tokens that is neither an error code nor an amount by which something is over.
+# This matches a count of tokens, but not an error code or the amount by which a limit was passed.
 _NUMBER = (
     r"(?<!by )(?<!by about )(?<!by at least )(?<!code )(?<!code: )(?<!error )(?<!status )\b(\d{3,9})\b"
     r"(?! (?:messages|items|characters|bytes)| (?:tokens? )?(?:over|above|beyond|past|too|more|longer)\b)"
 )
 _FIGURE = re.compile(_NUMBER)
 _QUOTATION = re.compile(r"""(?<!\w)(['"`])(.{12,}?)\1(?!\w)""")
-# The most telling wordings first.
+# These match a stated limit, with the most reliable wordings first.
 _LIMITS = [
     re.compile(pattern)
     for pattern in (
@@ -66,22 +66,27 @@ _PAGE_TITLE = re.compile(r"<(?:title|h1)[^<>]*>([^<]+)", re.IGNORECASE)
 
 
 def overflow_in(status: int, body: bytes, request: bytes = b"") -> Overflow | None:
-    """Read an error that is an overflow. What it only repeats from the `request` does not count."""
+    """Return the figures in an overflow error, or None if it is another kind of error.
+
+    Text that the error only repeats from `request` is ignored.
+    """
     text = error_text(body)[:4000]
     if status in _NEVER_OVERFLOWS or not _is_overflow(status, _plain_words(text)):
         return None
-    # Encoded anew, so that no choice of escapes hides a word. A conversation may well quote a real overflow
-    # error, so its messages can only discredit a figure.
+    # The request is encoded again, so that unusual escapes cannot hide a word. A conversation may quote a
+    # real overflow error, so a match with its messages only rules out a figure, and never the whole error.
     fields = jsontext.loads_object(request)
     sent = jsontext.dumps(fields).lower()
     options = jsontext.dumps([fields[name] for name in fields.keys() - {"messages", "input"}]).lower()
-    text = _plain_words(_QUOTATION.sub(lambda quoted: "" if _holds(options, quoted[2]) else quoted[0], text))
+    text = _plain_words(
+        _QUOTATION.sub(lambda quoted: "" if _contains_phrase(options, quoted[2]) else quoted[0], text)
+    )
     if not _is_overflow(status, text):
         return None
     if not re.search("token|length|context|ctx|too long", text):
         return Overflow()
     phrases = [match for pattern in _LIMITS for match in pattern.finditer(text)]
-    echoed = {int(match[1]) for match in phrases if _holds(sent, match[0])}
+    echoed = {int(match[1]) for match in phrases if _contains_phrase(sent, match[0])}
     limits = [int(match[1]) for match in phrases]
     limits = [limit for limit in dict.fromkeys(limits) if limit >= _SMALLEST_WINDOW and limit not in echoed]
     return Overflow(tuple(limits), tuple(map(int, _FIGURE.findall(text))))
@@ -95,14 +100,14 @@ def _is_overflow(status: int, text: str) -> bool:
     return not _OTHER_FAULT.search(text) and (status < 500 or "token" in text)
 
 
-def _holds(request: bytes, phrase: str) -> bool:
+def _contains_phrase(request: bytes, phrase: str) -> bool:
     """Tell whether a request holds a phrase's words and digits, whatever stands between them."""
     pieces = re.findall(r"[a-z]+|[0-9]|[<>]", phrase.lower())
     return bool(pieces and re.search(r"(?:[^a-z0-9]|(?<=\\)[nrt]){0,8}".join(pieces).encode(), request))
 
 
 def error_text(body: bytes) -> str:
-    """The words of an error, whatever shape its provider wraps them in."""
+    """Return all the text of an error, whatever JSON shape its provider wraps it in."""
     try:
         return " | ".join(_words_in(jsontext.loads(body)))
     except (ValueError, RecursionError):
@@ -110,7 +115,7 @@ def error_text(body: bytes) -> str:
 
 
 def error_message(body: bytes) -> str:
-    """An error's sentence for people, without its codes where the shape is a usual one."""
+    """Return an error's human-readable message, without its codes if the body has a common shape."""
     fields = jsontext.loads_object(body)
     said = [
         jsontext.as_object(fields.get("error")).get("message"),
@@ -125,7 +130,7 @@ def error_message(body: bytes) -> str:
 
 
 def _words_in(value: Any, key: str = "") -> list[str]:
-    """Collect an error's strings. A figure comes with its key, which tells a limit from other figures."""
+    """Collect an error's strings and numbers. A number keeps its key, which shows whether it is a limit."""
     if isinstance(value, dict):
         fields = {"error": value.get("error")} if value.get("object") == "response" else value
         return [words for name in fields if name not in _ECHOES for words in _words_in(fields[name], name)]
@@ -135,6 +140,6 @@ def _words_in(value: Any, key: str = "") -> list[str]:
 
 
 def _plain_words(text: str) -> str:
-    """Codes in snake or camel case become words, figures lose their separators, and links go."""
+    """Lower-case a text, split snake and camel case into words, and drop URLs and thousands separators."""
     spaced = re.sub(r"https?://\S+|_|(?<=[a-z])(?=[A-Z])", " ", text[:4000])
     return re.sub(r"(?<=\d),(?=\d{3})", "", spaced).lower()

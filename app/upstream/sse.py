@@ -15,7 +15,7 @@ class EventSplitter:
         self._pending = bytearray()
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The events that this chunk completes, each with its blank line."""
+        """Return the events that this chunk completes, each with its blank line."""
         pending = self._pending
         if not pending and chunk.endswith(b"\n\n") and b"\r" not in chunk:
             *events, rest = chunk.split(b"\n\n")
@@ -31,7 +31,7 @@ class EventSplitter:
         return events
 
     def rest(self) -> bytes:
-        """Take what no blank line has followed."""
+        """Remove and return the buffered bytes that do not yet form a whole event."""
         rest, self._pending = bytes(self._pending), bytearray()
         return rest
 

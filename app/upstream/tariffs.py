@@ -36,7 +36,7 @@ _FLAVORS: dict[Route, tuple[str, str]] = {
     "audio": ("openai", "realtime"),
     "other": ("openai", "chat"),
 }
-# The families whose weights are published, except for the names that only their makers' own APIs use.
+# This matches the model families with published weights, except for names that only their makers' APIs use.
 _OPEN_WEIGHTS = re.compile(
     r"deepseek(?!-chat$|-reasoner$)|(stral|xtral)(?!.*-latest$)|kimi|glm|minimax|^command|gpt-oss|whisper(?!-1)"
     r"|qwen|llama|gemma|distill|gguf",
@@ -52,8 +52,12 @@ def tariff_of(
     service: Service = (),
     served_by: str = "",
 ) -> Tariff | None:
-    """Return what a model charged at a moment, or the one that `served_by` names, if that has a price."""
-    # A glob that matches both names, such as `*`, says nothing of its own about the model that served.
+    """Return a model's prices at a moment, or None if they are not known.
+
+    `served_by` is the model that actually answered. Its prices are preferred, if it has any.
+    """
+    # A glob that matches both names, such as `*`, is not specific to the model that answered, so the
+    # requested model's first glob is used instead.
     own = (glob for glob in prices if served_by and fnmatchcase(served_by, glob))
     glob = next(own, None)
     if glob is None or fnmatchcase(model, glob):
@@ -61,9 +65,13 @@ def tariff_of(
     if glob is not None:
         return Tariff([(0, prices[glob].rates())], is_configured=True)
     minute = int(moment // 60)
-    if served_by and (tariff := _tabled(served_by, minute, upstream_url, service)):
+    if served_by and (tariff := _tariff_from_table(served_by, minute, upstream_url, service)):
         return tariff
-    return None if _is_own_copy(served_by, upstream_url) else _tabled(model, minute, upstream_url, service)
+    return (
+        None
+        if _is_self_hosted(served_by, upstream_url)
+        else _tariff_from_table(model, minute, upstream_url, service)
+    )
 
 
 def units_in(bill: Bill) -> Mapping[str, float]:
@@ -87,7 +95,7 @@ def update_table() -> None:
     from genai_prices.data_snapshot import set_custom_snapshot
 
     set_custom_snapshot(UpdatePrices().fetch())
-    for cached in (_entry, _extractor, _tabled):
+    for cached in (_entry, _extractor, _tariff_from_table):
         cached.cache_clear()
 
 
@@ -107,7 +115,7 @@ def _extractor(route: Route) -> "UsageExtractor | None":
 
 # The table's own arithmetic takes a third of a millisecond for each call, so only its rates are used.
 @lru_cache(maxsize=1024)
-def _tabled(model: str, minute: int, upstream_url: str, service: Service) -> Tariff | None:
+def _tariff_from_table(model: str, minute: int, upstream_url: str, service: Service) -> Tariff | None:
     if not (entry := _entry(model, upstream_url)):
         return None
     listed = entry.get_prices(datetime.fromtimestamp(minute * 60, UTC), dict(service))
@@ -125,7 +133,7 @@ def _entry(model: str, upstream_url: str) -> "ModelInfo | None":
         provider = table.find_provider(None, None, upstream_url)
         return provider.find_model(model, all_providers=table.providers)
     # A tag, as in `deepseek-r1:8b`, names a local copy on any host.
-    if ":" in model or _is_own_copy(model, upstream_url):
+    if ":" in model or _is_self_hosted(model, upstream_url):
         return None
     with contextlib.suppress(LookupError):
         maker = "openai" if name.startswith("text-embedding-") else None
@@ -133,8 +141,8 @@ def _entry(model: str, upstream_url: str) -> "ModelInfo | None":
     return None
 
 
-def _is_own_copy(model: str, upstream_url: str) -> bool:
-    """Tell a model that a local host runs itself. For any other, that host is a gateway to a provider."""
+def _is_self_hosted(model: str, upstream_url: str) -> bool:
+    """Tell whether a local host runs this model itself, rather than being a gateway to a provider."""
     has_open_weights = _OPEN_WEIGHTS.search(model.rpartition("/")[2])
     return bool(has_open_weights) and is_local(urlsplit(upstream_url).hostname or "")
 
@@ -144,23 +152,23 @@ def _converted(listed: "ModelPrice") -> Tariff:
     sizes = {0, *(tier.start for rate in stated.values() for tier in getattr(rate, "tiers", ()))}
     tiers = []
     for size in sorted(sizes):
-        rates = {"output": 0.0} | {kind: _above(size, rate) for kind, rate in stated.items()}
+        rates = {"output": 0.0} | {kind: _rate_above(size, rate) for kind, rate in stated.items()}
         if "cache_write" in rates:
             # The table lacks OpenAI's rate for twelve hours. Like Anthropic's hour, it is twice the input's.
             rates.setdefault("cache_write_hour", 2 * rates["input"])
         tiers.append((size, Price(**rates).rates()))
     surcharges = {
-        f"{kind}_tokens": (_above(0, rate) - getattr(tiers[0][1], kind.partition("_")[0])) / 1e6
+        f"{kind}_tokens": (_rate_above(0, rate) - getattr(tiers[0][1], kind.partition("_")[0])) / 1e6
         for kind in _TOKEN_KINDS
         if (rate := getattr(listed, f"{kind}_mtok")) is not None
     }
     surcharges |= {
-        it: _above(0, rate) / 1000 for it in _SEARCHES if (rate := getattr(listed, f"{it}_kcount"))
+        it: _rate_above(0, rate) / 1000 for it in _SEARCHES if (rate := getattr(listed, f"{it}_kcount"))
     }
-    return Tariff(tiers, _above(0, listed.requests_kcount or Decimal(0)) / 1000, surcharges)
+    return Tariff(tiers, _rate_above(0, listed.requests_kcount or Decimal(0)) / 1000, surcharges)
 
 
-def _above(size: int, rate: "Decimal | TieredPrices") -> float:
+def _rate_above(size: int, rate: "Decimal | TieredPrices") -> float:
     if isinstance(rate, Decimal):
         return float(rate)
     return float(next((tier.price for tier in reversed(rate.tiers) if tier.start <= size), rate.base))

@@ -12,7 +12,7 @@ from app.settings import StartupError
 
 
 def transport_to(url: str) -> httpx.AsyncBaseTransport:
-    """Have httpx read the proxy variables, and take the transport that it would use for a URL."""
+    """Return the transport that httpx would use for a URL, given the proxy variables."""
     # Plain HTTP has no use for the certificate store, which is slow to load.
     secure = any(address.lower().startswith("https:") for address in (url, *getproxies().values()))
     # Idle connections are dropped before the 5 seconds after which common servers close them.
@@ -20,7 +20,7 @@ def transport_to(url: str) -> httpx.AsyncBaseTransport:
     try:
         client = HttpxAiohttpClient(verify=secure and _certificates(), limits=limits)
     except (ValueError, httpx.InvalidURL):
-        # The library's own sentence would quote the proxy's password.
+        # The library's own error message would quote the proxy's password.
         raise StartupError(
             "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY holds a malformed address."
         ) from None

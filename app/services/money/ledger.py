@@ -44,13 +44,16 @@ class Ledger:
         self._backlog: deque[_Entry] = deque(maxlen=_LONGEST_BACKLOG)
 
     async def charge(self, payer: Payer, conversation_id: str | None, bills: Sequence[Bill]) -> None:
-        """Charge for some calls, also to the conversation if it is stored. Cancelling this loses nothing."""
+        """Charge a payer for some calls, and their conversation too if it is stored.
+
+        The write runs in the background, so cancelling the caller loses no charge.
+        """
         if bills:
             write = self._writes.start(self._write_or_queue(_Entry(payer, conversation_id, [*bills])))
             await asyncio.wait([write], timeout=_RESPONSE_SECONDS)
 
     def add(self, connection: Connection, payer: Payer, bill: Bill, charge: Charge) -> None:
-        """Store a charge in the write under way, and count it in the metrics and against its key's budget."""
+        """Store a charge in the current write, and count it in the metrics and against its key's budget."""
         if not charges.add(connection, payer, bill.moment, charge):
             return
         tokens = [getattr(charge, name) for name in TOKENS]
@@ -76,7 +79,7 @@ class Ledger:
             model, has_price = found
             last: int | None = 0 if has_price else None
             while last is not None:
-                last = await self._transactions.write(partial(self._price_some, model, last), lanes.UPKEEP)
+                last = await self._transactions.write(partial(self._price_batch, model, last), lanes.UPKEEP)
                 await asyncio.sleep(lanes.PAUSE_BETWEEN_WRITES)
 
     async def close(self) -> None:
@@ -107,8 +110,8 @@ class Ledger:
         upstream, asked, served_by = jsontext.loads(model.encode())
         return model, bool(tariff_for(self._prices, Bill("other", upstream, asked, served_by=served_by)))
 
-    def _price_some(self, model: str, after: int, connection: Connection) -> int | None:
-        """Price a batch of one model's calls, and return the key of the last. None: there are no more."""
+    def _price_batch(self, model: str, after: int, connection: Connection) -> int | None:
+        """Price a batch of one model's calls, and return the last one's key, or None if none were left."""
         rows = charges.unpriced(connection, model, after)
         for pk, encoded in rows:
             call = _CALL.decode(encoded)

@@ -10,7 +10,10 @@ def month_of(moment: float) -> int:
 
 
 class Spending:
-    """Learns a key's total whenever the key is looked up or charged, so checking it takes no query."""
+    """A cache of each key's monthly total, so that checking a budget needs no query.
+
+    It is updated whenever the key is looked up or charged.
+    """
 
     def __init__(self) -> None:
         self._totals: dict[str, tuple[int, float]] = {}
