@@ -49,6 +49,9 @@ class _JsonLines(logging.Formatter):
 
 
 def configure(level: str) -> None:
+    # No line names its source file, thread or process, and finding those out costs time on every request.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     # Libraries stay at warnings, since their debug lines hold URLs, headers and query parameters.

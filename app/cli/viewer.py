@@ -11,8 +11,8 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from app import logs
 from app.api.gate import Gate
-from app.cli.rest import Server
 from app.api.rest import rest_api
+from app.cli.rest import Server
 from app.services.runtime import Runtime
 from app.settings import Settings, StartupError, load_settings
 from app.store.db.opening import migrate

@@ -35,6 +35,7 @@ _SUMMED_AT_ONCE = 1024
 
 
 def estimate(text: str) -> int:
+    """Estimate how many tokens a text takes."""
     weights, total = utf8(text).translate(_WEIGHT_OF), 99
     for start in range(0, len(weights), _SUMMED_AT_ONCE):
         total += zlib.adler32(weights[start : start + _SUMMED_AT_ONCE], 0) & 0xFFFF

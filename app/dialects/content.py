@@ -50,7 +50,7 @@ def objects_at(holder: Json, key: str, expected: str = "a list of objects") -> l
 
 def count_at(holder: Any, *path: str) -> int | None:
     for key in path:
-        holder = jsontext.as_object(holder).get(key)
+        holder = holder.get(key) if isinstance(holder, dict) else None
     return holder if type(holder) is int and 0 <= holder < 2**31 else None
 
 

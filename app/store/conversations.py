@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -123,6 +124,14 @@ _RESUMED_BY = _STORED.where(_c.resume_key == bindparam("key")).order_by(_c.updat
 _NEARLY_RESUMED_BY = _STORED.where(
     _c.resume_key > bindparam("key"), _c.resume_key < bindparam("key", type_=Text) + "g"
 ).limit(32)
+# It takes a fixed number of starts, since building it anew would take far longer than running it.
+_START_NAMES = [f"start_{number}" for number in range(25)]
+_STARTS = [bindparam(name, type_=Text) for name in _START_NAMES]
+_KEYS_STARTING_WITH = (
+    select(_c.resume_key)
+    .where(or_(*[_c.resume_key.between(each, each + "g") for each in _STARTS]))
+    .distinct()
+)
 # Many chats may open alike, so only the newest that hold a message are looked at.
 _HOLDERS = select(messages.c.conversation).filter_by(id=bindparam("message_id"))
 _HOLDERS = _HOLDERS.order_by(messages.c.conversation.desc()).limit(200)
@@ -172,9 +181,10 @@ def known_resume_keys(connection: Connection, keys: Sequence[str], prefix_length
     """Return the keys that a conversation once had, or whose start a conversation's key has now."""
     if not keys:
         return set()
-    starts = [key[:prefix_length] for key in keys]
-    alike = select(_c.resume_key).where(or_(*[_c.resume_key.between(start, start + "g") for start in starts]))
-    present = {key[:prefix_length] for key in connection.scalars(alike.distinct())}
+    starts, present = [key[:prefix_length] for key in keys], set[str]()
+    for at in range(0, len(starts), len(_START_NAMES)):
+        some = dict(zip(_START_NAMES, cycle(starts[at : at + len(_START_NAMES)])))
+        present.update(key[:prefix_length] for (key,) in fetch(connection, _KEYS_STARTING_WITH, **some))
     former = select(exchanges.c.resume_key).where(exchanges.c.resume_key.in_(keys)).distinct()
     return {*connection.scalars(former), *(key for key in keys if key[:prefix_length] in present)}
 

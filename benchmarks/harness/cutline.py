@@ -81,7 +81,7 @@ async def run_cutline(
         "CUTLINE_PRICES": '{"*": {"input": 3, "cached": 0.3, "cache_write": 3.75, "output": 15}}',
     }
     if checkout:
-        env["PYTHONPATH"] = str(checkout.resolve())
+        env["PYTHONPATH"] = str(Path.cwd() / checkout)
     async with serve(command, port, env) as server, new_session() as session:
         server.idle_seconds = _IDLE_SECONDS
         cutline = Cutline(server, session)

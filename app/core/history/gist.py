@@ -35,7 +35,7 @@ def typed(message: ParsedMessage, client: Client) -> str:
     if plain and len(plain) < len(texts) and not client.own_text:
         message = ParsedMessage(message.api, message.json, message.role, plain)
     words = _CONTEXT.sub(lambda found: found[0] if found["open"] is not None else " ", client.words(message))
-    return " ".join(_BRACKETED_LINE.sub("", words).split())
+    return " ".join((_BRACKETED_LINE.sub("", words) if "[" in words else words).split())
 
 
 def is_note(message: ParsedMessage, client: Client) -> bool:

@@ -66,7 +66,7 @@ class ParsedMessage(Struct, frozen=True):
     """Names the tools and settings that it changes from this point on."""
 
     def has(self, kind: Kind) -> bool:
-        return any(part.kind == kind for part in self.parts)
+        return kind in [part.kind for part in self.parts]
 
     @property
     def text(self) -> str:

@@ -1,6 +1,6 @@
 """What a conversation is known by: its title, for people, and its resume key, for requests with no id."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import xxhash
 
@@ -43,21 +43,37 @@ def resume_key(
     owner: Mapping[str, str], history: History, through: int, parse: steps.Parse, client: Client
 ) -> str:
     """Name a history by its owner, its last answer and its last two questions, which no rewrite changes."""
-    reply = last_answer(history, through, parse, client)
-    if reply < 0:
-        return ""
-    turn, questions = history[reply].turn, list[str]()
-    for each in range(turn, max(turn - _TURNS_BACK, 0), -1):
-        end = steps.lead_end(history, each)
-        lead = steps.read(history, parse, max(history.turn_start(each), end - _LEAD_MESSAGES), end)
-        if words := [text for _, message in lead if (text := _plain(gist.typed(message, client)))]:
-            questions.append(words[-1])
-        if len(questions) == 2:
-            break
-    last, before = [*questions, "", ""][:2]
-    [(_, answer)] = steps.read(history, parse, reply, reply + 1)
-    loose = jsontext.dumps([sorted(owner.items()), gist.answered(answer), before])
-    return xxhash.xxh3_64_hexdigest(loose) + xxhash.xxh3_64_hexdigest(jsontext.utf8(last))
+    return next(resume_keys(owner, history, through, parse, client), (0, ""))[1]
+
+
+def resume_keys(
+    owner: Mapping[str, str], history: History, through: int, parse: steps.Parse, client: Client
+) -> Iterator[tuple[int, str]]:
+    """Yield, for each answer from the newest back, its turn and the key of a history that ends there."""
+    asked: dict[int, str] = {}
+    while through >= 0 and (reply := last_answer(history, through, parse, client)) >= 0:
+        turn, questions = history[reply].turn, list[str]()
+        for each in range(turn, max(turn - _TURNS_BACK, 0), -1):
+            if each not in asked:
+                asked[each] = _question_of(history, each, parse, client)
+            if asked[each]:
+                questions.append(asked[each])
+            if len(questions) == 2:
+                break
+        last, before = [*questions, "", ""][:2]
+        answer = parse(history.read(reply, reply + 1)[1][0])
+        loose = jsontext.dumps([sorted(owner.items()), gist.answered(answer), before])
+        yield turn, xxhash.xxh3_64_hexdigest(loose) + xxhash.xxh3_64_hexdigest(jsontext.utf8(last))
+        through = reply - 1
+
+
+def _question_of(history: History, turn: int, parse: steps.Parse, client: Client) -> str:
+    """Return the last words that the user typed before a turn's first reply."""
+    end = steps.lead_end(history, turn)
+    for body in reversed(history.read(max(history.turn_start(turn), end - _LEAD_MESSAGES), end)[1]):
+        if words := _plain(gist.typed(parse(body), client)):
+            return words
+    return ""
 
 
 def _plain(words: str) -> str:

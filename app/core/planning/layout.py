@@ -67,6 +67,7 @@ class Layout:
         self._findings = _Findings(given)
         self._horizon = given.state.last_cut.horizon
         self._tokens: dict[object, int] = {}
+        self._forms: dict[object, Forms] = {}
         self._standing: dict[object, tuple[list[StandingItem], dict[int, Piece]]] = {}
         self._arrangements: dict[object, tuple[list[Span], dict[int, list[ItemKind]]]] = {}
         self.by_turns = self.after_turn(_cut_by_turns(given.policy, given.current))
@@ -157,8 +158,10 @@ class Layout:
         return {key: insert for key, insert in keyed.items() if key not in evicted}
 
     def forms(self, trim: TrimState) -> Forms:
-        spared = self._items_and_pieces(trim)[1] if trim.shortened_before else {}
-        return Forms(self.given, self._findings.shortenings, trim, spared)
+        if (key := (trim, self._horizon)) not in self._forms:
+            spared = self._items_and_pieces(trim)[1] if trim.shortened_before else {}
+            self._forms[key] = Forms(self.given, self._findings.shortenings, trim, spared)
+        return self._forms[key]
 
     def spans(self, boundary: Position, trim: TrimState) -> list[Span]:
         """List what is sent, in order."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from app import clients, jsontext
@@ -199,11 +200,8 @@ class Recogniser:
 
 def resume_keys(request: ParsedRequest, history: History, through: int) -> Iterator[tuple[int, str]]:
     """Yield, for each recent reply from the newest on, its turn and the key of a history that ends there."""
-    parse, client, reply = request.dialect.parse_encoded, request.sender or ANY_CLIENT, through + 1
-    for _ in range(_MOST_UNSTORED_REPLIES):
-        if not reply or (reply := naming.last_answer(history, reply - 1, parse, client)) < 0:
-            return
-        yield history[reply].turn, naming.resume_key(request.owner, history, reply, parse, client)
+    parse, client = request.dialect.parse_encoded, request.sender or ANY_CLIENT
+    return islice(naming.resume_keys(request.owner, history, through, parse, client), _MOST_UNSTORED_REPLIES)
 
 
 def _sampled_replies(history: History, reply: int) -> list[str]:

@@ -58,8 +58,9 @@ class Selection:
 
     def shrink(self) -> None:
         """Free a batch of room if the entries do not fit, from the lowest rank up."""
-        if self.size > self._room:
-            self._evict_oldest(self.size - self._room * _LEFT_OF_LOWER_RANKS, Rank.CLOSING)
+        if self.size <= self._room:
+            return
+        self._evict_oldest(self.size - self._room * _LEFT_OF_LOWER_RANKS, Rank.CLOSING)
         if self.size > self._room:
             entries, self._entries = _without_longest(self.entries, self._room), {}
             self._sizes, self._numbers = [0] * len(Rank), [deque() for _ in Rank]
