@@ -20,6 +20,7 @@ from pydantic import ValidationError
 from uvicorn.supervisors import Multiprocess
 
 from app import logs
+from app.cli.environment import override
 from app.cli.private import READY
 from app.core.policy import PolicyPatch
 from app.errors import Invalid
@@ -99,7 +100,7 @@ def _with_policy(settings: Settings, fields: Mapping[str, Any]) -> Settings:
         return settings
     merged = {**settings.policy.layer(), **fields}
     _check_policy(merged)
-    os.environ[f"{PREFIX}POLICY"] = json.dumps(merged)
+    override(os.environ, {f"{PREFIX}POLICY": json.dumps(merged)})
     return load_settings()
 
 

@@ -62,10 +62,14 @@ export const FOLDED_GROUPS = {
       help: "In tokens. Set it below the model’s own to spend fewer.",
       ...whole(1, "Discovered"),
     },
-    compact_at: { label: "Compact at", help: "The percentage of the window that starts a cut.", ...share },
+    compact_at: {
+      label: "Compact at",
+      help: "The percentage of the usable window that starts a cut.",
+      ...share,
+    },
     compact_to: {
       label: "Compact down to",
-      help: "The percentage of the window that a cut leaves.",
+      help: "The percentage of the usable window that a cut leaves.",
       ...share,
     },
     compact_at_tokens: {
