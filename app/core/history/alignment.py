@@ -1,8 +1,9 @@
-"""Telling a rewrite from an edit, by lining a client's history up with the stored one.
+"""Aligns a client's history with the stored one, to tell a client's rewrite from a user's edit.
 
 The two are walked side by side. A message may be equal, reworded, removed or inserted, as long as the user's
-words and the model's answers stay the same. At the first other difference the walk stops. Only what lies
-before a reply that both hold counts as rewritten: the rest is an edit, or is new.
+words and the model's answers stay the same. The walk stops at the first difference of any other kind. A
+change counts as a rewrite only if it comes before a reply that both histories hold. The rest is an edit, or
+is new.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,15 +21,15 @@ from app.core.history.steps import Parse
 from app.core.storage import Cache
 from app.jsontext import Encoded
 
-# A note that moves with the conversation stays near its end.
+# A note that the client moves along with the conversation is looked for among this many last messages.
 _NEAR_THE_END = 24
 _PLACEHOLDER_TOKENS = 60
-# A message such as "go on" may stand at many places.
+# A message such as "go on" may be stored many times, so only this many of its matches are tried.
 _MOST_WINDOW_STARTS = 16
 _MADE_UP = "made up: "
 
 RenamedCache = Cache[tuple[str, bytes], bool]
-"""Holds a stored message's id with the digest of a resent one, if the two differ only in their calls' ids."""
+"""Caches the pairs of a stored message's id and a resent one's digest that differ only in call ids."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,32 +41,35 @@ class Resent:
     client: Client
     parse: Parse
     renamed: RenamedCache = field(default_factory=dict)
-    """Without it, a client that renames every call would have its whole history parsed on each request."""
+    """Without this cache, a client that renames every call would have all messages parsed each time."""
 
 
 @dataclass(slots=True)
 class Alignment:
-    """How a resent history goes on from a stored one."""
+    """The result of matching a resent history against a stored one."""
 
     last_id: str
-    """The last stored message that it holds."""
+    """The id of the last stored message that the resent history holds."""
     bodies: list[Encoded]
-    """The client's copies of the stored messages that it holds, by position."""
+    """The client's copies of the stored messages, by position. A removed message has an empty body."""
     rewording: Rewording
     new_facts: list[Facts] = field(default_factory=list)
     new_bodies: list[Encoded] = field(default_factory=list)
     differences: int = 0
-    """How many words are new since the wording last seen. Those that are gone could have been anyone's."""
+    """How many words are new since the wording last seen.
+
+    Removed words are not counted, since they are no evidence of a different conversation.
+    """
     doubtful: bool = False
-    """Something has changed that could as well tell two people apart: a context block, or a tool's output."""
+    """Whether a context block or a tool's output changed, so that this may be another person's chat."""
 
 
 def align(
     stored: History, ids: Sequence[str], start: int, known: Rewording, resent: Resent
 ) -> Alignment | None:
-    """Line up two histories that are equal before `start`. None if no reply after that is in both.
+    """Align two histories that are equal before `start`, or return None if they share no later reply.
 
-    `ids` are the stored ones from `start` on, and `known` is the rewording that was last seen.
+    `ids` are the stored ids from `start` on, and `known` is the rewording that was last seen.
     """
     return _Walk(stored, ids, start, {each.message_id: each for each in known.wordings}, resent).run()
 
@@ -73,10 +77,14 @@ def align(
 def align_window(
     stored: History, ids: Sequence[str], start: int, known: Rewording, resent: Resent
 ) -> Alignment | None:
-    """Line up a history that leaves out the stored messages from `start` up to its last few."""
+    """Align a history whose client sends only its last few messages, and drops older ones from `start` on.
+
+    Several stored positions are tried as the first message after the gap. The one that leaves the fewest new
+    messages is chosen.
+    """
     facts, by_id = resent.facts, {each.message_id: each for each in known.wordings}
     last_reply = max(at for at, each in enumerate(facts) if each.role == "assistant")
-    # Most often, its last reply is the last that is stored. After an edit, it starts earlier.
+    # Usually the last resent reply is the last stored message. After an edit, the window starts earlier.
     usual = len(stored) - 1 - (last_reply - start)
     places = range(len(stored) - 1, start, -1)
     equal = (at for at in places if id_after(ids[at - start - 1], facts[start].identity) == ids[at - start])
@@ -91,6 +99,8 @@ def align_window(
 
 
 class _Walk:
+    """One pass over a stored and a resent history, which pairs their messages and records the changes."""
+
     def __init__(
         self, stored: History, ids: Sequence[str], start: int, known: Mapping[str, Wording], resent: Resent
     ) -> None:
@@ -98,7 +108,7 @@ class _Walk:
         self.ids = [stored[start - 1].id, *ids]
         self.bodies = list(resent.bodies[:start])
         self.next = start
-        """The resent message that is up next. The stored one is at `len(self.bodies)`."""
+        """The index of the next resent message. The next stored one is at `len(self.bodies)`."""
         self.wordings: list[Wording] = []
         self.inserts: list[Insert] = []
         self.moved = {each.key for each in known.values() if each.body == REMOVED}
@@ -107,7 +117,7 @@ class _Walk:
         self.dropped = range(0)
 
     def run_from(self, first: int) -> Alignment | None:
-        """Skip to a stored message, and go on if it is the resent one that is up next."""
+        """Treat the stored messages up to `first` as dropped, and walk on if `first` matches the next one."""
         self.dropped = range(self.start, first)
         self.bodies += [REMOVED] * len(self.dropped)
         if not self._is_equal(first, self.next):
@@ -117,12 +127,13 @@ class _Walk:
         return self.run()
 
     def run(self) -> Alignment | None:
+        """Walk to the first edit or the end, then keep what was aligned up to the last shared reply."""
         facts, end = self.resent.facts, self.start + len(self.ids) - 1
-        firm = None
+        at_last_shared_reply = None
         while (position := len(self.bodies)) < end and self.next < len(facts):
             if self._is_equal(position, self.next):
                 self._pair()
-            elif not self._differing(position):
+            elif not self._record_difference(position):
                 break
             paired = len(self.bodies) > position and self.bodies[-1]
             if (
@@ -130,15 +141,15 @@ class _Walk:
                 and facts[self.next - 1].role == "assistant"
                 and not self._follows_made_up(self.next - 1)
             ):
-                firm = len(self.bodies), self.next, len(self.wordings), len(self.inserts)
-        if not firm:
+                at_last_shared_reply = len(self.bodies), self.next, len(self.wordings), len(self.inserts)
+        if not at_last_shared_reply:
             return None
-        length, self.next, wordings, inserts = firm
+        length, self.next, wordings, inserts = at_last_shared_reply
         del self.bodies[length:], self.wordings[wordings:], self.inserts[inserts:]
         return self._with_the_rest()
 
     def _with_the_rest(self) -> Alignment:
-        """Take the remaining messages as new, except the notes that have only moved there."""
+        """Build the alignment. The remaining messages are new, except for notes that only moved there."""
         facts, bodies, new = self.resent.facts, self.resent.bodies, list[int]()
         removed = {each.key for each in self.wordings if each.body == REMOVED}
         while self.next < len(facts):
@@ -164,6 +175,7 @@ class _Walk:
         )
 
     def _is_equal(self, position: int, index: int) -> bool:
+        """Tell whether the stored message at `position` has the identity of the resent one at `index`."""
         at = position - self.start
         in_range = at + 1 < len(self.ids) and index < len(self.resent.facts)
         return in_range and id_after(self.ids[at], self.resent.facts[index].identity) == self.ids[at + 1]
@@ -179,8 +191,8 @@ class _Walk:
         self.wordings += [wording] if wording else []
         self.after_made_up = False
 
-    def _differing(self, position: int) -> bool:
-        """Account for a difference. False if it is an edit."""
+    def _record_difference(self, position: int) -> bool:
+        """Record a difference as a rewording, a removal or an insert. Return False if it is an edit."""
         resent, message_id = self.resent, self.ids[position - self.start + 1]
         facts, last_seen = resent.facts[self.next], self.known.get(message_id)
         if last_seen and last_seen.body and last_seen.key == facts.identity.digest.hex():
@@ -194,31 +206,32 @@ class _Walk:
             return True
 
         [meta], [body] = self.stored.read(position, position + 1)
-        first, now = resent.parse(body), self._resent()
-        before = resent.parse(last_seen.body) if last_seen and last_seen.body else first
-        removable, insertable = self._is_removable(meta, first), self._is_insertable(now)
+        original, now = resent.parse(body), self._resent()
+        before = resent.parse(last_seen.body) if last_seen and last_seen.body else original
+        removable, insertable = self._is_removable(meta, original), self._is_insertable(now)
         if removable and (self.after_made_up or self._is_equal(position + 1, self.next)):
-            self._remove(self._removal(meta, first))
+            self._remove(self._removal(meta, original))
         elif insertable and self._is_equal(position, self.next + 1):
             self._insert(meta.position)
         elif self._is_same(meta, before, now):
-            self._pair(self._rewording(meta, first, before, now))
-        elif insertable and not (removable and gist.is_note(first, resent.client)):
+            self._pair(self._rewording(meta, original, before, now))
+        elif insertable and not (removable and gist.is_note(original, resent.client)):
             self._insert(meta.position)
         elif removable:
-            self._remove(self._removal(meta, first))
+            self._remove(self._removal(meta, original))
         else:
             return False
         return True
 
     def _is_back(self, removed: Wording) -> bool:
-        """Tell whether a made-up turn stands again where it was removed, in another wording."""
+        """Tell whether a removed made-up turn has reappeared in its old place, perhaps reworded."""
         return removed.key.startswith(_MADE_UP) and removed.key == self._key(self._resent())
 
     def _resent(self) -> ParsedMessage:
         return self.resent.parse(self.resent.bodies[self.next])
 
     def _is_same(self, meta: MessageMeta, before: ParsedMessage, now: ParsedMessage) -> bool:
+        """Tell whether a changed message is only a rewording of its previous version."""
         if before.role != now.role:
             return False
         if now.role == "assistant":
@@ -229,7 +242,11 @@ class _Walk:
         return now.role == "system" or gist.same_words(before, now, self.resent.client, is_last_turn)
 
     def _is_removable(self, meta: MessageMeta, message: ParsedMessage) -> bool:
-        """Tell what a client may drop: its notes, reasoning, and the calls and results between replies."""
+        """Tell whether a client may drop this stored message without making an edit.
+
+        It may drop its own notes, reasoning, and the calls and results between replies. It may also move a
+        message to near the end.
+        """
         if message.role == "assistant":
             return self.after_made_up or not message.text
         client, facts = self.resent.client, self.resent.facts
@@ -252,6 +269,7 @@ class _Walk:
         return moved and any(self._is_equal(meta.position, index) for index in near)
 
     def _is_insertable(self, message: ParsedMessage) -> bool:
+        """Tell whether a resent message may be a note that the client put among the stored ones."""
         if message.role not in ("user", "system"):
             return False
         client, facts = self.resent.client, self.resent.facts
@@ -264,7 +282,7 @@ class _Walk:
         return bool(placed and gist.is_note(message, client)) or self._key(message) in self.moved
 
     def _key(self, message: ParsedMessage) -> str:
-        """Return what a note is known by wherever it stands: a made-up turn by its name, others by digest."""
+        """Return the key that identifies a note at any position: a made-up turn's name, or else a digest."""
         name = self.resent.client.made_up(message)
         return _MADE_UP + name if name else identify(message).digest.hex()
 
@@ -279,6 +297,7 @@ class _Walk:
         self.after_made_up = wording.key.startswith(_MADE_UP)
 
     def _insert(self, before: Position) -> None:
+        """Record the next resent message as an insert, together with its reply if the client made both up."""
         resent = self.resent
         stop = self.next + 1
         stop += (
@@ -293,14 +312,18 @@ class _Walk:
         self.next = stop
 
     def _rewording(
-        self, meta: MessageMeta, first: ParsedMessage, before: ParsedMessage, now: ParsedMessage
+        self, meta: MessageMeta, original: ParsedMessage, before: ParsedMessage, now: ParsedMessage
     ) -> Wording | None:
-        """Describe a reworded message. None if it reads as it is stored, and only its ids have changed."""
+        """Return the wording to record for a changed message, and update `differences` and `doubtful`.
+
+        `original` is the stored message, `before` the version last seen, and `now` the resent one. If only
+        call ids have changed, no new wording is needed unless a call is still open.
+        """
         facts, client, text = self.resent.facts[self.next], self.resent.client, now.transcript
         last = self.stored.last
         # The result of a call that is still open will be stored under the call's new id.
         open_call = last.unfinished and facts.calls and meta.total_results == last.total_results
-        if text == first.transcript and not open_call:
+        if text == original.transcript and not open_call:
             self.resent.renamed[meta.id, facts.identity.digest] = True
             last_seen = self.known.get(meta.id)
             return last_seen if last_seen and last_seen.body and facts.calls else None
@@ -317,6 +340,6 @@ class _Walk:
         )
         body, differ = (
             bytes(self.resent.bodies[self.next]),
-            client.words(first) != client.words(now),
+            client.words(original) != client.words(now),
         )
         return Wording(meta.id, meta.position, facts.identity.digest.hex(), Sizes(*sizes), body, differ)

@@ -22,7 +22,7 @@ class History:
         stored: Storage | None = None,
         rewording: Rewording = AS_STORED,
     ) -> None:
-        """`base` and `stored` must already read as the `rewording` has it."""
+        """Build a branch. `base` and `stored` must already have the `rewording` applied."""
         self.rewording = rewording
         self.metas = metas
         self.bodies = bodies
@@ -35,6 +35,7 @@ class History:
         return self.last.position + 1
 
     def __getitem__(self, position: int) -> MessageMeta:
+        """Return the meta at a position. Position -1 returns `START`, not the last message."""
         if position >= self._offset:
             return self.metas[position - self._offset]
         if position == self.base.position:
@@ -42,20 +43,26 @@ class History:
         return self._stored.meta(position) if self._stored and position >= 0 else START
 
     def extended(self, messages: Sequence[ParsedMessage], bodies: Sequence[Encoded]) -> "History":
+        """Return a new history with these parsed messages appended."""
         return self.followed_by(map(facts_of, messages), bodies)
 
     def followed_by(self, facts: Iterable[Facts], bodies: Sequence[Encoded]) -> "History":
+        """Return a new history with messages appended whose facts are already computed."""
         metas = [*self.metas, *chain(self.last, facts)]
         return History(metas, [*self.bodies, *bodies], self.base, self._stored, self.rewording)
 
     def reworded(self, rewording: Rewording, bodies: Sequence[Encoded] | None = None) -> "History":
-        """Return a wholly stored history as the client now words it. `bodies` are its copies, by position."""
+        """Return this history as the client now words it. It must be wholly stored.
+
+        `bodies` are the client's copies of the messages, by position.
+        """
         assert self._stored
         assert not self.metas
         stored = RewordedStorage(self._stored, rewording, bodies)
         return History([], [], stored.adjusted(self.base), stored, rewording)
 
     def holds(self, anchor: Anchor) -> bool:
+        """Tell whether the anchor's message is on this branch."""
         return anchor.position < len(self) and self[anchor.position].id == anchor.id
 
     def turn_start(self, turn: int) -> Position:
@@ -67,9 +74,11 @@ class History:
         return Position(self._offset + bisect_left(self.metas, turn, key=attrgetter("turn")))
 
     def turn_end(self, turn: int) -> MessageMeta:
+        """Return the meta of a turn's last message."""
         return self[self.turn_start(turn + 1) - 1]
 
     def read(self, start: int, stop: int) -> tuple[list[MessageMeta], list[Encoded]]:
+        """Return the metas and the bodies of the messages in a range of positions."""
         metas: list[MessageMeta] = []
         bodies: list[Encoded] = []
         if self._stored and start < min(stop, self._offset):
@@ -78,7 +87,7 @@ class History:
         return [*metas, *self.metas[held]], [*bodies, *self.bodies[held]]
 
     def first_wordings(self, start: int, stop: int) -> dict[int, Encoded]:
-        """Return, by position, the replies and results that the client has since reworded, as they were."""
+        """Return, by position, the original bodies of the replies and results that the client reworded."""
         return self._stored.first_wordings(start, stop) if isinstance(self._stored, RewordedStorage) else {}
 
     def pick(self, positions: Collection[int]) -> list[tuple[MessageMeta, Encoded]]:
@@ -94,5 +103,5 @@ class History:
         return self.last.turn if self.last.unfinished else Turn(self.last.turn + 1)
 
     def wording_before(self, position: int) -> str:
-        """Name the user's words before a position, as they are read here."""
+        """Return a cache key for the user's words before a position, which changes if they are reworded."""
         return self[position - 1].id + self.rewording.words_before(position)

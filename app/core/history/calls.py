@@ -1,4 +1,4 @@
-"""Reading a step's tool calls: what each was aimed at, how it ended, and what the user said in its result."""
+"""Reads a step's tool calls: their targets, their outcomes, and any words of the user in their results."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,13 +39,13 @@ class Call:
     part: Part
     position: Position
     number: int
-    """Which of its message's calls it is, from 0."""
+    """Its index among its message's calls."""
     name: str
     outcome: Outcome = "unanswered"
     result: Part | None = None
     result_position: int = -1
     result_number: int = 0
-    """Which of its message's results it is, from 0."""
+    """The result's index among its message's results."""
     output: str = ""
     """The result's text, without the notices."""
     notices: Sequence[range] = ()
@@ -67,11 +67,12 @@ class Call:
 
     @property
     def questions(self) -> list[str]:
+        """The texts in the arguments that may be questions to the user."""
         return list(strings_named(self.arguments, ("question", "prompt", "title", "message")))
 
     @property
     def target(self) -> str:
-        """What the call was aimed at: a path, a command, or else its arguments."""
+        """What the call acts on: a path, a command, or else its arguments."""
         fields = self.arguments
         if not (path_in(fields) or self.only_reads) and (patched := PATCHED_FILE.findall(self.part.text)):
             return ", ".join(patched)
@@ -84,6 +85,7 @@ class Call:
 
     @property
     def only_reads(self) -> bool:
+        """Whether the call seems to change nothing, judging by its command or its tool's name."""
         if command := self._command:
             start = _READING_COMMAND.match(command)
             return command == "view" or bool(start and not _SIDE_EFFECT.search(command, start.end()))
@@ -91,7 +93,7 @@ class Call:
 
     @property
     def changed_files(self) -> list[str]:
-        """The files that the call changed, as it spells them."""
+        """The paths of the files that the call changed, as written in its arguments."""
         if self.outcome != "succeeded" or self.only_reads:
             return []
         path = path_in(self.arguments)
@@ -105,10 +107,12 @@ class Call:
 
 
 def arguments_of(call: Part) -> Json:
+    """Decode a call's arguments. The result is empty if they are not a JSON object."""
     return jsontext.loads_object(jsontext.utf8(call.text))
 
 
 def path_in(arguments: Json) -> str:
+    """Return the file path that a call's arguments name, or an empty string."""
     return next((path for name in _PATH_FIELDS if isinstance(path := arguments.get(name), str)), "")
 
 
@@ -142,7 +146,8 @@ def calls_in(step: Sequence[Read], client: Client, history: History) -> list[Cal
         reason = client.refusal(part, result, output)
         outcome: Outcome = "refused"
         if reason is None:
-            # An unknown client passes an answer on bare, and the user may well quote an error.
+            # An unknown client returns the user's answer as plain output. The user may quote an error in it,
+            # so only the result's error flag counts as a failure.
             is_bare_answer = not client.name and _QUESTION_TOOL.fullmatch(name)
             failed = result.failed if is_bare_answer else client.has_failed(result, output)
             outcome = "failed" if failed else "succeeded"

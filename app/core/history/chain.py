@@ -9,14 +9,14 @@ from app.core.history.identity import Identity, id_after, identify
 from app.core.history.message import ParsedMessage, Role
 
 Position = NewType("Position", int)
-"""A message's place on its branch, from 0."""
+"""A message's index on its branch, from 0."""
 Turn = NewType("Turn", int)
 """A turn's number, from 1."""
 NO_TURN = Turn(0)
 
 
 class Anchor(NamedTuple):
-    """A message to which a cut, a summary or a pin is tied. It applies to the histories that hold it."""
+    """The message that a cut, a summary or a pin is tied to. Each applies to the branches that hold it."""
 
     id: str
     position: Position
@@ -32,17 +32,19 @@ class MessageMeta(Struct, frozen=True, gc=False):
     role: Role
     tokens: int
     output_tokens: int
+    """The tokens that clearing its tool outputs would save."""
     argument_tokens: int
+    """The tokens that shortening its calls' arguments would save."""
     total_tokens: int
     total_output_tokens: int
     total_argument_tokens: int
     total_results: int
     speaker: Role | None
-    """Who spoke last, system messages aside. None until a user has."""
+    """The role of the latest message that is not a system message. None until a user has spoken."""
     unfinished: bool
-    """The turn so far waits for a reply or for a tool's result."""
+    """Whether the turn, as of this message, still waits for a reply or for a tool's result."""
     last_reply: Position
-    """The newest assistant message. The model has not yet seen the results after it."""
+    """The position of the newest assistant message, or -1. The model has not seen the results after it."""
     lasting_turn: Turn
     """The newest turn that holds a provider's own compaction, or 0."""
 
@@ -54,11 +56,11 @@ class MessageMeta(Struct, frozen=True, gc=False):
 START = MessageMeta(
     "", Position(-1), Turn(1), "system", 0, 0, 0, 0, 0, 0, 0, None, True, Position(-1), NO_TURN
 )
-"""What comes before a first message."""
+"""The placeholder parent of a conversation's first message."""
 
 
 class Facts(Struct, frozen=True, gc=False):
-    """What a message's meta is made from, wherever the message stands."""
+    """The properties of a message that do not depend on its position. `follow` makes its meta from them."""
 
     identity: Identity
     role: Role
@@ -79,7 +81,7 @@ def facts_of(message: ParsedMessage) -> Facts:
 
 
 def follow(parent: MessageMeta, facts: Facts) -> MessageMeta:
-    """Place a message after its parent."""
+    """Compute the meta of a message that comes directly after `parent`."""
     identity, role, speaker = facts.identity, facts.role, parent.speaker
     tool_media = identity.role == "user" and speaker == "tool" and identity.has_media
     starts_turn = identity.role == "user" and speaker in ("assistant", "tool") and not tool_media
@@ -99,13 +101,13 @@ def follow(parent: MessageMeta, facts: Facts) -> MessageMeta:
         total_argument_tokens=parent.total_argument_tokens + facts.argument_tokens,
         total_results=parent.total_results + facts.results,
         speaker=speaker if silent else identity.role,
-        unfinished=parent.unfinished if silent or role == "system" else _waits(parent, facts),
+        unfinished=parent.unfinished if silent or role == "system" else _is_unfinished(parent, facts),
         last_reply=position if role == "assistant" else parent.last_reply,
         lasting_turn=turn if facts.lasting else parent.lasting_turn,
     )
 
 
-def _waits(parent: MessageMeta, facts: Facts) -> bool:
+def _is_unfinished(parent: MessageMeta, facts: Facts) -> bool:
     if facts.role == "assistant":
         return facts.calls or (
             parent.role == "assistant" and parent.speaker == "assistant" and parent.unfinished
@@ -114,5 +116,5 @@ def _waits(parent: MessageMeta, facts: Facts) -> bool:
 
 
 def chain(parent: MessageMeta, messages: Iterable[Facts]) -> list[MessageMeta]:
-    """Place messages one after another."""
+    """Compute the metas of consecutive messages that come after `parent`."""
     return [parent := follow(parent, facts) for facts in messages]

@@ -1,4 +1,4 @@
-"""What a rewrite leaves of a message: the words that the user typed, and what the model answered."""
+"""Compares messages by what a rewrite preserves: the words that the user typed, and the model's answer."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from app.core.history.identity import canonical
 from app.core.history.message import ParsedMessage, Part
 from app.jsontext import objects_in
 
-# People type tags too, so a block is the client's only if its name says so, or it is a part by itself.
+# People type tags too, so a tagged block counts as the client's only if its name suggests context, or if it
+# is a content part by itself.
 _CONTEXT_TAG = (
     r"(?:[a-z]+[_-])*(?:context|reminder|env|environment|date|datetime|time|timestamp|today|now|system|memory"
     r"|memories|metadata|state|status|retrieved|sources|session|workspace|cwd|current)(?:[_-][a-z]+)*"
@@ -21,13 +22,14 @@ _BRACKETED_LINE = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _LONGEST_PLACEHOLDER = 200
-# A random id has a long run of letters and digits, of many different ones, that often changes between kinds.
+# An id counts as random if it has a long run of letters and digits, with many distinct characters, that
+# switches between upper case, lower case and digits.
 _LONG_RUN, _STRETCH = re.compile(r"[A-Za-z0-9]{8,}"), re.compile(r"[A-Z]+|[a-z]+|[0-9]+")
 _FEWEST_DISTINCT, _FEWEST_STRETCHES = 6, 3
 
 
 def typed(message: ParsedMessage, client: Client) -> str:
-    """Return the user's words, evenly spaced, without the context blocks and notes that clients add."""
+    """Return the user's words, with whitespace collapsed, and without a client's context blocks and notes."""
     if message.role not in ("user", "tool"):
         return ""
     texts = [part for part in message.parts if part.kind == "text"]
@@ -39,7 +41,7 @@ def typed(message: ParsedMessage, client: Client) -> str:
 
 
 def is_note(message: ParsedMessage, client: Client) -> bool:
-    """Tell a message that is wholly the client's own."""
+    """Tell whether a message is a note: one that the client wrote, with nothing from the user in it."""
     if message.role != "user":
         return message.role == "system"
     return bool(client.made_up(message)) or not (typed(message, client) or message.has("media"))
@@ -63,9 +65,9 @@ def same_words(stored: ParsedMessage, resent: ParsedMessage, client: Client, is_
         placeholders = len(had) - len(has)
         return before in now and len(now) - len(before) <= placeholders * _LONGEST_PLACEHOLDER
     if before == now:
-        # With nothing else in it, a bracketed line is all that the user said.
+        # If a message holds only a bracketed line, the user wrote that line, so a change to it is an edit.
         return bool(before) or not _BRACKETED_LINE.search(stored.text) or stored.role == "tool"
-    # Text that was retrieved for one request is gone in the next.
+    # A client may send retrieved text around a question once, and only the question in later requests.
     ahead, question, after = stored.text.rpartition(resent.text.strip() or "\0")
     ahead, after = ahead.rstrip(" "), after.lstrip(" ")
     set_apart = (not ahead or ahead[-1] in "\n:>") and (not after or after[0] in "\n<")
@@ -75,7 +77,7 @@ def same_words(stored: ParsedMessage, resent: ParsedMessage, client: Client, is_
 def same_answer(stored: ParsedMessage, resent: ParsedMessage) -> bool:
     """Tell whether a reply that has changed is still what the model answered."""
     if answered(stored) == answered(resent):
-        # Reasoning may come back as text, but one hosted tool's item does not stand for another's.
+        # Reasoning may be resent as text, but a hosted tool's item only matches an item of the same type.
         hosted = stored.has("other") or resent.has("other")
         return not hosted or stored.json.get("type") == resent.json.get("type")
     before, now = _calls(stored), _calls(resent)
@@ -94,17 +96,18 @@ def is_distinctive(reply: Sequence[ParsedMessage]) -> bool:
 
 
 def share_a_call_id(stored: Sequence[ParsedMessage], resent: Sequence[ParsedMessage]) -> bool:
-    """Tell whether two replies hold a call with the same id, of a kind that a provider gives only once."""
+    """Tell whether two replies hold a call with the same random-looking id."""
     return not _random_call_ids(stored).isdisjoint(_random_call_ids(resent))
 
 
 def same_data(stored: Sequence[ParsedMessage], resent: Sequence[ParsedMessage]) -> bool:
-    """Tell whether a reply's structured output has come back as the same JSON, written anew as text."""
+    """Tell whether a resent reply's text is the same JSON as the stored reply's structured output."""
     calls = [canonical(part.text) for message in stored for part in _calls(message)]
     return bool(data := _data_in(resent)) and (data == _data_in(stored) or [data] == calls)
 
 
 def _data_in(reply: Sequence[ParsedMessage]) -> str:
+    """Return a reply's text in canonical form if it looks like JSON and there are no calls, or else ""."""
     text = "".join([message.text for message in reply]).strip()
     return canonical(text) if text.startswith(("{", "[")) and not any(map(_calls, reply)) else ""
 
@@ -126,6 +129,7 @@ def _random_call_ids(reply: Sequence[ParsedMessage]) -> set[str]:
 
 
 def _is_pruned_call(stored: Part, resent: Part) -> bool:
+    """Tell whether a resent call is the stored one, with the same arguments or under half their length."""
     same_call = (stored.name, stored.call_id) == (resent.name, resent.call_id)
     return same_call and (
         canonical(stored.text) == canonical(resent.text) or 2 * len(resent.text) < len(stored.text)

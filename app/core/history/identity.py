@@ -1,11 +1,12 @@
-"""What a message's id is made from.
+"""Computes message ids.
 
-Stored ids and turn numbers depend on every line here, so this module reads messages by its own tables, and
-not through the dialects. A dialect may learn a new block without changing an id: to this module, the block
-stays an unknown one. Any change here is a new VERSION, with a migration that recomputes what is stored.
+Stored ids and turn numbers depend on every line here, so this module reads messages with its own tables, and
+not through the dialects. A dialect can therefore support a new kind of block without changing any id, because
+this module still reads it as an unknown block. Any change in behaviour here needs a new VERSION, and a
+migration that recomputes what is stored.
 
-An id survives what clients do to a message that they send back. They drop reasoning and cache marks, trim
-replies, serialise arguments anew, and swap strings for parts.
+An id survives what clients do to a message that they resend. They drop reasoning and cache marks, trim
+replies, serialise arguments differently, and swap strings for lists of parts.
 """
 
 import hashlib
@@ -42,7 +43,7 @@ _INLINE_REASONING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTAL
 
 
 class Identity(NamedTuple):
-    """A message's digest, and the two facts that turns are counted by."""
+    """A message's content hash, and the two properties that decide whether it starts a turn."""
 
     digest: bytes
     role: Role
@@ -59,7 +60,7 @@ class _Piece(NamedTuple):
 
 
 def identify(message: ParsedMessage) -> Identity:
-    """Digest what a message means. Only its `api` and its `json` are used."""
+    """Hash a message's content, ignoring what clients change on resending. It reads only `api` and `json`."""
     role, pieces = _READERS[message.api](message.json)
     said = "".join([piece.text for piece in pieces if piece.kind == "text"])
     fields = [role, _INLINE_REASONING.sub("", said).strip() if role == "assistant" else said]
@@ -74,7 +75,7 @@ def identify(message: ParsedMessage) -> Identity:
 
 
 def id_after(parent_id: str, identity: Identity) -> str:
-    """Return the id of a message that follows another. It covers everything before it."""
+    """Return a message's id, which hashes its parent's id too, and so depends on every earlier message."""
     return hashlib.sha256(parent_id.encode() + identity.digest).hexdigest()[:32]
 
 
@@ -179,7 +180,7 @@ def _strings(value: Any) -> list[str]:
 
 
 def canonical(arguments: str) -> str:
-    """Spell a call's arguments the same way, however they were serialised."""
+    """Return a call's arguments as normalised JSON, or unchanged if they are not JSON."""
     try:
         return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
     except (ValueError, RecursionError):

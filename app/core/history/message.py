@@ -28,17 +28,20 @@ class Part(Struct, frozen=True):
     name: str | None = None
     call_id: str | None = None
     source: str = ""
-    """What tells it from others when its text does not: a URL, encoded data, a signature."""
+    """A URL, encoded data or a signature, which distinguishes parts whose text is the same."""
     media: int = 0
     """How many images and files it holds."""
     loads: tuple[str, ...] = ()
     """The deferred tools that a result loads."""
     running: bool = False
-    """A result that only says that its call goes on. The real one comes later."""
+    """Whether this result only says that its call is still running. The real result comes later."""
     failed: bool = False
-    """A result that the client has marked as an error."""
+    """Whether the client has marked this result as an error."""
     sealed: bool = False
-    """Reasoning that the provider reads from an encrypted or stored copy, so that its text saves nothing."""
+    """Whether the provider reads this reasoning from an encrypted or stored copy.
+
+    Removing the text of such reasoning saves no tokens.
+    """
 
     @property
     def tokens(self) -> int:
@@ -47,7 +50,7 @@ class Part(Struct, frozen=True):
 
     @property
     def argument_tokens(self) -> int:
-        """What shortening its arguments would save, if it is a call."""
+        """The tokens that shortening its arguments would save, if it is a call."""
         if self.kind != "call" or len(self.text) <= BULKY_CHARACTERS:
             return 0
         return max(estimate(self.text) - estimate(shortened_arguments(self.text, _ANY_REF)), 0)
@@ -61,9 +64,9 @@ class ParsedMessage(Struct, frozen=True):
     role: Role
     parts: list[Part]
     lasting: bool = False
-    """It holds a provider's own compaction, which stands for history that we do not have."""
+    """Whether it holds a provider's own compaction, which replaces history that Cutline does not have."""
     directives: tuple[str, ...] = ()
-    """Names the tools and settings that it changes from this point on."""
+    """The names of the tools and settings that it changes from this point on."""
 
     def has(self, kind: Kind) -> bool:
         return kind in [part.kind for part in self.parts]
@@ -76,7 +79,7 @@ class ParsedMessage(Struct, frozen=True):
 
     @property
     def transcript(self) -> str:
-        """All that was said and done, as people would read it: for a summarizer, a search or a quotation."""
+        """The message as readable text, with its calls and results, for a summarizer, search or quotation."""
         return self.written_out(unescaped)
 
     def written_out(self, show_arguments: Callable[[str], str]) -> str:
@@ -97,13 +100,13 @@ class ParsedMessage(Struct, frozen=True):
 
     @property
     def output_tokens(self) -> int:
-        """What clearing its tool outputs, or the media that stand for them, would save."""
+        """The tokens that clearing its tool results and attachments would save."""
         outputs = [part for part in self.parts if part.kind in ("result", "media")]
         return sum([max(part.tokens - CLEARED_TOKENS, 0) for part in outputs])
 
     @property
     def argument_tokens(self) -> int:
-        """What shortening its calls' arguments would save."""
+        """The tokens that shortening its calls' arguments would save."""
         return sum([part.argument_tokens for part in self.parts])
 
 
@@ -112,16 +115,16 @@ def unescaped(arguments: str) -> str:
     if "\\" not in arguments:
         return arguments
     try:
-        return _spelled(jsontext.loads(jsontext.utf8(arguments)))
+        return _without_escapes(jsontext.loads(jsontext.utf8(arguments)))
     except (ValueError, RecursionError):
         return arguments
 
 
-def _spelled(value: Any) -> str:
+def _without_escapes(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join([f'"{name}": {_spelled(item)}' for name, item in value.items()]) + "}"
+        return "{" + ", ".join([f'"{name}": {_without_escapes(item)}' for name, item in value.items()]) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_spelled, value)) + "]"
+        return "[" + ", ".join(map(_without_escapes, value)) + "]"
     if isinstance(value, str):
         # Some tools take JSON inside a string, which is then escaped twice.
         return '"' + (unescaped(value) if value.startswith(("{", "[")) else value) + '"'

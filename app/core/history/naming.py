@@ -1,4 +1,4 @@
-"""What a conversation is known by: its title, for people, and its resume key, for requests with no id."""
+"""Derives a conversation's title, and the resume key by which a request without an id finds it."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +12,10 @@ from app.core.history.chain import Position
 
 TITLE_CHARACTERS = 120
 LOOSE_CHARACTERS = 16
-"""So much of a resume key leaves out the last question, which may have come with retrieved text."""
+"""The length of the first half of a resume key, which does not depend on the last question.
+
+That question may have been sent with retrieved text, which the next request no longer holds.
+"""
 _OPENING_MESSAGES, _LEAD_MESSAGES, _TURNS_BACK = 64, 8, 8
 
 
@@ -23,26 +26,26 @@ def title_of(history: History, parse: steps.Parse, client: Client) -> str:
             [(_, message)] = steps.read(history, parse, position, position + 1)
             text = gist.typed(message, client)
             if text or (message.has("media") and not client.made_up(message)):
-                all_theirs = text == " ".join(message.text.split())
-                return (" ".join(message.transcript.split()) if all_theirs or not text else text)[
+                is_all_typed = text == " ".join(message.text.split())
+                return (" ".join(message.transcript.split()) if is_all_typed or not text else text)[
                     :TITLE_CHARACTERS
                 ]
     return ""
 
 
 def last_answer(history: History, through: int, parse: steps.Parse, client: Client) -> Position:
-    """Find the newest reply up to a position that the model gave, and the client did not make up. Else -1."""
+    """Return the position of the newest reply up to `through` that the client did not make up, or -1."""
     reply = history[through].last_reply
     while client.makes_up_turns and reply > 0 and client.made_up(parse(history.read(reply - 1, reply)[1][0])):
         reply = history[reply - 1].last_reply
-    # A greeting before the user has spoken is the client's too.
+    # A greeting before the first user message also comes from the client, not from the model.
     return reply if history[reply].speaker else Position(-1)
 
 
 def resume_key(
     owner: Mapping[str, str], history: History, through: int, parse: steps.Parse, client: Client
 ) -> str:
-    """Name a history by its owner, its last answer and its last two questions, which no rewrite changes."""
+    """Hash a history's owner, last answer and last two questions, which no rewrite changes."""
     return next(resume_keys(owner, history, through, parse, client), (0, ""))[1]
 
 
@@ -71,13 +74,13 @@ def _question_of(history: History, turn: int, parse: steps.Parse, client: Client
     """Return the last words that the user typed before a turn's first reply."""
     end = steps.lead_end(history, turn)
     for body in reversed(history.read(max(history.turn_start(turn), end - _LEAD_MESSAGES), end)[1]):
-        if words := _plain(gist.typed(parse(body), client)):
+        if words := _without_placeholder(gist.typed(parse(body), client)):
             return words
     return ""
 
 
-def _plain(words: str) -> str:
-    """Leave out a placeholder that stands at the end, in brackets, where an attachment was."""
+def _without_placeholder(words: str) -> str:
+    """Remove a trailing placeholder in brackets, which a client leaves in place of an attachment."""
     if words.endswith("]"):
         words = words.rpartition("[")[0]
     return words.strip()

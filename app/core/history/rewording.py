@@ -1,7 +1,7 @@
-"""A stored history as its client now words it.
+"""Presents a stored history as its client now words it.
 
-The transcript keeps the first wording, with its ids and positions, so cuts and pins stay valid. What the
-client has since changed, removed or inserted is laid over it.
+The transcript keeps the original wording, with its ids and positions, so cuts and pins stay valid. What the
+client has since changed, removed or inserted is applied on top of it when it is read.
 """
 
 from bisect import bisect_left, bisect_right
@@ -22,26 +22,29 @@ from app.jsontext import Encoded
 REMOVED = b""
 """The body of a message that the client no longer sends."""
 Reanchored = Mapping[str, Anchor]
-"""By the id of a stored message, the message of another history that is taken to stand for it."""
+"""Maps the id of a stored message to the corresponding message in another history."""
 
 
 class Sizes(NamedTuple):
+    """The three token counts of a `MessageMeta`, or a change in them."""
+
     tokens: int
     output_tokens: int
     argument_tokens: int
 
 
 class Wording(NamedTuple):
-    """The client's present copy of a stored message."""
+    """The client's current copy of a stored message."""
 
     message_id: str
     position: Position
     key: str
-    """The copy's digest. If the message is removed, what it is known by when it turns up elsewhere."""
+    """The copy's digest. For a removed message, the key that recognises it if it reappears elsewhere."""
     growth: Sizes
+    """How much larger the copy is than the stored message. It is negative for a smaller copy."""
     body: bytes
     words_differ: bool = False
-    """The user's words in it are not the stored ones, as when retrieved text is gone."""
+    """Whether the user's words differ from the stored ones, as when retrieved text has been removed."""
 
 
 class Insert(NamedTuple):
@@ -66,6 +69,7 @@ class Rewording:
         return bool(self.wordings or self.inserts or self.dropped)
 
     def words_before(self, position: int) -> str:
+        """Return a hash of the changes to the user's words before a position, or "" if there are none."""
         keys = [each.key for each in self.wordings if each.words_differ and each.position < position]
         if self.dropped:
             keys.append(f"{self.dropped.start} to {min(self.dropped.stop, position)}")
@@ -76,7 +80,7 @@ AS_STORED = Rewording()
 
 
 class RewordedStorage:
-    """A `Storage` that reads another under a rewording."""
+    """A `Storage` that wraps another, and applies a rewording to the messages that it reads."""
 
     def __init__(self, stored: Storage, rewording: Rewording, bodies: Sequence[Encoded] | None) -> None:
         self._stored = stored
@@ -89,7 +93,7 @@ class RewordedStorage:
         )
 
     def adjusted(self, meta: MessageMeta) -> MessageMeta:
-        """Return a stored meta with the sizes that the rewording leaves."""
+        """Return a stored meta with its sizes and running totals corrected for the rewording."""
         count = bisect_right(self._positions, meta.position)
         follows_dropped = self._dropped and meta.position >= self._dropped.start
         if not count and not follows_dropped:
@@ -144,7 +148,7 @@ class RewordedStorage:
         return wording.body if wording else REMOVED if meta.position in self._dropped else stored
 
     def _lost_through(self, last: MessageMeta) -> Sizes:
-        """Return how the totals change by the dropped messages up to one of them."""
+        """Return the change in the running totals from dropping the messages up to and including `last`."""
         before = self._stored.meta(self._dropped.start - 1) if self._dropped.start else START
         return Sizes(
             before.total_tokens - last.total_tokens,

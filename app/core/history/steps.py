@@ -1,4 +1,4 @@
-"""The parts of a turn. Its *lead* comes before the first reply; a *step* is a reply with its results."""
+"""Splits turns into parts. The *lead* comes before the first reply; a *step* is a reply with its results."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +11,7 @@ from app.jsontext import Encoded
 
 Parse = Callable[[Encoded], ParsedMessage]
 LONGEST_REPLY = 64
-"""How many messages of one reply are compared, to recognise it."""
+"""The most messages of one reply that are compared in order to recognise it."""
 
 
 class Read(NamedTuple):
@@ -22,6 +22,7 @@ class Read(NamedTuple):
 
 
 def read(history: History, parse: Parse, start: int, stop: int) -> Iterator[Read]:
+    """Read and parse the messages in a range of positions."""
     return (Read(meta, parse(body)) for meta, body in zip(*history.read(start, stop), strict=True))
 
 
@@ -43,7 +44,8 @@ def lead_end(history: History, turn: int) -> Position:
 def stands_apart(before: Read, after: Read) -> bool:
     """Tell whether two assistant messages in a row are two replies, and not pieces of one.
 
-    Reasoning needs its successor, a call the reasoning before it, and a hosted tool's result its call.
+    Reasoning must stay with the message after it, a call with the reasoning before it, and a hosted tool's
+    result with its call.
     """
     ends = before.message.parts[-1].kind if before.message.parts else "text"
     begins = after.message.parts[0].kind if after.message.parts else "text"
@@ -53,6 +55,7 @@ def stands_apart(before: Read, after: Read) -> bool:
 
 
 def starts_step(before: Read, after: Read) -> bool:
+    """Tell whether `after`, which directly follows `before`, is the first message of a step."""
     if after.meta.role != "assistant" or after.meta.speaker is None:
         return False
     return before.meta.role != "assistant" or stands_apart(before, after)
@@ -83,7 +86,7 @@ def count_steps(history: History, parse: Parse, start: int, stop: int) -> int:
 
 
 def last_reply(history: History, parse: Parse, end: int) -> tuple[int, list[ParsedMessage]]:
-    """Return where the run of assistant messages that ends at a position starts, and those messages."""
+    """Return the start and the messages of the run of assistant messages that ends at `end`, inclusive."""
     start = end
     while start > 0 and history[start - 1].role == "assistant" and end - start < LONGEST_REPLY:
         start -= 1

@@ -1,6 +1,7 @@
-"""Recognising an agent that writes its tool calls as text, and gets each output as a user message.
+"""Recognises an agent that writes its tool calls as text, and gets each output as a user message.
 
-Such agents share a shape and no tag: a reply ends in call markup, and the next message is its output.
+Such agents use different tags but the same pattern: a reply ends in call markup, and the next message is the
+call's output.
 """
 
 import re
@@ -35,11 +36,11 @@ class TextCall(NamedTuple):
     words: str
     markup: str
     is_certain: bool
-    """The markup names itself as a call. Otherwise it may be a plain answer, such as a block of code."""
+    """Whether the markup is clearly a call. Otherwise it may be a plain answer, such as a block of code."""
 
     @property
     def is_to_the_user(self) -> bool:
-        """Whether it asks a question or ends the task, so that the user answers it, and no tool."""
+        """Whether it asks a question or ends the task, so that the next message comes from the user."""
         return bool(_TO_THE_USER.match(self.markup, 0, _TAG_CHARACTERS))
 
 
