@@ -1,1 +1,1 @@
-"""Deciding what the model is sent. `planner.plan` is the way in."""
+"""Decides what the model is sent. The entry point is `planner.plan`."""

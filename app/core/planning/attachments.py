@@ -20,11 +20,12 @@ class Attached(NamedTuple):
 
     position: Position
     number: int
+    """How many attachments it holds."""
     bytes: int
 
 
 class Load(NamedTuple):
-    """What a request carries, by the measures that such limits use."""
+    """A request's attachments and its size in bytes, which providers limit apart from its tokens."""
 
     attached: list[Attached]
     bytes: int
@@ -35,7 +36,7 @@ class Load(NamedTuple):
 
 
 def load_of(plan: Plan) -> Load:
-    """Measure a plan's request. A shortened message counts for the share of it that is left."""
+    """Measure a plan's request. A message that loses its attachments counts at most four bytes a token."""
     given, attached, size = plan.input, [], plan.input.other_bytes
     for span in plan.spans:
         for meta, body in zip(*given.history.read(span.start, span.stop), strict=True):
@@ -52,7 +53,10 @@ def load_of(plan: Plan) -> Load:
 
 
 def drop_attachments(plan: Plan, allowance: AttachmentLimits) -> TrimState:
-    """Strip the oldest attachments from a plan that passes the allowance, down to half of it."""
+    """Return a trim that strips the oldest attachments if a limit is exceeded, down to half of that limit.
+
+    A message that exceeds the limit for a single message is stripped too.
+    """
     trim, load = plan.state.trim, load_of(plan)
     count, size = load.attachments, load.bytes
     most_count, most_bytes, largest = (inf if limit is None else limit for limit in astuple(allowance))
@@ -67,7 +71,10 @@ def drop_attachments(plan: Plan, allowance: AttachmentLimits) -> TrimState:
 
 
 def _removable(given: PlanInput, attached: Iterable[Attached], spans: Iterable[Span]) -> Iterator[Attached]:
-    """Return what the model has seen, or an earlier unanswered message holds. Pinned turns stay whole."""
+    """Yield the messages whose attachments may be stripped.
+
+    The newest message, results that the model has not read, and pinned turns keep theirs.
+    """
     history = given.history
     verbatim = [range(span.start, span.stop) for span in spans if span.verbatim]
     newest = len(history) - 1

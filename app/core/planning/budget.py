@@ -1,4 +1,4 @@
-"""How a window is shared out."""
+"""Divides a model's window among the reply, recall, the summary and the messages."""
 
 from dataclasses import dataclass, replace
 from math import inf
@@ -28,7 +28,9 @@ class Budget:
     """Above this, the request does not fit at all. It is infinite if the window is unknown."""
     by_window: Levels
     recall: float
+    """The room reserved for recalled passages, in addition to `limit`."""
     summary: int
+    """The target length of a summary."""
     fixed: float
     """The size of the instructions and tool definitions."""
     by_tokens: Levels = _NEVER
@@ -41,10 +43,12 @@ class Budget:
 
     @property
     def high(self) -> float:
+        """The size above which the context is cut."""
         return min(self.by_tokens.high, self.by_window.high)
 
     @property
     def low(self) -> float:
+        """The size that a cut aims for."""
         return self.by_tokens.low if self.is_early else self.by_window.low
 
     @property
@@ -57,7 +61,10 @@ class Budget:
         return (self.high - self.low) / 4
 
     def beside(self, lasting: float) -> "Budget":
-        """Raise the levels to allow for what outlasts a cut, or every request would cause one."""
+        """Raise the levels to allow for `lasting` tokens that no cut removes.
+
+        Otherwise a cut could leave the context above the high level, and every request would cause one.
+        """
         by_window, by_tokens = self.by_window, self.by_tokens
         if self.limit < inf:
             taken = min(lasting / max(self.limit - self.fixed, 1), 1)
@@ -68,6 +75,7 @@ class Budget:
         return replace(self, by_window=by_window, by_tokens=by_tokens)
 
     def lowered(self, tokens: float) -> "Budget":
+        """Return the budget with all its levels lowered by a number of tokens, and the same limit."""
         by_window, by_tokens = (
             Levels(high - tokens, low - tokens) for high, low in (self.by_window, self.by_tokens)
         )
@@ -80,13 +88,16 @@ def reply_room(window: int, reply_cap: int | None) -> float:
 
 
 def share_out(policy: Policy, room: float, reply: float, fixed: float) -> Budget:
-    """Divide the `room` left beside the `reply`. `fixed` is the size of what is never cut."""
+    """Make the budget for `room`, which is the window without the `reply` tokens reserved for the reply.
+
+    `fixed` is the size of the instructions and tool definitions, which are never cut.
+    """
     recall = min(policy.recall_tokens, max(room - fixed, 0) * 0.75)
     limit = room - recall
     high, low = limit * policy.compact_at, limit * policy.compact_to
     if fixed > high - (high - low) / 4:
-        # Shares of the whole would cut on every turn. They apply to what the instructions leave,
-        # and the reply's room shrinks in proportion.
+        # The instructions nearly reach the high level, so every turn would cause a cut. The policy's shares
+        # apply instead to the room that they leave, and the reply's room shrinks in proportion.
         left = max(limit - fixed, (limit + reply - fixed) * 0.75, 0)
         limit, high, low = fixed + left, fixed + left * policy.compact_at, fixed + left * policy.compact_to
     # Long instructions must still leave room for some recent turns.
@@ -95,7 +106,7 @@ def share_out(policy: Policy, room: float, reply: float, fixed: float) -> Budget
 
 
 def cut_early(budget: Budget | None, policy: Policy, threshold: float, fixed: float) -> Budget:
-    """Add the levels for a cut at a number of tokens. They leave the limit as it is."""
+    """Add the levels for an early cut at `threshold` tokens. The budget's limit does not change."""
     levels = Levels(threshold, threshold * policy.compact_to / policy.compact_at)
     budget = budget or Budget(inf, _NEVER, policy.recall_tokens, policy.summary_tokens, fixed)
     summary = min(budget.summary, _summary_tokens(policy, levels.low))

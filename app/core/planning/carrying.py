@@ -1,4 +1,4 @@
-"""What a plan takes over from the last exchange, and the budget that follows from it."""
+"""Derives a plan's starting state from the previous exchange, and its budget from that state."""
 
 from collections.abc import Callable, Sequence
 from math import inf
@@ -18,11 +18,15 @@ _BEFORE_THE_CLIENT = 0.85
 
 
 def carry_over(given: PlanInput) -> CarriedState:
-    """Take the inherited state, less what suited another policy or window, plus what a refusal taught."""
+    """Return the inherited state, updated for this request.
+
+    What was decided for another policy or window is reset. After an overflow error, the state records the
+    limit that the error stated, or a ceiling below the size that was refused.
+    """
     state, refusal = given.state, given.refused
     fingerprint = f"{given.policy.fingerprint}:{given.window}"
     if state.fingerprint != fingerprint:
-        # A request for another model comes with no fingerprint.
+        # The fingerprint is empty if the model has changed, and the old attachment limits then do not apply.
         allowance = state.allowance if state.fingerprint else None
         last_cut = replace(state.last_cut, digest_room=0)
         state = replace(state, fingerprint=fingerprint, trim=TrimState(), stated_limit=None, ceiling=None)
@@ -34,8 +38,10 @@ def carry_over(given: PlanInput) -> CarriedState:
     if not refusal:
         return state
     limit = refusal.stated_limit or state.stated_limit
-    explained = limit and state.calibration.size(refusal.tokens) > limit - reply_room(limit, given.reply_cap)
-    if explained and refusal.number == 0:
+    limit_explains_it = limit and state.calibration.size(refusal.tokens) > limit - reply_room(
+        limit, given.reply_cap
+    )
+    if limit_explains_it and refusal.number == 0:
         return replace(state, stated_limit=limit)
     movable = refusal.tokens - given.overhead
     ceiling = given.overhead + int(movable * _RETRY_SHARES[refusal.number])
@@ -60,7 +66,7 @@ def budget_for(given: PlanInput, state: CarriedState) -> Budget | None:
 
 
 def pruned(state: CarriedState, spans: Sequence[Span]) -> CarriedState:
-    """Forget what a state says of single messages that are no longer sent, so that it stays small."""
+    """Remove the state's entries for messages that are no longer sent, so that it stays small."""
     return _only(state, lambda position: span_at(spans, position) is not None)
 
 

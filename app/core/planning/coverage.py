@@ -1,4 +1,4 @@
-"""Telling how much of a range of messages a plan sends. All that people are told of it comes from here."""
+"""Tells how much of a range of messages a plan sends. Everything that reports this to users reads it here."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -11,10 +11,16 @@ from app.core.planning.plan import Plan
 from app.lazy import cached_property
 
 Extent = Literal["whole", "shortened", "part", "digest", "none"]
-"""All of it as it is; all of it, with something shortened; some of it; only what the digest says; nothing."""
+"""How much of a range is sent.
+
+`whole`: all of it, unchanged. `shortened`: all of it, with something shortened. `part`: only some of it.
+`digest`: only what the digest says of it. `none`: nothing.
+"""
 
 
 class Coverage:
+    """An index of the messages that one plan sends, which answers questions about ranges of positions."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._starts = [span.start for span in plan.spans]
@@ -22,6 +28,7 @@ class Coverage:
         self._pieces = sorted(plan.kept_as)
 
     def extent(self, start: int, stop: int) -> Extent:
+        """Tell how much of a range of positions is sent."""
         dropped = self._plan.input.history.rewording.dropped
         sent = self._in_spans(start, stop) - self._in_spans(
             max(start, dropped.start), min(stop, dropped.stop)
@@ -33,7 +40,7 @@ class Coverage:
         return "shortened" if _count(self.shortened, start, stop) else "whole"
 
     def has_kept(self, start: int, stop: int) -> bool:
-        """Tell whether a range holds a hidden message that is sent all the same."""
+        """Tell whether a range holds a hidden message that is still sent for a standing item."""
         return bool(_count(self._pieces, start, stop))
 
     @cached_property
@@ -47,7 +54,7 @@ class Coverage:
 
     @cached_property
     def _absent(self) -> list[int]:
-        """The positions inside spans of what the client has removed, or a note replaces."""
+        """The positions inside spans whose messages the client has removed, or a note replaces."""
         plan = self._plan
         removed = [each.position for each in plan.input.history.rewording.wordings if not each.body]
         omitted = [meta.position for meta, form in self._forms if form.omitted]

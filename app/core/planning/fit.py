@@ -1,4 +1,4 @@
-"""What the reducers know of the request that they are making smaller."""
+"""Describes a request for the reducers, which make it smaller."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _RECENT_MESSAGES = 24
 
 @dataclass(frozen=True)
 class Fit:
-    """One request, with its budget."""
+    """One request with its budget, and the positions and sizes that reducers decide by."""
 
     layout: Layout
     budget: Budget
@@ -44,7 +44,7 @@ class Fit:
         return self.calibration.size(tokens) + self.summary_size(boundary)
 
     def lasting(self, trim: TrimState) -> float:
-        """Return the size of what no cut takes, apart from instructions and tools."""
+        """Return the size of what no cut removes, apart from instructions and tools."""
         return self.calibration.scale * (self.layout.lasting_tokens(trim) + self._digest_tokens(trim))
 
     def _digest_tokens(self, trim: TrimState) -> int:
@@ -57,11 +57,12 @@ class Fit:
 
     @property
     def unread(self) -> Position:
-        """The model has yet to read the results from here on, so they are never cleared."""
+        """The position after the last reply. Results from here on are unread, so they are never cleared."""
         return Position(self.given.history.last.last_reply + 1)
 
     @property
     def has_steps(self) -> bool:
+        """Whether the current turn already holds a reply."""
         return self.unread > self.turn_start
 
     @cached_property
@@ -73,7 +74,7 @@ class Fit:
 
     @cached_property
     def old_steps_end(self) -> Position:
-        """Where the steps end whose results are not protected."""
+        """The last cut point at or before the first protected result. Steps before it count as old."""
         return cut_points.at_or_before(self.given, self.first_protected)
 
     @property
@@ -83,11 +84,12 @@ class Fit:
 
     @cached_property
     def newest_step(self) -> Position:
+        """The last allowed cut point: the start of the current turn's newest step, or else of that turn."""
         return cut_points.at_or_before(self.given, len(self.given.history))
 
     @cached_property
     def usual_step(self) -> float:
-        """The mean size of the current turn's last few steps, as they came, without the largest message."""
+        """The mean unshortened size of the current turn's last few steps, leaving out the largest message."""
         history, parse = self.given.history, self.given.parse
         start = max(steps.lead_end(history, self.given.current), len(history) - _RECENT_MESSAGES)
         sizes = sorted([meta.tokens for meta in history.read(start, len(history))[0]])

@@ -1,6 +1,6 @@
-"""Running the reducers: when a context is cut, and how far.
+"""Runs the reducers, and decides when a context is cut and how far.
 
-Each cut forfeits the provider's prompt cache, so cuts are few and large.
+Each cut invalidates the provider's prompt cache, so cuts are few and large.
 """
 
 import dataclasses
@@ -20,9 +20,10 @@ from app.core.planning.state import TrimState
 
 # Steps come far more often than turns, so a cut among them has to make room for this many, if it can.
 _STEPS_PER_CUT = 7
-# A cut that frees this share of the window has nothing to gain by waiting, however large the steps.
+# However large the steps are, a cut never has to free more than this share of the limit.
 _LARGEST_GAIN = 0.7
-# In mid-turn, what was evicted returns only if it fits in this share, or it would come and go with each step.
+# In mid-turn, evicted content is restored only if the request then fits in this share of the limit. Otherwise
+# it would be evicted and restored again with each step.
 _ROOM_TO_RETURN = 0.8
 
 
@@ -46,12 +47,13 @@ def fitted(fit: Fit, trim: TrimState) -> TrimState | None:
         changes_anyway, size = True, fit.size(trim)
     reduced = _reduced(fit, trim, size) or (trim if changes_anyway else None)
     if reduced and not _touches_previous_reply(fit, reduced):
-        # This spares each later request the reading of that turn.
+        # The previous reply is sent unchanged anyway, so later requests need not read its turn.
         reduced = replace(reduced, previous_turn=NO_TURN)
     return reduced if overflows or reduced != inherited else None
 
 
 def _touches_previous_reply(fit: Fit, trim: TrimState) -> bool:
+    """Tell whether a trim hides, or may shorten, anything in the previous reply's turn."""
     start = fit.given.history.turn_start(trim.previous_turn)
     return max(fit.layout.boundary(trim), trim.shortened_before) > start
 
@@ -89,10 +91,11 @@ def _allowing_for_steps(fit: Fit, budget: Budget) -> tuple[Budget, float]:
 
 
 def _made_room(fit: Fit, trim: TrimState, limit: float) -> TrimState:
-    """Apply the last resorts that a request needs to fit.
+    """Apply the last-resort reducers that a request needs in order to fit.
 
-    They are decided from the highest rank down, each on the assumption that all lower ranks are exhausted.
-    So nothing goes while enough of a lower rank is left, and what cannot fit takes nothing else with it.
+    They are decided from the end of `LAST_RESORT` to its start, each on the assumption that all those before
+    it have removed everything that they can. So nothing is removed if less valuable content could free the
+    room, and content that could never fit causes no other evictions.
     """
 
     def smallest(count: int, trim: TrimState) -> float:
@@ -110,7 +113,7 @@ def _made_room(fit: Fit, trim: TrimState, limit: float) -> TrimState:
 
 
 def _restored(fit: Fit, trim: TrimState) -> TrimState:
-    """Take back the evictions that are no longer needed."""
+    """Undo the evictions that are no longer needed."""
     limit = fit.budget.limit * (_ROOM_TO_RETURN if fit.has_steps else 1)
     needed = _made_room(fit, replace(trim, evicted_turns=(), evicted_items=(), digest_limit=None), limit)
     limits = (trim.digest_limit, needed.digest_limit)

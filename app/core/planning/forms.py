@@ -12,7 +12,7 @@ from app.core.shortening import NOTE_TOKENS
 from app.lazy import cached_property
 
 BRIDGE_TOKENS = 8
-"""The size of a short message that keeps the roles alternating, where a piece meets its neighbour."""
+"""The size of a short made-up message that keeps the roles alternating around a kept piece."""
 
 
 class Span(NamedTuple):
@@ -21,6 +21,7 @@ class Span(NamedTuple):
     start: int
     stop: int
     verbatim: bool = False
+    """Whether the messages must not be shortened, because their turn is pinned."""
     piece: Piece | None = None
     """Set for one hidden message that a standing item keeps."""
 
@@ -39,7 +40,7 @@ class Form(NamedTuple):
     blocks: tuple[str, ...] = ()
     """Only these blocks of standing context are sent."""
     omitted: range | None = None
-    """It lies in this run, which one note replaces."""
+    """The run of omitted messages that it belongs to. One note replaces the whole run."""
 
     @property
     def loses_attachments(self) -> bool:
@@ -56,7 +57,7 @@ class Forms:
         trim: TrimState,
         spared: Mapping[int, Piece],
     ) -> None:
-        """`spared` holds, by position, what standing items protect from being shortened."""
+        """Prepare a trim. `spared` holds, by position, what standing items protect from being shortened."""
         self._history, self._trim, self._spared = given.history, trim, spared
         self._ends = [(each, each.end(trim)) for each in shortenings]
         self._surcharges = given.state.calibration.surcharges
@@ -74,9 +75,9 @@ class Forms:
                 return Form(sent, omitted=range(start, stop))
         applied: list[Shortening] = []
         for each, end in self._ends:
-            # Of the shortenings with one target, the first takes all that a later one would.
-            is_taken = applied and applied[-1].target == each.target
-            if (hidden or position < end) and not is_taken and each.applies(sent):
+            # Only the first shortening of each target applies, since it removes all that a later one would.
+            is_redundant = applied and applied[-1].target == each.target
+            if (hidden or position < end) and not is_redundant and each.applies(sent):
                 applied.append(each)
         return Form(sent, applied) if applied else None
 
@@ -107,7 +108,8 @@ class Forms:
         position = piece.position
         if piece.blocks:
             return piece.tokens
-        # The piece's own size spares a query for each standing item, and serves unless more is shortened.
+        # Using the piece's stored size avoids a query for each standing item. That size is right unless
+        # another shortening or a surcharge applies to the message.
         is_shorter = any(position < end and not each.shortens_pieces for each, end in self._ends)
         if not is_shorter and not self._surcharge(position, position + 1):
             return piece.tokens

@@ -19,10 +19,10 @@ class RefusedAttempt(NamedTuple):
     """An attempt that the upstream answered with an overflow error."""
 
     tokens: int
-    """Its estimate."""
+    """The estimated size of the refused request."""
     stated_limit: int | None
     number: int
-    """How many were refused before it."""
+    """How many attempts were refused before it."""
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class PlanInput:
     current: Turn
     """The turn being answered."""
     parse: Callable[[Encoded], ParsedMessage]
-    """Reads a message without its redacted texts, so that nothing which is made from it holds one."""
+    """Parses a message with its redacted texts removed, so that nothing derived from it contains them."""
     policy: Policy
     window: int | None
     overhead: int = 0
@@ -48,26 +48,27 @@ class PlanInput:
     signs_thinking: bool = False
     """Whether the API signs reasoning over all that came before it."""
     opens_with_thinking: bool = False
-    """Whether the model goes on thinking only in a turn whose first reply has its thinking."""
+    """Whether the model keeps thinking in a turn only if the turn's first reply is sent with its thinking."""
     storage: Storage | None = None
     """The conversation whose summaries and search index serve this history."""
     unstored_summary: Summary | None = None
-    """Written for a conversation that is not stored yet."""
+    """A summary that was written for a conversation that is not stored yet."""
     summarizing: Position | None = None
-    """The message through which a summary is being written."""
+    """The position of the last message that the summary in progress will cover."""
     refused: RefusedAttempt | None = None
     allowance: AttachmentLimits | None = None
-    """What refusals of this request have shown of the limits on attachments and bytes."""
+    """The limits on attachments and bytes that were learned from refusals of this request."""
     other_bytes: int = 0
-    """The request's size apart from its messages."""
+    """The request's size in bytes, apart from its messages."""
     digests: Cache[tuple[Hashable, ...], Any] = field(default_factory=dict)
-    """Sections of recent digests."""
+    """A cache of the sections of recent digests."""
     conversation: Hashable = None
-    """Starts the key of each section that is cached for this history, so that a delete can evict them."""
+    """The first part of this history's keys in `digests`, so that deleting the conversation can evict them.
+    """
     redacted: Callable[[Encoded], bytes] | None = None
     """Returns a message without its redacted texts. None if the conversation has none."""
     redactions: str = ""
-    """Names those texts, so that what was worked out before a redaction is worked out again."""
+    """Identifies the redacted texts in cache keys, so that a redaction invalidates earlier results."""
 
     def keeps_pinned(self, turn: int, trim: TrimState) -> bool:
         """Tell whether a turn is pinned, and a trim has not evicted it."""

@@ -1,4 +1,4 @@
-"""Which messages a boundary sends, and how large they are."""
+"""Works out which messages are sent for a given boundary, and how large they are."""
 
 import copy
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from app.lazy import cached_property
 
 
 class _Findings:
-    """What is read from the messages themselves. Most requests need none of it, so it is read lazily."""
+    """The inputs that require parsing messages. Most requests need none of them, so they are read lazily."""
 
     def __init__(self, given: PlanInput) -> None:
         self._given = given
@@ -38,13 +38,13 @@ class _Findings:
         tasks = [item for item in items if item.kind == "task"]
         if not tasks or not self._given.cuts:
             return items
-        # After *Clear context*, only the task in hand stays.
+        # After *Clear context*, the cleared messages of all tasks except the current one are dropped.
         cleared, history = cleared_by(self._given.cuts, self._given.history), self._given.history
-        in_hand = history[tasks[-1].pieces[-1].position].turn
+        current_task_turn = history[tasks[-1].pieces[-1].position].turn
 
         def stays(piece: Piece) -> bool:
             meta = history[piece.position]
-            return meta.turn == in_hand or not cleared.covers(meta)
+            return meta.turn == current_task_turn or not cleared.covers(meta)
 
         left = [replace(task, pieces=tuple(filter(stays, task.pieces))) for task in tasks]
         return [*(item for item in items if item.kind != "task"), *(task for task in left if task.pieces)]
@@ -59,7 +59,7 @@ class _Findings:
 
 
 class Layout:
-    """Measures the contexts that can be made of one history."""
+    """Lists and measures what one history would send under different boundaries and trims."""
 
     def __init__(self, given: PlanInput) -> None:
         self.given = given
@@ -82,6 +82,7 @@ class Layout:
 
     @property
     def scan(self) -> StandingScan | None:
+        """The standing scan to store: the updated one if this request read it, or else the inherited one."""
         return self._findings.scan
 
     def after_turn(self, turn: int) -> Position:
@@ -89,6 +90,7 @@ class Layout:
         return self._history.turn_start(turn + 1)
 
     def boundary_in(self, trim: TrimState) -> Position:
+        """Return the boundary that a trim records, regardless of the floor."""
         return max(self.after_turn(trim.cut), trim.step)
 
     def boundary(self, trim: TrimState) -> Position:
@@ -96,6 +98,7 @@ class Layout:
         return max(self.floor, self.boundary_in(trim))
 
     def cut_to(self, trim: TrimState, boundary: Position) -> TrimState:
+        """Return the trim with its boundary moved to a position."""
         step = boundary if self.is_inside_turn(boundary) else Position(0)
         return replace(trim, cut=Turn(self.given.turn_at(boundary) - 1), step=step)
 
@@ -103,16 +106,17 @@ class Layout:
         return boundary > self._history.turn_start(self.given.turn_at(boundary))
 
     def boundary_of(self, cut: ManualCut) -> Position:
-        """Return a manual cut's boundary. It spares a turn that it hid whole, if that has gone on since."""
+        """Return a manual cut's boundary. A turn that it hid whole is sent if it is current again."""
         if cut.hidden_steps:
             return cut_points.at_or_before(self.given, cut.anchor.position + 1)
         return self.after_turn(min(cut.anchor.turn, self.given.current - 1))
 
     def manual_cut_at(self, boundary: Position) -> ManualCut | None:
+        """Return the newest manual cut that has exactly this boundary, if any."""
         return next((cut for cut in reversed(self.given.cuts) if self.boundary_of(cut) == boundary), None)
 
     def kept(self, boundary: Position, trim: TrimState) -> list[Turn]:
-        """List the turns before the boundary's own that are sent all the same."""
+        """List the turns before the boundary that are still sent whole, such as opening and pinned turns."""
         if not boundary:
             return []
         given, first_sent = self.given, self.given.turn_at(boundary)
@@ -124,7 +128,10 @@ class Layout:
 
     @cached_property
     def _compaction_turn(self) -> int:
-        """The turn that holds a provider's own compaction, unless tool results may have made it long."""
+        """The turn that holds a provider's own compaction, or 0.
+
+        It is also 0 if that turn has tool results, which may have made it long.
+        """
         turn, end_of = self._history.last.lasting_turn, self._history.turn_end
         return turn if turn and end_of(turn).total_results == end_of(turn - 1).total_results else 0
 
@@ -158,6 +165,7 @@ class Layout:
         return {key: insert for key, insert in keyed.items() if key not in evicted}
 
     def forms(self, trim: TrimState) -> Forms:
+        """Return the object that applies a trim's shortenings to messages."""
         if (key := (trim, self._horizon)) not in self._forms:
             spared = self._items_and_pieces(trim)[1] if trim.shortened_before else {}
             self._forms[key] = Forms(self.given, self._findings.shortenings, trim, spared)
@@ -211,7 +219,8 @@ class Layout:
         needed = [
             (item.kind, piece) for item in items if _outlasts_cut(item, turn_start) for piece in item.pieces
         ]
-        # A call and its late result are refused apart, so either one brings the other, with its step.
+        # The APIs refuse a call without its late result and the reverse, so if either is sent, the other is
+        # added with its step.
         waiting = {item: (*item.pieces, *item.late_result) for item in items if item.late_result}
         while waiting:
             messages = {piece.position for _, piece in needed if not piece.blocks}
@@ -238,7 +247,7 @@ class Layout:
         return self.forms(trim).tokens(Span(start, stop))
 
     def lasting_tokens(self, trim: TrimState) -> int:
-        """Estimate what would outlast even the deepest cut between turns: kept turns and standing items."""
+        """Estimate what even the deepest cut between turns would keep: kept turns and standing items."""
         trim = replace(trim, previous_turn=Turn(0))
         boundary = self.after_turn(self.given.current - 1)
         hidden = [span for span in self.spans(boundary, trim) if span.start < boundary]

@@ -13,7 +13,7 @@ from app.errors import Conflict, Invalid
 
 
 class Ask(NamedTuple):
-    """What a manual cut is to leave."""
+    """A request for a manual cut: how many turns or steps to keep, and what a summary should focus on."""
 
     keep_turns: int = 0
     keep_steps: int | None = None
@@ -21,7 +21,7 @@ class Ask(NamedTuple):
 
 
 def propose(plan: Plan, ask: Ask, now: float) -> ManualCut:
-    """Make the cut that leaves so many turns or steps. Raises Conflict if it would hide nothing more."""
+    """Build the cut that a request asks for, without storing it. Raises Conflict if it hides nothing new."""
     given = plan.input
     policy = given.policy
     summarizes = policy.effective_strategy == "summarize"
@@ -43,10 +43,10 @@ def propose(plan: Plan, ask: Ask, now: float) -> ManualCut:
         created_at=now,
         hidden_steps=hidden_steps,
     )
-    # Turns that wait for a summary which nobody is writing are still sent, so a cut can take them.
-    settled = given.summarizing or plan.pending_cut
+    # If no summary is being written, the turns that wait for one are still sent, so a cut can hide them.
+    summary_is_coming = given.summarizing or plan.pending_cut
     boundary, before = (
-        (plan.wanted, plan.eventually_hidden) if settled else (plan.boundary, plan.hidden_turns)
+        (plan.wanted, plan.eventually_hidden) if summary_is_coming else (plan.boundary, plan.hidden_turns)
     )
     after = None
     if cut.anchor.position >= boundary:
@@ -58,7 +58,7 @@ def propose(plan: Plan, ask: Ask, now: float) -> ManualCut:
 
 
 def _place(given: PlanInput, ask: Ask) -> tuple[Anchor, int]:
-    """Return a cut's anchor, and how many steps of the anchor's turn it hides, if it lies inside that."""
+    """Return a cut's anchor, and how many steps of the anchor's turn it hides (0 for a cut between turns)."""
     history, turn = given.history, given.history.last.turn
     if ask.keep_steps is None:
         return history.turn_end(max(min(turn - ask.keep_turns, given.current - 1), 0)).anchor, 0

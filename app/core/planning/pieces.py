@@ -1,4 +1,7 @@
-"""Building the pieces of standing items. The APIs refuse a call without its result, so each keeps a step."""
+"""Builds pieces, which record what a standing item keeps of each message.
+
+The APIs refuse a call without its result, so an item that keeps either has pieces for the whole step.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,7 +21,7 @@ _FORMS = ("blocks", "shortened", "whole")
 
 
 def shortened(message: Read) -> Piece:
-    """Return a message with its outputs cleared and its arguments shortened."""
+    """Return the piece for a message with its outputs cleared and its arguments shortened."""
     meta = message.meta
     outputs = [part for part in message.message.parts if part.kind in ("result", "media")]
     saved = sum([_saved_by_clearing(part.tokens) for part in outputs]) if meta.output_tokens else 0
@@ -26,7 +29,7 @@ def shortened(message: Read) -> Piece:
 
 
 def of_step(step: Sequence[Read], *, whole_reply: bool = True) -> tuple[Piece, ...]:
-    """Return a step with its outputs cleared."""
+    """Return the pieces for a step with its outputs cleared. `whole_reply` keeps its arguments whole."""
     return tuple(
         Piece(each.meta.position, each.meta.tokens)
         if each.meta.role == "assistant" and whole_reply
@@ -37,23 +40,26 @@ def of_step(step: Sequence[Read], *, whole_reply: bool = True) -> tuple[Piece, .
 
 
 def of_call(step: Sequence[Read], call: Call, *, whole_call: bool = True) -> tuple[Piece, ...]:
-    """Return a step in which only one call keeps its output and, with `whole_call`, its arguments."""
+    """Return the pieces for a step in which only one call keeps its output.
+
+    With `whole_call`, that call also keeps its arguments.
+    """
     found = of_step(step, whole_reply=False)
     if whole_call:
-        found = _with(found, call.position, Excerpt(call.number, 0, None, call.part.argument_tokens))
+        found = _with_excerpt(found, call.position, Excerpt(call.number, 0, None, call.part.argument_tokens))
     tokens = _saved_by_clearing(call.result.tokens) if call.result else 0
-    return _with(found, call.result_position, Excerpt(call.result_number, 0, None, tokens))
+    return _with_excerpt(found, call.result_position, Excerpt(call.result_number, 0, None, tokens))
 
 
 def of_notice(step: Sequence[Read], call: Call, place: range) -> tuple[Piece, ...]:
-    """Return a step with only a notice from its outputs.
+    """Return the pieces for a step whose outputs are cleared, except for one notice.
 
     The notice stays inside the result, so a file that imitates one gains no more trust than it had.
     """
     assert call.result
     tokens = estimate(call.result.text[place.start : place.stop]) + 1
     excerpt = Excerpt(call.result_number, place.start, place.stop, tokens)
-    return _with(of_step(step, whole_reply=False), call.result_position, excerpt)
+    return _with_excerpt(of_step(step, whole_reply=False), call.result_position, excerpt)
 
 
 def step_at(given: PlanInput, position: Position) -> list[Read]:
@@ -71,7 +77,7 @@ def step_at(given: PlanInput, position: Position) -> list[Read]:
 
 
 def pinned(given: PlanInput, position: Position) -> StandingItem:
-    """Make one message a standing item."""
+    """Return the standing item for a pinned message. A reply or a result brings the rest of its step."""
     meta, name = given.history[position], (f"pin {position}",)
     whole = Piece(position, meta.tokens)
     if meta.role != "tool" and (meta.role != "assistant" or meta.speaker is None):
@@ -94,7 +100,7 @@ def opening_step(given: PlanInput) -> StandingItem | None:
 
 
 def merged(pieces: Iterable[Piece]) -> dict[int, Piece]:
-    """Join, by position, the pieces that several items need of one message."""
+    """Combine pieces into one for each position, since several items may need the same message."""
     found: dict[int, Piece] = {}
     for piece in pieces:
         found[piece.position] = joined(found.get(piece.position), piece)
@@ -102,7 +108,7 @@ def merged(pieces: Iterable[Piece]) -> dict[int, Piece]:
 
 
 def joined(first: Piece | None, second: Piece) -> Piece:
-    """Return the piece that serves two needs of one message. A message that is sent holds all its blocks."""
+    """Combine two pieces of the same message into one that keeps everything that either keeps."""
     if not first:
         return second
     if first.form != second.form or first.form == "whole":
@@ -117,7 +123,7 @@ def joined(first: Piece | None, second: Piece) -> Piece:
     return replace(first, excerpts=tuple(sorted(needed, key=lambda each: (each.number, each.start))))
 
 
-def _with(step: Sequence[Piece], position: int, excerpt: Excerpt) -> tuple[Piece, ...]:
+def _with_excerpt(step: Sequence[Piece], position: int, excerpt: Excerpt) -> tuple[Piece, ...]:
     return tuple(
         replace(piece, excerpts=(excerpt,)) if piece.position == position else piece for piece in step
     )

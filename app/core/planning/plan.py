@@ -16,7 +16,7 @@ from app.core.policy import Strategy
 
 @dataclass(slots=True)
 class Plan:
-    """What a request carries, and the state that it passes to the next."""
+    """What a request sends upstream, and the state that it passes to the next request."""
 
     input: PlanInput
     state: CarriedState
@@ -27,11 +27,12 @@ class Plan:
     wanted: Position
     """The boundary once every summary is ready."""
     eventually_hidden: int
-    """How many turns are hidden then."""
+    """How many turns are hidden once the boundary reaches `wanted`."""
     boundary: Position
     """Messages before this one are left out, except for what the spans keep."""
     hidden_steps: int
     kept: list[Turn]
+    """The turns before the boundary that are still sent whole."""
     spans: list[Span]
     forms: Forms
     kept_as: Mapping[int, list[ItemKind]]
@@ -42,8 +43,12 @@ class Plan:
     tokens: int
     """The estimate for the whole request, before calibration."""
     lacks_summary: bool
+    """Whether a summary is due: the best one available does not reach `wanted`."""
     worth_waiting: bool
-    """From this request on, turns go unsummarized; the summary that is due would prevent it."""
+    """Whether this request is the first to hide turns whose summary is not ready, and fits without them.
+
+    Waiting for that summary would keep the turns from being missing from the context.
+    """
 
     @property
     def first_sent_turn(self) -> Turn:

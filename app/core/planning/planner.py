@@ -1,10 +1,10 @@
 """The one function that decides what the model is sent.
 
-The proxy, `context`, dry runs, undo and the summary worker all call it, so they cannot disagree.
+The proxy, the `context` route, dry runs, undo and the summary worker all call it, so they cannot disagree.
 
-The boundary is reached in three steps. The `floor` is what `keep_turns` and manual cuts hide. `wanted` adds
-what the window forces. The `boundary` is what is hidden now, which is less while a summary is not ready and
-its turns still fit.
+The boundary is found in three steps. The `floor` is what `keep_turns` and manual cuts hide. `wanted` also
+hides what the budget requires. The `boundary` is what this request hides, which is less than `wanted` while a
+summary is not ready and its turns still fit.
 """
 
 import dataclasses
@@ -36,14 +36,17 @@ def plan(given: PlanInput, *, ahead: bool = False) -> Plan:
     """Plan a request. With `ahead`, make the cut that is nearly due, so that its summary can start."""
     skipped = given.state.trim.skipped or given.state.trim.skipped_step
     if ahead and skipped and (now := plan(given)).lacks_summary:
-        # What is hidden already, with no summary, comes before what soon will be.
+        # Turns that are already hidden without a summary are summarized before those that soon will be
+        # hidden.
         return now
     planned = _Planner(given).plan(ahead)
     if (allowance := planned.state.allowance) and given.policy.auto_compact:
         trim = attachments.drop_attachments(planned, allowance)
         if trim != planned.state.trim:
-            lighter = dataclasses.replace(given, state=replace(planned.state, trim=trim), refused=None)
-            return dataclasses.replace(_Planner(lighter).plan(ahead), input=given)
+            without_attachments = dataclasses.replace(
+                given, state=replace(planned.state, trim=trim), refused=None
+            )
+            return dataclasses.replace(_Planner(without_attachments).plan(ahead), input=given)
     return planned
 
 
@@ -56,6 +59,8 @@ def next_cut(planned: Plan) -> int | None:
 
 
 class _Planner:
+    """Makes one plan, and caches the summaries that it looks up on the way."""
+
     def __init__(self, given: PlanInput) -> None:
         self.given = given
         self.policy = given.policy
@@ -147,6 +152,7 @@ class _Planner:
         return Fit(self.layout, budget, *sizes, self._summary_size, self._summarized)
 
     def _anticipating(self, budget: Budget) -> Budget:
+        """Lower the levels by the growth expected of the next turn, so that a nearly due cut is made now."""
         history, boundary = self.given.history, self.inherited_boundary
         recent = history.last.total_tokens - history[boundary - 1].total_tokens
         turns = max(history.last.turn - self.given.turn_at(boundary) + 1, 1)
@@ -155,7 +161,7 @@ class _Planner:
         return budget.lowered(growth)
 
     def _last_cut(self, boundary: Position, trim: TrimState, has_cut: bool) -> LastCut:
-        """Carry on what the last cut fixed, or fix it anew if this request cuts."""
+        """Return the inherited `LastCut` if nothing has changed, or else a new one for this request."""
         given, last = self.given, self.state.last_cut
         is_same = (boundary, self.digest_room, trim) == (last.boundary, last.digest_room, given.state.trim)
         if is_same and not has_cut:
@@ -169,22 +175,23 @@ class _Planner:
         return LastCut(boundary, hidden, len(given.history), self.digest_room)
 
     def _digest_room(self) -> int:
-        """Return the digest's largest size, as an estimate. It stays put while the budget only wavers."""
+        """Return the digest's largest size, in estimated tokens. Small budget changes do not move it."""
         asked, scale = self.policy.digest_tokens, self.state.calibration.scale
         room = float(asked or _LARGEST_DIGEST)
         if budget := self.budget:
             early = budget.by_tokens.high
             free = min(budget.limit - budget.fixed, max(early - budget.fixed, early / 2))
             room = min(room, free * (0.75 if asked else 0.5))
-        # The room is in estimated tokens, and must not pass what was asked for in either measure.
+        # An explicit `digest_tokens` must hold both in estimated tokens and in the upstream's tokens.
         room, last = room / (max(scale, 1) if asked else scale), self.state.last_cut
-        # A new room makes a new digest, which forfeits the cache and reads every hidden turn again.
+        # Changing the room rebuilds the digest, which invalidates the prompt cache and reads every hidden
+        # turn again.
         least = 0.85 if asked else 0.8
         settled = last.boundary and least * last.digest_room <= room <= 1.25 * last.digest_room
         return last.digest_room if settled else max(int(room), 1)
 
     def _digest(self, boundary: Position, trim: TrimState) -> Digest:
-        """Return the digest for a boundary, without what is sent in its own place."""
+        """Return the digest for a boundary, without the turns and messages that are sent anyway."""
         if not self._digester or not boundary or trim.digest_limit == 0:
             return Digest()
         turn, kept = self.given.turn_at(boundary), self.layout.kept(boundary, trim)
@@ -214,7 +221,11 @@ class _Planner:
         return boundary_after(self.given, summary.anchor) if summary else Position(0)
 
     def _hidden_regardless(self, trim: TrimState, wanted: Position) -> Position:
-        """Return the boundary without a new summary. A summarizing cut hides only what a summary covers."""
+        """Return the boundary that applies whether or not a summary is ready.
+
+        It comes from clearing cuts, from the policy unless that summarizes, and from turns that were already
+        hidden without their summary.
+        """
         layout = self.layout
         boundaries = [layout.boundary_of(cut) for cut in self.given.cuts if cut.clears]
         if self.policy.effective_strategy != "summarize":
@@ -222,6 +233,7 @@ class _Planner:
         return max([min(max(layout.after_turn(trim.skipped), trim.skipped_step), wanted), *boundaries])
 
     def _summary_size(self, boundary: Position) -> float:
+        """Return the room that a boundary's summary takes: its own size if known, or else the target size."""
         if not self.budget or not self._summarizes(boundary):
             return 0
         known = boundary <= self.inherited_boundary and self._summary_before(self.inherited_boundary)
@@ -229,6 +241,7 @@ class _Planner:
         return tokens + _SUMMARY_FRAME_TOKENS
 
     def _summarized(self, boundary: Position) -> Position:
+        """Return the deepest boundary, up to this one, whose summary is written or in progress."""
         if self.policy.effective_strategy != "summarize":
             return Position(0)
         written, coming = self._end_of(self._summary_before(boundary)), self.given.summarizing

@@ -12,13 +12,15 @@ _MOST_MADE_UP_TURNS = 8
 
 
 class PreviousReply(NamedTuple):
+    """The last reply of an earlier turn and the question that it answered, as standing items."""
+
     question: StandingItem
     reply: StandingItem
     """The turn's last step, which holds calls if the user interrupted it."""
 
 
 def answered_turn(given: PlanInput) -> Turn:
-    """Return the turn before the current one, skipping any that the client made up. 0: there is none."""
+    """Return the turn before the current one, skipping any that the client made up, or 0 if there is none."""
     client, history = given.client, given.history
     for turn in range(given.current - 1, max(given.current - 1 - _MOST_MADE_UP_TURNS, 0), -1):
         if not client.makes_up_turns:

@@ -19,7 +19,7 @@ from app.core.tokens import MESSAGE_TOKENS, estimate
 from app.jsontext import utf8
 
 WORDS = "the user's words"
-"""The name of the text that a user adds beside a tool's result."""
+"""The item name for text that the user adds beside a tool's result."""
 # Each exchange stores the items, so their number is bounded.
 _MOST_ITEMS, _MOST_IN_SERIES = 400, 8
 _ANSWERS, _REPORTS, _LATER_TASKS = "answers", "reports", "later tasks"
@@ -31,9 +31,9 @@ _TASK_NAME_CHARACTERS = 80
 
 
 def scan(given: PlanInput) -> StandingScan:
-    """Bring the inherited scan up to the end of the history."""
+    """Update the inherited scan with the standing items in the messages that it has not yet covered."""
     history, known, policy = given.history, given.state.standing, given.policy
-    # A known client's standing context lies in the very messages that it rewrites.
+    # A known client rewrites the messages that hold its standing context, so a rewording forces a new scan.
     reworded = [each.key for each in history.rewording.wordings] if given.client.name else []
     rules = name_for(given.client.name, *policy.keep_tools, None, *policy.keep_latest_tools, *reworded)
     rules += given.redactions
@@ -66,9 +66,10 @@ def scan(given: PlanInput) -> StandingScan:
 
 
 def in_force(items: Sequence[StandingItem], horizon: int) -> list[StandingItem]:
-    """Leave out the items that newer ones have superseded, or pushed out of their series.
+    """Return the items that newer ones have not superseded or pushed out of their series.
 
-    Only items before the horizon have that effect, so the context stays the same until the next cut.
+    Only items before `horizon`, the history's length at the last cut, displace others. The context therefore
+    stays the same until the next cut.
     """
     covered: set[str] = set()
     counts: Counter[str] = Counter()
@@ -87,7 +88,7 @@ def in_force(items: Sequence[StandingItem], horizon: int) -> list[StandingItem]:
 
 
 def name_for(*texts: str | None) -> str:
-    """Make a short name for some text."""
+    """Return a short hash of some texts, for use as a name."""
     return xxhash.xxh32_hexdigest(utf8("\0".join([text or "" for text in texts])))
 
 
@@ -121,7 +122,7 @@ def _message_items(given: PlanInput, group: Sequence[Read]) -> Iterator[Standing
 
 
 def _step_items(given: PlanInput, step: Sequence[Read]) -> Iterator[StandingItem]:
-    """Find the reasons to keep a step."""
+    """Yield the standing items in a step's replies and calls: directives, working state and open calls."""
     replies = [each for each in step if each.meta.role in ("assistant", "tool")]
     if names := [name for _, message in replies for name in message.directives]:
         yield StandingItem("context", tuple(names), pieces.of_step(step))
@@ -137,7 +138,7 @@ def _step_items(given: PlanInput, step: Sequence[Read]) -> Iterator[StandingItem
 
 
 def _call_items(given: PlanInput, step: Sequence[Read], call: Call) -> Iterator[StandingItem]:
-    """Find the reasons to keep a call with its result, or a notice that is appended to the result."""
+    """Yield the standing items that keep a call with its result, or a notice appended to the result."""
     if not call.result:
         return
     client, own_name = given.client, (f"result {call.result_position} {call.result_number}",)
@@ -180,8 +181,8 @@ def _task_items(
 ) -> Iterator[StandingItem]:
     """Find what the user has asked of an agent that calls tools in text.
 
-    The first output shows that the turns just before it held the task. From then on, each user message that
-    is no output is a task too.
+    The first tool output shows that the turns just before it held the task. From then on, each user message
+    that is not a tool output is a task too.
     """
     history, first = given.history, lead[0].meta
     if first.role != "user" or first.last_reply < 0 or first.turn == 1 or given.client.coding_agent:
@@ -194,7 +195,7 @@ def _task_items(
         if asked := _user_pieces(meta for metas in leads for meta in metas):
             yield StandingItem("task", ("first task",), asked)
     elif has_task and not is_output:
-        # An agent's own reminders open alike, so each supersedes the last.
+        # An agent's repeated reminders start with the same text, so they share a name and the newest wins.
         name = f"task {name_for(lead[0].message.text[:_TASK_NAME_CHARACTERS])}"
         yield StandingItem("task", (name,), _user_pieces(each.meta for each in lead), _LATER_TASKS)
 

@@ -1,6 +1,6 @@
-"""What one exchange hands to the next. It is stored with the reply, so any replica can carry on.
+"""The state that one exchange passes to the next. It is stored with the reply, so any replica can continue.
 
-These are stored as JSON: a field keeps its stored name, and a new one needs a default.
+These types are stored as JSON, so a field must keep its stored name, and a new one needs a default.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from app.core.history.chain import Position, Turn
 from app.core.tokens import Calibration, ReportedUsage
 
 Sizes = tuple[tuple[Position, int], ...]
-"""A number of tokens for each of some messages."""
+"""Pairs of a message's position and a number of tokens."""
 
 
 class TrimState(Struct, frozen=True, omit_defaults=True):
@@ -22,7 +22,7 @@ class TrimState(Struct, frozen=True, omit_defaults=True):
     cut: Turn = Turn(0)
     """Turns through this one are hidden."""
     step: Position = Position(0)
-    """The boundary, if it lies inside the turn after those."""
+    """The boundary if it lies inside the turn after `cut`, or else 0."""
     outputs: Position = Position(0)
     """Tool outputs before this position are cleared."""
     arguments: Position = Position(0)
@@ -40,7 +40,7 @@ class TrimState(Struct, frozen=True, omit_defaults=True):
     skipped: Turn = Turn(0)
     """Turns through this one were hidden before their summary was ready."""
     skipped_step: Position = Position(0)
-    """So were the steps before this position."""
+    """Steps before this position were hidden before their summary was ready."""
     reasoning: Position = Position(0)
     """Reasoning before this position is removed."""
     truncated_texts: Sizes = ()
@@ -48,7 +48,7 @@ class TrimState(Struct, frozen=True, omit_defaults=True):
     previous_turn: Turn = Turn(0)
     """The hidden turn whose question and last reply are still sent, or 0."""
     digest_limit: int | None = None
-    """The digest's largest size, while the whole of it does not fit."""
+    """The size that the digest is reduced to while the request cannot fit with all of it, or None."""
 
     @property
     def shortened_before(self) -> int:
@@ -76,22 +76,24 @@ class Excerpt(Struct, frozen=True, array_like=True):
     """A call, a result or a stretch of a result that stays when its message is shortened."""
 
     number: int
-    """Which of its message's calls or results it is, from 0. Ids do not serve, since clients rename them."""
+    """Its index among its message's calls or results. An id would not do, since clients rename them."""
     start: int
     stop: int | None
-    """None: the whole call or result stays."""
+    """The end of the stretch, in characters, or None if the whole call or result stays."""
     tokens: int
 
 
 class Piece(Struct, frozen=True, array_like=True):
-    """What a standing item needs of one message."""
+    """The part of one message that a standing item keeps."""
 
     position: Position
     base_tokens: int
     """Its size when the message is hidden, without the excerpts."""
     form: Literal["blocks", "shortened", "whole"] = "whole"
-    """What is sent of a hidden message: some text blocks, as a user message; the message with its outputs
-    cleared and its arguments shortened; or all of it.
+    """What is sent if the message is hidden.
+
+    `blocks`: some of its text blocks, as a user message. `shortened`: the message with its outputs cleared
+    and its arguments shortened. `whole`: all of it.
     """
     blocks: tuple[str, ...] = ()
     """The first name of each block."""
@@ -113,16 +115,19 @@ is hidden with its step. All other kinds outlive every cut.
 
 
 class StandingItem(Struct, frozen=True, array_like=True):
-    """Something that cuts leave in the context."""
+    """Content that is protected from cuts, such as a project's rules, a to-do list or a pinned message."""
 
     kind: ItemKind
     names: tuple[str, ...]
-    """What it governs. Newer items that cover all of these supersede it."""
+    """The subjects that it covers. It is superseded once newer items cover all of them."""
     pieces: tuple[Piece, ...]
     part_of: str | None = None
-    """The name of a series that it adds to. The newest few stand, until an item of that name comes."""
+    """The name of the series that it belongs to, if any.
+
+    Only the newest few of a series are kept, and an item that has the series' name supersedes them all.
+    """
     open_call: str | None = None
-    """A call whose result has yet to come, or came late."""
+    """The id of a call whose result has not come yet, or came in a later step."""
     late_result: tuple[Piece, ...] = ()
     """The step that holds the late result."""
 
@@ -136,6 +141,7 @@ class StandingItem(Struct, frozen=True, array_like=True):
 
     @property
     def key(self) -> str:
+        """The string that identifies it in `TrimState.evicted_items`."""
         return f"{self.position} {self.names[0]}"
 
 
@@ -143,20 +149,20 @@ class StandingScan(Struct, frozen=True, array_like=True):
     """The standing items found so far, so that a request need read only what is new."""
 
     rules: str = ""
-    """A hash of the client, the policy fields and the rewording that they were found by."""
+    """A hash of the client, policy fields, rewording and redactions. A change in them forces a new scan."""
     scanned: Position = Position(0)
-    """Where to read on from: the start of the newest step, which may yet grow."""
+    """Where the next scan starts: at the newest lead or step, since that may still grow."""
     items: tuple[StandingItem, ...] = ()
 
 
 class LastCut(Struct, frozen=True, array_like=True):
-    """What was fixed when the context was last cut, and holds until it is cut again."""
+    """The values that were decided at the last cut, and stay the same until the next."""
 
     boundary: Position = Position(0)
     steps: int = 0
     """How many steps of its turn lie before the boundary."""
     horizon: int = 0
-    """How long the history was. Only standing context within that supersedes older items."""
+    """The history's length at the cut. Only standing items before this position supersede older ones."""
     digest_room: int = 0
 
 
@@ -176,7 +182,7 @@ class Recall(Struct, frozen=True):
     """The user message that the passages were chosen for. They stay while its turn lasts."""
     passages: tuple[Passage, ...]
     unescaped: bool = False
-    """Whether they count characters with a call's escapes undone. Those of format 0001 do not."""
+    """Whether the passages' offsets refer to text with a call's escapes undone. False in format 0001."""
 
 
 class AttachmentLimits(Struct, frozen=True, omit_defaults=True):
@@ -185,7 +191,7 @@ class AttachmentLimits(Struct, frozen=True, omit_defaults=True):
     attachments: int | None = None
     bytes: int | None = None
     largest: int | None = None
-    """The bytes of one message with attachments."""
+    """The most bytes that one message with attachments may have."""
 
 
 class CarriedState(Struct, frozen=True, omit_defaults=True):
@@ -198,7 +204,7 @@ class CarriedState(Struct, frozen=True, omit_defaults=True):
     stated_limit: int | None = None
     """The window that an overflow error stated. It binds even when the policy names a larger one."""
     ceiling: int | None = None
-    """An estimate above which the upstream refused the request, though it seemed to fit."""
+    """An estimated size to stay under, set when the upstream refuses a request that seemed to fit."""
     recall: Recall | None = None
     allowance: AttachmentLimits | None = None
     standing: StandingScan | None = None
@@ -206,7 +212,7 @@ class CarriedState(Struct, frozen=True, omit_defaults=True):
 
 
 class ExchangeStats(Struct, frozen=True, omit_defaults=True):
-    """What is kept of an answered request."""
+    """The figures and the carried state that are stored with each reply."""
 
     model: str = ""
     reply_cap: int | None = None
@@ -224,14 +230,14 @@ class ExchangeStats(Struct, frozen=True, omit_defaults=True):
     compaction_id: int | None = None
     """The manual cut that was in force when the request was made."""
     prefix: str | None = None
-    """Names the context that the reply's thinking was signed over."""
+    """A hash of the context that the reply's thinking was signed over."""
     keeps_thinking: bool = False
-    """The model does not check that prefix, so no cut takes its thinking away."""
+    """Whether the model accepts thinking after its prefix has changed, so that a cut need not remove it."""
     opens_with_thinking: bool = False
-    """The model goes on thinking only in a turn whose first reply has its thinking."""
+    """Whether the model keeps thinking in a turn only if the turn's first reply is sent with its thinking."""
     run: str | None = None
     upstream: str | None = None
-    """For a run, its upstream's URL, under which the window is found after that run's server has ended."""
+    """The upstream URL of a `cutline run`, by which the window is looked up after its server has ended."""
 
     @property
     def head_digests(self) -> tuple[str, str]:

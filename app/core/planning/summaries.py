@@ -1,4 +1,4 @@
-"""Which summary serves a history, and what the next one has to cover."""
+"""Chooses the summary to send with a history, and describes what the next one has to cover."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ from app.jsontext import Encoded
 
 
 def boundary_after(given: PlanInput, anchor: Anchor) -> Position:
-    """Return the boundary that hides all through a message. System messages alone do not prolong its turn."""
+    """Return the boundary that hides everything up to and including the anchor.
+
+    If no reply or result follows the anchor in its turn, the boundary is the end of that turn, so trailing
+    system messages are hidden too.
+    """
     history = given.history
     then, now = history[anchor.position], history.turn_end(anchor.turn)
     ended = (then.last_reply, then.total_results) == (now.last_reply, now.total_results)
@@ -25,7 +29,7 @@ def boundary_after(given: PlanInput, anchor: Anchor) -> Position:
 
 
 def summaries_before(given: PlanInput, boundary: int) -> Iterator[Summary]:
-    """Return the history's summaries that end at a cut point, at or before a boundary: the deepest first."""
+    """Yield the history's summaries that end at a cut point at or before a boundary, the deepest first."""
     history, unstored = given.history, given.unstored_summary
     if unstored and unstored.anchor.position < boundary:
         yield unstored
@@ -39,7 +43,7 @@ def summaries_before(given: PlanInput, boundary: int) -> Iterator[Summary]:
 
 
 def deepest_summary(given: PlanInput, boundary: int) -> Summary | None:
-    """Find the deepest summary before a boundary that leaves out just what is cleared now."""
+    """Find the deepest summary before a boundary that was written with the same messages cleared as now."""
     cleared = cleared_by(given.cuts, given.history)
     return next((each for each in summaries_before(given, boundary) if each.cleared == cleared), None)
 
@@ -51,22 +55,25 @@ class SummaryTask:
     api: Api
     policy: Policy
     tokens: int
+    """The summary's target length."""
     previous: str | None
+    """The text of the earlier summary that this one extends."""
     messages: Sequence[tuple[MessageMeta, Encoded]]
     focus: str | None
     anchor: Anchor
     cleared: Cleared
     pending_cut: int | None
-    """The manual cut that waits for it."""
+    """The id of the manual cut that waits for it."""
     owner: int | None
-    """The newest manual cut that it is written for or builds on."""
+    """The id of the newest manual cut that it is written for or builds on."""
 
     def summary(self, text: str) -> Summary:
+        """Wrap the summarizer's text as a `Summary` that is not stored yet."""
         return Summary(0, self.anchor, self.cleared, self.owner, text, estimate(text))
 
 
 def summary_task(plan: Plan, api: Api) -> SummaryTask:
-    """Describe the summary that a plan lacks: the one before it, and the messages hidden since."""
+    """Describe the summary that a plan lacks. Its input is the previous one and the messages hidden since."""
     given, cut = plan.input, plan.pending_cut
     history, cleared = given.history, cleared_by(given.cuts, given.history)
     stop = boundary_after(given, cut.anchor) if cut else plan.wanted

@@ -1,7 +1,7 @@
-"""Where a boundary may fall. A boundary is the position of the first message that is sent after a cut.
+"""Decides where a boundary may fall. A boundary is the position of the first message sent after a cut.
 
-Each rule forbids some positions. Given one, it answers with the nearest at or before it that it allows.
-What is left are the starts of turns and of steps.
+Each module holds one rule. Its `allowed` function returns the position that it is given if the rule permits a
+cut there, or else an earlier one. Together the rules permit only the starts of turns and of steps.
 """
 
 from app.core.history.chain import Position

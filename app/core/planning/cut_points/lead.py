@@ -1,4 +1,4 @@
-"""A turn's user message goes only with the whole turn, so a cut inside one hides at least a step."""
+"""A turn's user message is hidden only with the whole turn, so a cut inside one hides at least a step."""
 
 from app.core.history import steps
 from app.core.history.chain import Position

@@ -1,7 +1,7 @@
-"""The digest: the user's words, the closing replies and the work log, of what a cut has hidden.
+"""Builds the digest, which quotes the user's words, the closing replies and a work log from hidden turns.
 
-It follows from the history and its room alone, so every replica arrives at the same bytes. A process caches
-recent digests, so a request reads no hidden message, and a cut reads only those that it hides.
+It depends only on the history and its room, so every replica produces the same bytes. Each process caches
+recent digests, so an ordinary request reads no hidden message, and a cut reads only those that it hides.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -34,10 +34,11 @@ _STEPS_OPENING = (
     "said, and each call as [tool] target. A call succeeded unless it is marked. Old lines may be missing."
 )
 _STEPS_CLOSING = "\n</earlier_steps>"
-# Every request pays for the log, and old lines are seldom needed, so it gets only a share of the room: one
-# for all the log of earlier turns, which their closing replies sum up, and one for the calls of the last.
+# Every request pays for the work log, and old lines are seldom needed, so it gets only a share of the room.
+# The first share caps the whole log of earlier turns, which their closing replies sum up. The second caps the
+# calls of the turn that the boundary lies inside.
 _TURNS_LOG_SHARE, _CALLS_SHARE = 0.125, 0.25
-# However full of old turns the digest is, the task in hand gets this share for its log.
+# By default, the current task's log gets at least this share, even if earlier turns fill the digest.
 _LEAST_STEPS_SHARE = 0.25
 _MESSAGES_AT_ONCE = 500
 
@@ -65,7 +66,7 @@ class Digester:
         return Digest(turns, self._of_steps(turn, boundary, earlier, room)).without((), ())
 
     def _of_turns(self, turn: int, earlier: int) -> Section:
-        """Return the section for the turns before one. `earlier` is the turn for which one was last made."""
+        """Return the section for the turns before `turn`. A section for `earlier` may be in the cache."""
         history, end = self._history, self._history.turn_end(turn - 1)
         closing = (
             f"\n\nThe rest of those turns is stored: {ref_to(end.id, end.position + 1)}\n</earlier_words>"
@@ -128,7 +129,10 @@ class Digester:
         )
 
     def _messages(self, start: int, stop: int) -> Iterator[Read]:
-        """Read a range. A client that blanks an old output does not change what happened in that step."""
+        """Read a range of messages, with replies and results in their original wording.
+
+        A client may blank an old output, which would make a failed call look successful.
+        """
         dropped = self._history.rewording.dropped
         if max(start, dropped.start) < min(stop, dropped.stop):
             yield from self._messages(start, dropped.start)

@@ -16,6 +16,7 @@ from app.core.refs import ref_to
 from app.core.tokens import estimate
 
 WORTH_A_STUB = 250
+"""An entry with more tokens than this gets a stub, which can replace it when room is short."""
 HEADING_TOKENS = 9
 """The size of the heading over a run of the work log."""
 _STUB_CHARACTERS, _TARGET_CHARACTERS, _PATH_CHARACTERS, _MOST_FILES = 100, 80, 300, 20
@@ -37,15 +38,17 @@ class Rank(IntEnum):
 
 
 class Entry(NamedTuple):
+    """One quotation or log line in the digest."""
+
     position: Position
     turn: Turn
     rank: Rank
     text: str
     tokens: int
     whole: bool = False
-    """It holds its message's words in full."""
+    """Whether it holds its message's words in full."""
     stub: str | None = None
-    """Its start and a ref, which are left when it is too long to keep."""
+    """A short replacement for when the entry is too long to keep: its start, and a ref to the message."""
 
     @property
     def in_log(self) -> bool:
@@ -59,7 +62,7 @@ class EntryReader:
         self._history, self._client = history, client
 
     def of_turn(self, messages: Sequence[Read], reply_before: str) -> Iterator[Entry]:
-        """Read a whole turn. `reply_before` is the text that the turn before it ended with."""
+        """Yield the entries for a whole turn. `reply_before` is the last reply of the turn before it."""
         lead, *rest = steps.grouped(messages)
         client, first = self._client, lead[0].message
         is_output = not client.coding_agent and text_calls.is_output(reply_before, first.text)
@@ -84,7 +87,7 @@ class EntryReader:
             yield from _changed_files(messages[-1].meta, [call for each in calls for call in each])
 
     def of_steps(self, messages: Sequence[Read]) -> Iterator[Entry]:
-        """Read some steps of a turn that goes on after them."""
+        """Yield the entries for the hidden steps of a turn whose later steps are still sent."""
         for step in steps.grouped(messages):
             yield from self._step_entries(step, calls_in(step, self._client, self._history))
 
@@ -120,7 +123,7 @@ class EntryReader:
                 yield from self._said_in(each, in_step=True)
 
     def _said_in(self, read: Read, *, in_step: bool = False) -> Iterator[Entry]:
-        """Read the user's words in a message, and what the client delivers there that cannot be had again."""
+        """Yield the entries for a message's user words, subagent reports and client-written summary."""
         client, (meta, message) = self._client, read
         texts = [part.text for part in message.parts if part.kind in ("text", "other")]
         if client.begins_chapter(message) and len(summary := max(texts, key=len)) > _STUB_CHARACTERS:
@@ -142,6 +145,7 @@ def _reply_in(step: Sequence[Read]) -> tuple[MessageMeta, str]:
 
 
 def _labelled(meta: MessageMeta, rank: Rank, label: str, words: str, *, in_step: bool = False) -> Entry:
+    """Make an entry that quotes words under a label such as `[turn 3, the user's answer]`."""
     if in_step and not label:
         label = "the user, while the work went on"
     name = f"turn {meta.turn}, {quoted(label).replace(']', ')')}" if label else f"turn {meta.turn}"
@@ -149,7 +153,7 @@ def _labelled(meta: MessageMeta, rank: Rank, label: str, words: str, *, in_step:
     tokens = estimate(text) + 1
     if tokens > WORTH_A_STUB:
         stub = f"[{name}, the start of {len(words)} characters, {ref_to(meta.id)}]\n{_stub(words)}"
-    # The work log goes on after it, under a new heading.
+    # An entry inside a step interrupts the work log, so it also pays for the log's next heading.
     return Entry(meta.position, meta.turn, rank, text, tokens + HEADING_TOKENS * in_step, True, stub)
 
 

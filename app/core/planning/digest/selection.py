@@ -1,6 +1,6 @@
-"""Choosing the entries that a digest has room for.
+"""Chooses the entries that a digest has room for.
 
-Entries are added in order, and evicted in batches. So the result follows from the history alone, and the
+Entries are added in order and evicted in batches. The result therefore depends only on the history, and the
 digest's start seldom changes.
 """
 
@@ -12,12 +12,15 @@ from typing import NamedTuple
 from app.core.planning.digest.entries import HEADING_TOKENS, WORTH_A_STUB, Entry, Rank
 from app.core.tokens import estimate
 
-# An eviction forfeits the cache for all that follows, so it frees a batch: a small one of the user's words.
+# An eviction invalidates the prompt cache from that entry on, so each frees a batch of room. These are the
+# shares of the room that stay filled after evicting lower ranks, and after evicting the user's words.
 _LEFT_OF_LOWER_RANKS, _LEFT_WHEN_FULL = 0.7, 0.9
 _NEWEST_CLOSINGS = 5
 
 
 class Limits(NamedTuple):
+    """The sizes, in estimated tokens, that a selection must stay within."""
+
     room: float
     capped: Rank = Rank.READ
     cap: float = inf
@@ -25,7 +28,7 @@ class Limits(NamedTuple):
 
 
 class Selection:
-    """The entries that are kept so far."""
+    """The entries that are kept so far. Adding one may evict others."""
 
     def __init__(self, limits: Limits, entries: Iterable[Entry] = ()) -> None:
         self._limits, self._room = limits, max(limits.room, 0)
@@ -48,6 +51,7 @@ class Selection:
         return sum(self._sizes) + HEADING_TOKENS * len(self._logged)
 
     def add(self, entry: Entry) -> None:
+        """Append an entry, and evict a batch of entries if a limit is then exceeded."""
         _, capped, cap = self._limits
         if entry.in_log and entry.stub and entry.tokens > (cap if entry.rank <= capped else self._room) / 2:
             [entry] = _stub_of(entry)
@@ -92,7 +96,7 @@ def _without_longest(entries: list[Entry], room: float) -> list[Entry]:
     """Free a batch of room among the user's words and the newest closing replies, from the longest."""
     *older, newest = entries
     if newest.tokens > room / 2:
-        # A long paste is cut down at once, and takes nothing else with it.
+        # A long paste is replaced by its stub first, so that it does not evict other entries.
         entries = [*older, *_stub_of(newest)]
         if sum([entry.tokens for entry in entries]) <= room:
             return entries
@@ -108,11 +112,15 @@ def _without_longest(entries: list[Entry], room: float) -> list[Entry]:
 
 
 def _weight(entry: Entry) -> int:
-    """Rank an entry for eviction. A stub counts as long, since a short message in full is worth more."""
+    """Return the size by which an entry is chosen for eviction, the largest first.
+
+    An entry that is already a stub counts as long, since a short message in full is worth more.
+    """
     return entry.tokens if entry.whole or entry.stub else entry.tokens + WORTH_A_STUB
 
 
 def _stub_of(entry: Entry) -> list[Entry]:
+    """Return a list with the entry's stub, or an empty list if it has none."""
     if not entry.stub:
         return []
     return [Entry(entry.position, entry.turn, entry.rank, entry.stub, estimate(entry.stub) + 1)]

@@ -16,17 +16,17 @@ _REPLY_TOKENS = 8
 
 @dataclass(frozen=True)
 class Section:
-    """One marked quotation: of the hidden turns, or of the hidden steps of the first turn that is sent."""
+    """One tagged message of the digest, for the hidden turns or the hidden steps of the first sent turn."""
 
     opening: str
     entries: Sequence[Entry]
     closing: str
     derived: dict[object, Any] = field(default_factory=dict, compare=False, init=False)
-    """A cache of what has been made from it, which every request until the next cut needs again."""
+    """A cache of values computed from this section, which every request needs until the next cut."""
 
     @cached_property
     def blocks(self) -> list[str]:
-        """The text in pieces. A later cut adds more before the last, unless it has to evict some."""
+        """The text in pieces. A later cut only inserts more before the closing, unless it evicts entries."""
         blocks, logged_turn = [self.opening], None
         for entry in self.entries:
             if not entry.in_log:
@@ -89,7 +89,7 @@ class Digest(NamedTuple):
         return any(position in section.quoted for section in self.sections)
 
     def without(self, turns: Collection[int], positions: Collection[int]) -> "Digest":
-        """Leave out what is sent in its own place: some whole turns, and the words of some messages."""
+        """Leave out what is sent anyway: the entries of some turns, and the words of some messages."""
         sections = [section and section.without(turns, positions) for section in self]
         return Digest(*(section if section and section.entries else None for section in sections))
 

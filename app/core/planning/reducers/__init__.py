@@ -3,7 +3,7 @@
 A reducer takes a trim and a goal, and returns a trim that goes just far enough to meet the goal, or as far as
 it may. One that changes a message has a `Shortening` in the same file, which measures and renders the change.
 
-An agent can read a file again. It cannot get back what it was told, decided or did, so those go last.
+An agent can read a file again. It cannot recover what it was told, decided or did, so those are removed last.
 """
 
 from app.core.planning.reducers import (
@@ -40,7 +40,7 @@ FORCED: tuple[Reducer, ...] = (
     boundary.hide_recent_steps,
     long_replies.truncate,
 )
-"""Used instead where those cannot make a request fit. These take what the policy protects too."""
+"""Used instead of `ROUTINE` when that is not enough for an overflow. These also remove protected content."""
 
 LAST_RESORT: tuple[Reducer, ...] = (
     arguments.shorten_newest,
@@ -56,7 +56,10 @@ LAST_RESORT: tuple[Reducer, ...] = (
 """Used only for a request that would not fit after all of the above, and only until it does."""
 
 NOT_IN_VAIN: tuple[Reducer, ...] = (evictions.evict_standing, boundary.hide_newest_step)
-"""Skipped where nothing would help. The estimate may be wrong, and the model needs these most."""
+"""The last resorts that are skipped if the request would not fit even with all of them.
+
+The estimate may be wrong, and the model needs most what these two remove.
+"""
 
 SHORTENINGS: tuple[type[Shortening], ...] = (
     outputs.ClearedOutputs,
@@ -66,3 +69,4 @@ SHORTENINGS: tuple[type[Shortening], ...] = (
     arguments.ShortenedArguments,
     long_replies.TruncatedTexts,
 )
+"""The ways to change a message. Those with one target must be adjacent; the first that applies is used."""

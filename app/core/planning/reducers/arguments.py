@@ -17,14 +17,17 @@ if TYPE_CHECKING:
 
 
 def shorten_old(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Shorten the arguments of calls in old steps and old turns, the oldest first."""
     return _shorten(trim, goal, fit.old_replies_end)
 
 
 def shorten_recent(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Shorten the arguments of calls in every step except the newest, the oldest first."""
     return _shorten(trim, goal, fit.newest_step)
 
 
 def shorten_newest(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Shorten the arguments of any call, including those in the newest step."""
     return _shorten(trim, goal, len(fit.given.history))
 
 

@@ -25,7 +25,10 @@ class Goal(NamedTuple):
         return self.size(trim) <= self.target
 
     def reach(self, trim_at: Callable[[Position], TrimState], start: int, end: int) -> TrimState:
-        """Move a position from `start` just far enough to meet the goal, but not past `end`."""
+        """Return the first trim that meets the goal, among `trim_at(start)` to `trim_at(end)`.
+
+        If none does, return the last. This is a binary search, which assumes that later trims are no larger.
+        """
         furthest = trim_at(Position(max(start, end)))
         if end <= start or not self.is_met(furthest):
             return furthest
@@ -34,7 +37,7 @@ class Goal(NamedTuple):
 
 
 EXHAUST = Goal(lambda _: inf, 0)
-"""A goal that is never met, so that each reducer takes all that it may."""
+"""A goal that is never met, so that each reducer removes all that it may."""
 
 Reducer = Callable[["Fit", TrimState, Goal], TrimState]
 Rewrite = Callable[[Part], str | None]
@@ -47,12 +50,13 @@ class Sent(NamedTuple):
     meta: MessageMeta
     trim: TrimState
     piece: Piece | None
-    """What standing items need of it."""
+    """The part of it that standing items keep, if any."""
     hidden: bool
-    """It is sent only for those items."""
+    """Whether it lies before the boundary, and is sent only for those items."""
 
     @property
     def is_spared(self) -> bool:
+        """Whether a standing item needs the whole message."""
         return self.piece is not None and self.piece.form == "whole"
 
     @property
@@ -72,7 +76,7 @@ class Shortening(ABC):
     """The parts of a message that it rewrites."""
     removes_attachments = False
     shortens_pieces = False
-    """A piece's size already allows for it."""
+    """Whether a piece's stored size already accounts for this shortening."""
 
     def __init__(self, given: PlanInput) -> None:
         self.given = given
@@ -93,11 +97,14 @@ class Shortening(ABC):
         return self.saves(sent) > 0
 
     def saves_in(self, start: int, stop: int) -> int:
-        """Return the tokens that it saves in a range before its end that holds no single and no piece."""
+        """Return the tokens that it saves in a range of messages.
+
+        The range lies before `end`, and holds no message that `singles` lists or a standing item keeps.
+        """
         return 0
 
     def singles(self, trim: TrimState) -> Iterable[int]:
-        """List the messages that the trim names one by one for it."""
+        """Return the positions of the messages that the trim lists individually for this shortening."""
         return ()
 
 
@@ -105,7 +112,8 @@ class ListedShortening(Shortening):
     """A shortening of single messages, for each of which the trim holds a number of tokens."""
 
     @abstractmethod
-    def listed(self, trim: TrimState) -> Sizes: ...
+    def listed(self, trim: TrimState) -> Sizes:
+        """Return the trim's pairs of position and tokens for this shortening."""
 
     def tokens_for(self, sent: Sent) -> int | None:
         return next((tokens for at, tokens in self.listed(sent.trim) if at == sent.meta.position), None)

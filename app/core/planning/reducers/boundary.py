@@ -16,25 +16,30 @@ if TYPE_CHECKING:
 
 
 def hide_old_turns(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Hide the oldest turns, except for those that `keep_turns` protects."""
     first_kept = fit.given.current - (fit.given.policy.keep_turns or 0)
     return _advance(fit, trim, goal, fit.given.history.turn_start(first_kept))
 
 
 def hide_recent_turns(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Hide the oldest turns, including those that `keep_turns` protects, up to the current one."""
     return _advance(fit, trim, goal, fit.turn_start)
 
 
 def hide_old_steps(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Hide the current turn's old steps, unless `keep_turns` protects a turn that is still sent."""
     if fit.given.policy.keep_turns and fit.layout.boundary(trim) < fit.turn_start:
         return trim
     return _hide_steps(fit, trim, goal, fit.old_steps_end, fit.budget.middle)
 
 
 def hide_recent_steps(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Hide the current turn's steps, except for the newest."""
     return _hide_steps(fit, trim, goal, fit.newest_step, fit.budget.low + fit.budget.quarter)
 
 
 def hide_newest_step(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Hide every step of the current turn, including the newest."""
     history = fit.given.history
     is_open = fit.has_steps and fit.given.current == history.last.turn
     return fit.layout.cut_to(trim, Position(len(history))) if is_open else trim
@@ -49,7 +54,7 @@ def _hide_steps(fit: Fit, trim: TrimState, goal: Goal, end: int, enough: float) 
         return hidden
     freed = size - goal.size(hidden)
     if fit.digest_room or budget.is_early:
-        # Freeing under half a step's room would seldom put the next cut off.
+        # Freeing less than half of a usual step would seldom delay the next cut.
         return hidden if freed >= fit.usual_step / 2 or size > budget.high else trim
     # With no work log, steps whose outputs are cleared are the only record of what was done.
     return hidden if size > enough and freed >= max(budget.quarter, fit.usual_step) else trim
@@ -74,7 +79,7 @@ def _advance(fit: Fit, trim: TrimState, goal: Goal, end: int) -> TrimState:
             point = fit.given.history.turn_start(turn)
         return layout.cut_to(trim, point) if point > start else trim
 
-    # A cut for which a summary was prepared beats the exact one, if it is anywhere near.
+    # A boundary whose summary is already prepared is preferred to the exact one, if it frees enough.
     if fit.given.policy.effective_strategy == "summarize":
         deep = goal._replace(target=goal.target / 2).reach(cut_at, start, end)
         prepared = fit.summarized(layout.boundary(deep))
@@ -84,7 +89,7 @@ def _advance(fit: Fit, trim: TrimState, goal: Goal, end: int) -> TrimState:
 
 
 def _is_divisible(fit: Fit, trim: TrimState, turn: int, point: Position) -> bool:
-    """Tell whether a cut may fall at a point inside a turn. An old turn that is small goes whole."""
+    """Tell whether a cut may fall at a point inside a turn. A small old turn is only hidden whole."""
     given, layout, history = fit.given, fit.layout, fit.given.history
     start, stop = history.turn_start(turn), history.turn_start(turn + 1)
     if given.keeps_pinned(turn, trim):

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 Candidate = Turn | str
 """A kept turn, or the key of a standing item or an insert."""
-# The digest shrinks by whole parts of its room, so that its text stays the same over several requests.
+# The digest shrinks by eighths of its room, so that its text stays the same over several requests.
 _DIGEST_PARTS = 8
 
 
 def limit_digest(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Limit the digest's size just enough to meet the goal."""
     if not fit.digest_tokens:
         return trim
 
@@ -31,6 +32,7 @@ def limit_digest(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
 
 
 def evict_openings(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Evict the turns before the current one that are kept without a pin, the largest first."""
     turns = [turn for turn in fit.layout.kept(fit.turn_start, trim) if turn not in fit.given.pinned]
     return _evict(trim, goal, _largest_first(_turn_sizes(fit, turns)))
 
@@ -41,6 +43,7 @@ def evict_previous_reply(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
 
 
 def evict_pins(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Evict pinned turns and pinned messages, the largest first."""
     messages = [item for item in fit.layout.standing(trim) if item.kind == "pin"]
     return _evict(trim, goal, _largest_first(_turn_sizes(fit, sorted(fit.given.pinned)) | _sizes(messages)))
 
@@ -54,7 +57,7 @@ def evict_standing(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
 
 
 def _evict(trim: TrimState, goal: Goal, candidates: Sequence[Candidate]) -> TrimState:
-    """Evict the first candidates, as few as meet the goal."""
+    """Evict candidates in order, and only as many as the goal needs."""
 
     def evicting(count: int) -> TrimState:
         turns = {*trim.evicted_turns, *(each for each in candidates[:count] if not isinstance(each, str))}
@@ -65,7 +68,7 @@ def _evict(trim: TrimState, goal: Goal, candidates: Sequence[Candidate]) -> Trim
 
 
 def _largest_first(sizes: dict[Candidate, int]) -> list[Candidate]:
-    """Order candidates so that a large one does not push out the others. Of equals, the oldest is first."""
+    """Order candidates by size, so that a large one does not push out the others. Ties keep their order."""
     return sorted(sizes, key=lambda each: -sizes[each])
 
 

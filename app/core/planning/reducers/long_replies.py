@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def truncate(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Truncate the previous reply and its question to a third of the limit each, whatever the goal."""
     third, previous = fit.budget.limit / 3 / fit.calibration.scale, fit.layout.previous_reply(trim)
     long = [item for item in previous or () if item.tokens > third]
     if not long or third == inf:

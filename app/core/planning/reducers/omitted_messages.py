@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def omit_oversized(fit: Fit, trim: TrimState) -> TrimState:
-    """Omit the older messages that could not be sent even alone, so that they take no turn with them."""
+    """Replace with notes the older messages that could never fit, so that they cause no cut."""
     given, history = fit.given, fit.given.history
     newest = question_of(given, given.current)
     question = history[newest].tokens if given.current <= history.last.turn else 0
@@ -41,22 +41,25 @@ def omit_earlier_questions(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
     def omitting(stop: Position) -> TrimState:
         return replace(trim, omitted=(*others, (Position(start), stop)))
 
-    # It leaves room for the lower ranks, and for the next messages.
-    return goal._replace(target=fit.budget.low).reach(omitting, start + 1, end) if start < end else trim
+    # Aiming at the low level leaves room for less valuable content, and for the next messages.
+    return goal._replace(target=fit.budget.low).room_left(omitting, start + 1, end) if start < end else trim
 
 
 def _oversized(fit: Fit, start: int, stop: int, room: float) -> Iterator[Position]:
-    """Find the messages of plain text that are larger than the room, as far back as a context could reach."""
-    given, history, reach = fit.given, fit.given.history, room
+    """Find the messages of plain text that are larger than the room.
+
+    The search runs backwards, and stops once the smaller messages that it has passed would fill the room.
+    """
+    given, history, room_left = fit.given, fit.given.history, room
     for position in range(stop - 1, start - 1, -1):
         meta = history[position]
         tokens = fit.calibration.scale * (meta.tokens - meta.output_tokens - meta.argument_tokens)
         if tokens <= room:
-            reach -= tokens
+            room_left -= tokens
         elif position > start or meta.turn >= given.current - 1:
             [(_, message)] = steps.read(history, given.parse, position, position + 1)
-            bound = meta.role == "assistant" and history[position - 1].role == "assistant"
-            if meta.role != "tool" and not message.has("call") and not bound:
+            continues_reply = meta.role == "assistant" and history[position - 1].role == "assistant"
+            if meta.role != "tool" and not message.has("call") and not continues_reply:
                 yield Position(position)
-        if reach <= 0:
+        if room_left <= 0:
             return

@@ -19,17 +19,19 @@ if TYPE_CHECKING:
 
 
 def clear_old(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Clear the oldest outputs that the model has read, unless `keep_tool_results` protects them."""
     if fit.given.policy.keep_tool_results is None:
         return trim
     return _clear(trim, goal, min(fit.first_protected, fit.unread))
 
 
 def clear_recent(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
-    """Clear the protected outputs too. With no number in `keep_tool_results`, recent turns go first."""
+    """Clear the protected outputs too. If `keep_tool_results` is None, do nothing: turns are hidden first."""
     return trim if fit.given.policy.keep_tool_results is None else clear_all_read(fit, trim, goal)
 
 
 def clear_all_read(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Clear any output that the model has read, the oldest first, whatever the policy says."""
     return _clear(trim, goal, fit.unread)
 
 

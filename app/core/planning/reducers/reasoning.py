@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 
 def remove_old(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Remove the reasoning of old steps and old turns, the oldest first."""
     return _remove(fit, trim, goal, fit.old_replies_end)
 
 
 def remove_recent(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
+    """Remove the reasoning of every step except the newest, the oldest first."""
     return _remove(fit, trim, goal, fit.newest_step)
 
 
@@ -31,12 +33,13 @@ def _remove(fit: Fit, trim: TrimState, goal: Goal, end: int) -> TrimState:
         # Some models refuse an open tool loop that lacks its thinking.
         end = min(end, fit.turn_start)
     removed = goal.reach(lambda at: replace(trim, reasoning=at), trim.reasoning, end)
-    # Measuring this reads the messages, which a conversation with no reasoning is spared from then on.
+    # Measuring removed reasoning means reading the messages. If nothing is saved, the trim stays as it was,
+    # so that later requests avoid that cost.
     return removed if goal is EXHAUST or goal.size(removed) < goal.size(trim) else trim
 
 
 class RemovedReasoning(Shortening):
-    """The stored totals do not count reasoning apart, so it is measured from the messages."""
+    """Removes reasoning. The stored totals do not count it separately, so it is measured from the bodies."""
 
     target = "reasoning"
 

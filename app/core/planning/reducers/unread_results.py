@@ -38,7 +38,7 @@ def truncate(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
 
 
 def shrink_once_read(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
-    """Cut the truncated results of earlier turns down to their first and last lines."""
+    """Shrink the results of earlier turns that are already truncated to the shortest size."""
     sizes = ((at, _SHORTEST if at < fit.turn_start else tokens) for at, tokens in trim.truncated_results)
     return replace(trim, truncated_results=tuple(sizes))
 
