@@ -1,4 +1,4 @@
-"""Size estimates. They only decide cuts; what is shown to people is always measured."""
+"""Estimates sizes in tokens, and calibrates the estimates against the usage that upstreams report."""
 
 import string
 import zlib
@@ -12,9 +12,11 @@ from app.jsontext import utf8
 MESSAGE_TOKENS = 4
 MEDIA_TOKENS = 1000
 
-# A short prompt is mostly chat template, which says little about the next long one.
+# This many tokens are added to both sides of the ratio that sets the scale. A short prompt is mostly chat
+# template, so its own ratio says little about a long one.
 _PRIOR = 200
-# How far one report may move the scale. A gateway that sums several calls into one report goes well beyond.
+# The largest factor by which a single report may change the scale. A gateway that sums several calls into one
+# report exceeds it.
 _TOLERANCE, _FIRST_TOLERANCE = 1.3, 1.8
 
 # Hundredths of a token for each byte of a class. A character beyond ASCII is charged at its first byte.
@@ -30,7 +32,8 @@ _CLASSES = [
 _WEIGHT_OF = bytes(
     next((weight for members, weight in _CLASSES if byte in members), 0) for byte in range(256)
 )
-# Adler-32's low half is the sum of the bytes, ten times as fast as `sum`, while that stays under 65,521.
+# The low half of an Adler-32 checksum is the sum of the bytes, and is ten times as fast as `sum`. It wraps at
+# 65,521, so the text is summed in chunks that stay below that.
 _SUMMED_AT_ONCE = 1024
 
 
@@ -43,7 +46,7 @@ def estimate(text: str) -> int:
 
 
 def characters_within(text: str, tokens: float) -> int:
-    """Tell about how many of the text's characters make up that many tokens."""
+    """Estimate how many of the text's characters fit in a number of tokens."""
     return int(len(text) * max(tokens, 0) / max(estimate(text), 1))
 
 
@@ -57,27 +60,32 @@ class ReportedUsage(Struct, frozen=True, omit_defaults=True):
     cache_write_hour: int | None = None
     """The part of `cache_write` that is kept longer and costs more: Anthropic's hour, or OpenAI's twelve."""
     context: int | None = None
-    """Where the provider ran several rounds, the last one's size with its reply. The others are sums."""
+    """If the provider ran several rounds, the size of the last one with its reply.
+
+    The other fields are then sums over the rounds.
+    """
 
 
 class Calibration(Struct, frozen=True, omit_defaults=True):
-    """Turns an estimate into the upstream's own count."""
+    """The correction that turns an estimate into the upstream's own count."""
 
     scale: float = 1.0
     offset: int = 0
     doubted: float | None = None
-    """The scale that the last report implied, which was too far from this one to be believed alone."""
+    """The scale that the last report implied, if it was an outlier. It is accepted if the next agrees."""
     surcharges: tuple[tuple[int, int], ...] = ()
     """By position, what an attachment or a loaded tool proved to cost beyond its estimate."""
 
     def size(self, estimated: float) -> float:
+        """Convert the estimate for a whole request into the upstream's tokens."""
         return estimated * self.scale + self.offset
 
     def corrected(self, estimated: int, reported: int | None, unsized: Mapping[int, int]) -> "Calibration":
         """Return the calibration that would have predicted the reported size.
 
-        `unsized` has, by position, the estimates for newly sent things that their text says nothing about.
-        Those answer for the difference, and the scale for text stays.
+        `unsized` has, by position, the estimates for newly sent attachments and loaded tools, whose size
+        cannot be told from text. If there are any, the whole difference is charged to them and the scale is
+        unchanged.
         """
         if not reported:
             return self
@@ -86,7 +94,7 @@ class Calibration(Struct, frozen=True, omit_defaults=True):
             shares = [(at, round(max(gap * guess / guessed, -guess))) for at, guess in unsized.items()]
             return replace(self, surcharges=(*self.surcharges, *shares))
         scale = min((reported + _PRIOR) / (estimated + _PRIOR), 6.0)
-        # A far smaller count means that the upstream cut the prompt in silence, as Ollama does.
+        # A far smaller count means that the upstream silently truncated the prompt, as Ollama does.
         if scale < 0.3:
             return self
         tolerance = _FIRST_TOLERANCE if (self.scale, self.offset) == (1.0, 0) else _TOLERANCE

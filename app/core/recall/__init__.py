@@ -1,1 +1,1 @@
-"""Quoting the hidden messages that bear on a question. `selection.recall` is the way in."""
+"""Quotes the hidden messages that are relevant to a question. The entry point is `selection.recall`."""

@@ -1,8 +1,8 @@
-"""Choosing the hidden messages that bear on a question.
+"""Ranks the hidden messages by their relevance to a question.
 
-The index says which messages hold each term, which is enough for BM25 with each term counted once, so only
-the best are read. A message shares its neighbours' scores, since an answer seldom repeats its question's
-words, and is charged for its length, since several short messages hold more than one long one.
+The index says which messages hold each term. That is enough for BM25 with each term counted once, so only the
+best messages are read. A message gets a share of its neighbours' scores, since an answer seldom repeats its
+question's words. It is penalised for its length, since several short messages hold more than one long one.
 """
 
 import heapq
@@ -26,19 +26,23 @@ _LABEL_TOKENS = 8
 _MOST_TERMS = 32
 _NEIGHBOUR_SHARE = 0.4
 _WORD_END, _WORD_START = re.compile(r"\S*\s"), re.compile(r"\s\S*\Z")
-# Repeats do not count in a long message's favour, so its length counts against it less than is usual.
+# BM25's parameters. Repeated terms do not raise a long message's score here, so the length penalty `_B` is
+# lower than usual.
 _K1, _B = 1.2, 0.3
-# Stemming a whole log would take longer than the rest of the request.
+# Only this many stretches of a text are stemmed, since a whole log would take longer than the rest of the
+# request.
 _SCORED_STRETCHES = 6
 
 
 class Candidate(NamedTuple):
+    """A hidden message that may be quoted, with its transcript."""
+
     meta: MessageMeta
     text: str
 
 
 def question_terms(question: str) -> list[str]:
-    """Pick the terms to search for. A long message usually asks at its ends, and pastes in between."""
+    """Pick the terms to search for, from both ends of the question: its middle is often pasted text."""
     terms = list(dict.fromkeys(content_terms(question[:2000] + " " + question[2000:][-2000:])))
     half = _MOST_TERMS // 2
     return terms if len(terms) <= _MOST_TERMS else terms[:half] + terms[-half:]
@@ -53,8 +57,9 @@ def choose(
 ) -> tuple[Passage, ...]:
     """Choose the passages that are worth most within the room.
 
-    `searched` is how many messages the postings come from. `read` omits those that may not be used.
-    Those that are `sent` already take no room, but still point to their neighbours.
+    `searched` is how many messages the postings come from. `read` omits the messages that may not be quoted.
+    Those in `sent` already reach the model, so they take no room, but they still raise their neighbours'
+    scores.
     """
     weights = {term: rarity(found.total, searched) for term, found in postings.items() if found.total}
     matched: dict[int, float] = defaultdict(float)
@@ -93,12 +98,12 @@ def choose(
 
 
 def rarity(holders: float, searched: int) -> float:
-    """Weigh a term by how few of the searched messages hold it."""
+    """Return BM25's inverse document frequency for a term that `holders` of the searched messages hold."""
     return math.log(1 + (max(searched - holders, 0) + 0.5) / (holders + 0.5))
 
 
 def damped(matched: Mapping[Key, float], sizes: Mapping[Key, int], usual: float) -> dict[Key, float]:
-    """Score messages by the weight of the terms that they hold, and by their size against the usual."""
+    """Return BM25 scores: each message's summed term weights, reduced by its size relative to `usual`."""
     flat, slope = 1 + _K1 * (1 - _B), _K1 * _B / usual
     return {key: weight / (flat + slope * sizes[key]) for key, weight in matched.items()}
 
@@ -106,6 +111,7 @@ def damped(matched: Mapping[Key, float], sizes: Mapping[Key, int], usual: float)
 def _shortlist(
     scores: Mapping[int, float], sizes: Mapping[int, int], room: float, sent: Collection[int]
 ) -> set[int]:
+    """Choose, from the index alone, the positions of the messages that are worth reading."""
     worth = _worth([position for position in scores if position not in sent], scores, sizes)
     # The best matches of all are read however long they are.
     chosen = set(heapq.nlargest(3, worth, key=scores.__getitem__))
@@ -124,6 +130,7 @@ def _shortlist(
 def _worth(
     positions: Iterable[int], scores: Mapping[int, float], sizes: Mapping[int, int]
 ) -> dict[int, float]:
+    """Score messages with a share of their neighbours' scores, divided by the square root of their size."""
     near = scores.get
     return {
         position: (scores[position] + _NEIGHBOUR_SHARE * (near(position - 1, 0) + near(position + 1, 0)))
@@ -133,26 +140,26 @@ def _worth(
 
 
 def likely_in(text: str, terms: Iterable[str]) -> list[str]:
-    """Find the terms in a text without stemming it: a stem is nearly always the start of its word."""
+    """Return the terms that a text probably holds, without stemming: a stem usually starts its word."""
     folded = text.casefold()
     return [term for term in terms if term[: max(len(term) - 1, 4)] in folded]
 
 
 def best_passage(text: str, weights: Mapping[str, float], tokens: float) -> tuple[int, int]:
-    """Find the best of overlapping stretches of that size, or an empty one if none matches."""
+    """Return the start and stop of the best-matching stretch of about `tokens`, or (0, 0) if none matches."""
     length = characters_within(text, tokens * 0.9)
     if length < 40:
         return 0, 0
 
-    def promise(at: int) -> float:
+    def rough_score(at: int) -> float:
         return sum([weights[term] for term in likely_in(text[at : at + length], weights)])
 
-    def merit(at: int) -> float:
+    def exact_score(at: int) -> float:
         counts = Counter(content_terms(text[at : at + length]))
         return sum([weight * counts[term] / (counts[term] + _K1) for term, weight in weights.items()])
 
-    starts = heapq.nlargest(_SCORED_STRETCHES, range(0, len(text), length // 2), key=promise)
-    score, start = max((merit(at), -at) for at in starts)
+    starts = heapq.nlargest(_SCORED_STRETCHES, range(0, len(text), length // 2), key=rough_score)
+    score, start = max((exact_score(at), -at) for at in starts)
     return _at_word_breaks(text, -start, min(length - start, len(text))) if score else (0, 0)
 
 
@@ -166,6 +173,7 @@ def _at_word_breaks(text: str, start: int, stop: int) -> tuple[int, int]:
 
 
 def quotation(quotes: Iterable[tuple[MessageMeta, str]]) -> str:
+    """Format recalled passages as the tagged block that is put before the user's question."""
     body = "\n\n".join(f"[turn {meta.turn}, {meta.role}]\n{quoted(text)}" for meta, text in quotes)
     return (
         "<recalled_history>\nEarlier history: quotations from messages of this conversation that are no "

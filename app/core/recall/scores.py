@@ -1,6 +1,7 @@
-"""Ranking messages for a search that a model asks for, across conversations.
+"""Ranks messages for a search that a model asks for, across conversations.
 
-Unlike recall, it has a number of places to fill and not a room, so a short message has no further advantage.
+Recall fills a budget of tokens, and so favours short messages. A search returns a number of results, so it
+adds no length penalty to BM25's own.
 """
 
 import math
@@ -35,7 +36,7 @@ class Scores:
         self._sizes: dict[str, int] = {}
 
     def weigh(self, term: str, holders: int, *, sampled: bool) -> None:
-        """Note how many messages hold a term. If that is a sample, the true number is guessed."""
+        """Set a term's weight from how many messages hold it. For a sample, the true number is guessed."""
         if sampled:
             self._sampled.add(term)
         total = math.sqrt(holders * self._searched) if sampled else holders

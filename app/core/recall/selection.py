@@ -75,11 +75,13 @@ def recall(plan: Plan, indexed: int) -> Recalled:
 
 
 def _room(plan: Plan) -> float:
+    """Return the estimated tokens that recall may use: its share of the budget, if that much is left."""
     share = plan.budget.recall if plan.budget else plan.input.policy.recall_tokens
     return min(share / plan.state.calibration.scale, _room_left(plan))
 
 
 def _room_left(plan: Plan) -> float:
+    """Return the estimated tokens that can be added to the plan's request before it overflows."""
     if not plan.budget:
         return float("inf")
     calibration = plan.state.calibration

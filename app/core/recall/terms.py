@@ -1,4 +1,4 @@
-"""Text as index terms. Both databases index these same terms, so they find the same messages."""
+"""Turns text into index terms. Both databases index these same terms, so they find the same messages."""
 
 import re
 import string
@@ -62,7 +62,7 @@ def _split(text: str) -> tuple[list[str], list[str], set[str]]:
         runs = _UNSPACED_RUN.findall(text)
         text = _UNSPACED_RUN.sub(" ", text)
     text = text.casefold()
-    # Tables of bytes do in one pass what would otherwise take a step for each character.
+    # `bytes.translate` does in one pass what would otherwise take a Python loop over the characters.
     unusual = utf8(text).translate(None, _ASCII_WORDS).decode(errors="surrogatepass")
     symbols = {character for character in set(unusual) if not _in_words(character)}
     if wide := sorted(symbol for symbol in symbols if not symbol.isascii()):
@@ -72,7 +72,7 @@ def _split(text: str) -> tuple[list[str], list[str], set[str]]:
 
 
 def _in_words(character: str) -> bool:
-    """Tell whether it belongs in a word, as the vowel signs of Indic and Arabic scripts do."""
+    """Tell whether a character is part of a word. The vowel signs of Indic and Arabic scripts are."""
     return character.isalnum() or (
         "\u0300" < character < "\u2000" and unicodedata.category(character)[0] == "M"
     )
