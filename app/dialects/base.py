@@ -1,4 +1,4 @@
-"""What every API has to provide."""
+"""Defines the interface that each API's dialect implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,7 +37,7 @@ class Reply:
     usage: ReportedUsage = field(default_factory=ReportedUsage)
     id: str | None = None
     cut_off: bool = False
-    """It ended at a length limit or a filter, not of its own accord."""
+    """Whether a length limit or a content filter ended it before the model had finished."""
 
 
 class Event(Enum):
@@ -49,8 +49,9 @@ class Event(Enum):
     CLOSING = auto()
     """It tells the client that the reply is over, so it waits until the reply is stored."""
     FINAL = auto()
+    """It is the stream's last event. Like a closing one, it waits until the reply is stored."""
     UNASKED = auto()
-    """It answers something that Cutline asked for and the client did not."""
+    """It only reports usage that Cutline asked for and the client did not, so it is not relayed."""
     ERROR = auto()
 
 
@@ -61,10 +62,12 @@ class Assembler(ABC):
     """Whether the stream has said that the reply is over."""
 
     @abstractmethod
-    def feed(self, data: bytes) -> Event: ...
+    def feed(self, data: bytes) -> Event:
+        """Add one event's data to the reply, and return what kind of event it is."""
 
     @abstractmethod
-    def reply(self) -> Reply: ...
+    def reply(self) -> Reply:
+        """Return the reply that the events so far make up."""
 
 
 class Dialect(ABC):
@@ -75,12 +78,14 @@ class Dialect(ABC):
     messages_field = "messages"
     instructions_field: str | None = None
     cap_fields: tuple[str, ...]
+    """The request fields that limit the reply's length, in order of precedence."""
     signs_thinking = False
+    """Whether the API signs reasoning over all that came before it."""
     refuses_empty_replies = False
     places_system = False
-    """A `system` message must follow a user's, and come before a reply or last."""
+    """Whether a `system` message must follow a user message, and either precede a reply or come last."""
     takes_cache_marks = False
-    """Whether it takes Anthropic's marks. The other APIs take OpenAI's breakpoints, on some models."""
+    """Whether it takes Anthropic's cache marks. The other APIs take OpenAI's breakpoints, on some models."""
 
     @abstractmethod
     def parse(self, message: Json) -> ParsedMessage:
@@ -96,7 +101,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def with_outputs(self, message: Json, rewrite: Rewrite) -> Json:
-        """Replace results, with the media in them, and attachments by text."""
+        """Replace a message's tool results and attachments with the text that `rewrite` returns for each."""
 
     @abstractmethod
     def with_arguments(self, message: Json, rewrite: Rewrite) -> Json:
@@ -122,16 +127,19 @@ class Dialect(ABC):
         """Read a reply that was not streamed. It has no messages if the body is an error."""
 
     @abstractmethod
-    def assembler(self, usage_unasked: bool) -> Assembler: ...
+    def assembler(self, usage_unasked: bool) -> Assembler:
+        """Return an assembler for one stream. `usage_unasked` means that only Cutline asked for its usage."""
 
     def say(self, role: str, text: str) -> Json:
+        """Build a message that holds plain text."""
         return {"role": role, "content": text}
 
     def say_among(self, text: str, others: Iterable[Encoded]) -> Json:
-        """Make up a reply that the provider will take beside these real messages."""
+        """Build a made-up reply that the provider will accept alongside the real messages in `others`."""
         return self.say("assistant", text)
 
     def say_blocks(self, texts: Iterable[str]) -> Json:
+        """Build a user message with one content block for each text."""
         return {**self.say("user", ""), "content": [self.text_part(text) for text in texts]}
 
     def text_part(self, text: str) -> Json:
@@ -152,6 +160,7 @@ class Dialect(ABC):
         return {**message, "content": [*leading, prefaced, *rest]}
 
     def split_messages(self, value: Encoded | None) -> list[Encoded] | None:
+        """Split a request's messages field into encoded messages. Return None if it is missing or invalid."""
         return None if value is None else jsontext.split_array(value)
 
     def asking_for_usage(self, fields: Fields) -> Fields:
@@ -163,6 +172,7 @@ class Dialect(ABC):
         return False
 
     def previous_response(self, fields: Fields) -> str | None:
+        """Return the id of the earlier response that the request continues, if it names one."""
         return None
 
     def item_id(self, body: Encoded) -> str | None:
@@ -170,11 +180,15 @@ class Dialect(ABC):
         return None
 
     def references(self, bodies: Sequence[Encoded]) -> dict[int, str]:
-        """Find the items, by index, that only name an earlier item."""
+        """Find the items that only refer to an earlier item, and return the ids that they name, by index."""
         return {}
 
     def summary_request(self, model: str, prompt: str, most_tokens: int) -> Json:
-        """Build a summarizer's request. It has no cap, which has many names and which reasoning uses up."""
+        """Build a summarizer's request.
+
+        By default it sets no limit on the reply, because providers name that field differently, and a model's
+        reasoning could use the limit up.
+        """
         return {"model": model, self.messages_field: [self.say("user", prompt)]}
 
     def error_body(self, error: CutlineError) -> Json:
@@ -183,6 +197,7 @@ class Dialect(ABC):
         }
 
     def error_event(self, error: CutlineError) -> bytes:
+        """Encode an error as a server-sent event, for a stream that has already begun."""
         return b"event: error\ndata: %b\n\n" % jsontext.dumps(self.error_body(error))
 
 

@@ -33,7 +33,7 @@ _NOT_OUTPUT = {
     "encrypted_content",
 }
 _LONGEST_NAME = 256
-# Inside a string, the quotes would be escaped.
+# This matches only a real JSON key, since inside a string the quotes would be escaped.
 _HAS_USAGE = re.compile(rb'"usage"\s*:\s*\{')
 # OpenAI bills these by the call, and counts them nowhere in the usage. The names are genai-prices'.
 _BILLED_ITEMS = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
@@ -59,12 +59,17 @@ class Bill(Struct, omit_defaults=True):
     service: dict[str, str] = field(default_factory=dict)
     """The tier and speed that the reply names, or else those that were asked for."""
     usage: Json = field(default_factory=dict)
-    """As the upstream wrote it."""
+    """The `usage` object as the upstream wrote it."""
     tool_calls: dict[str, int] = field(default_factory=dict)
+    """The number of calls to the provider's own tools, by the unit that they are billed in."""
     estimate: ReportedUsage | None = None
-    """Set under a budget, which it counts against if the usage stays unknown. It grows with the output."""
+    """The usage to count against a spending budget if the upstream reports none.
+
+    It is set only if a budget applies, and grows as output arrives.
+    """
 
     def read_request(self, fields: Fields) -> None:
+        """Record the tier and speed that a request asks for."""
         self._read_service({name: member(fields, name) for name in _SERVICE_FIELDS if name in fields})
 
     def read_event(self, data: bytes) -> None:
@@ -88,7 +93,7 @@ class Bill(Struct, omit_defaults=True):
 
     @property
     def api(self) -> Api:
-        """The API whose way of counting the usage follows."""
+        """The API whose format the `usage` object is in."""
         if self.route in ("chat", "messages", "responses"):
             return self.route
         return "responses" if "input_tokens" in self.usage else "chat"
@@ -105,7 +110,7 @@ class Bill(Struct, omit_defaults=True):
     def rounds(self) -> list[tuple[str, ReportedUsage]]:
         """Return the tokens of each billed round, with its model if that is not the reply's own."""
         if self.route == "embeddings" or (self.route == "other" and self.reported.completion is None):
-            # Nothing is written, and some providers report only a total.
+            # These calls produce no output tokens, and some providers report only a total.
             counted = usage.reported(self.api, {"prompt_tokens": self.usage.get("total_tokens")} | self.usage)
             return [("", replace(counted, completion=0))]
         rounds = usage.billed_rounds(self.api, self.usage)

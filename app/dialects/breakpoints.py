@@ -1,7 +1,7 @@
-"""OpenAI's cache breakpoints. From GPT-5.6, a prompt is cached only up to a point that had one.
+"""Sets OpenAI's cache breakpoints. From GPT-5.6, a prompt is cached only up to a point that had one.
 
-OpenAI sets one near the newest message by itself. Of those that a request sets, it writes the last three and
-matches the last 80.
+OpenAI sets one near the newest message by itself. Of the breakpoints in a request, it writes cache entries
+for the last three, and looks for a cache hit at the last 80.
 """
 
 import re
@@ -38,7 +38,7 @@ def with_breakpoints(
     marked = list(bodies)
     for place in dict.fromkeys(places):
         for at in range(place.message, -1, -1):
-            # OpenAI looks for no earlier block by itself, so each page keeps the breakpoint that it once had.
+            # OpenAI looks for a hit only at breakpoints, so the digest's earlier pages are marked again too.
             is_page = place.block >= 0 and at == place.message
             chosen = (
                 slice(max(place.block + 1 - _MOST_PAGES, 0), place.block + 1) if is_page else slice(-1, None)
@@ -50,7 +50,10 @@ def with_breakpoints(
 
 
 def _marked(dialect: Dialect, message: Json, chosen: slice) -> Json | None:
-    """Set breakpoints on some of a message's parts. None if they take none, like all that the model wrote."""
+    """Set breakpoints on the chosen parts of a message.
+
+    Return None if those parts cannot take one, which is true of everything that the model wrote.
+    """
     key = "output" if message.get("type") in _OUTPUT_ITEMS else "content"
     is_input = key == "output" or message.get("role") in ("user", "tool", "system", "developer")
     if not is_input or not (content := message.get(key)):

@@ -16,7 +16,7 @@ _BATCH_MESSAGES = 32
 
 
 class Batch(NamedTuple):
-    """Some messages in a row. Their facts hold anywhere, and their metas only after the same parent."""
+    """Consecutive messages. Their facts are valid at any position, but their metas only after `parent`."""
 
     facts: list[Facts]
     parent: MessageMeta
@@ -26,7 +26,10 @@ class Batch(NamedTuple):
 def chain_history(
     dialect: Dialect, bodies: Sequence[Encoded], first_index: int, recent: Cache[Hashable, Batch]
 ) -> Batch:
-    """Chain a history, and parse only what no recent request held. Errors count from `first_index`."""
+    """Compute a history's facts and metas, parsing only the messages that are not cached in `recent`.
+
+    An error reports a message's index counting from `first_index`.
+    """
 
     def key(start: int, stop: int) -> Hashable:
         return dialect.api, start, stop, xxhash.xxh3_128_digest(b",".join(bodies[start:stop]), SEED)

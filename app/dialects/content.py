@@ -33,6 +33,7 @@ _LONGEST_WORD = 2000
 
 
 def text_at(holder: Json, key: str, where: str = "") -> str:
+    """Return a string field, or "" if it is absent. Raises Malformed, with `where` as its holder's path."""
     value = holder.get(key)
     if value is not None and not isinstance(value, str):
         raise Malformed(f"{where}.{key}", "must be a string")
@@ -40,6 +41,7 @@ def text_at(holder: Json, key: str, where: str = "") -> str:
 
 
 def objects_at(holder: Json, key: str, expected: str = "a list of objects") -> list[Json]:
+    """Return a field that is a list of objects, or [] if it is absent. Raises Malformed for anything else."""
     value = holder.get(key)
     if value is None:
         return []
@@ -49,12 +51,14 @@ def objects_at(holder: Json, key: str, expected: str = "a list of objects") -> l
 
 
 def count_at(holder: Any, *path: str) -> int | None:
+    """Return the count at a path of keys, or None if it is missing or not a plausible whole number."""
     for key in path:
         holder = holder.get(key) if isinstance(holder, dict) else None
     return holder if type(holder) is int and 0 <= holder < 2**31 else None
 
 
 def read_block(block: Json, where: str) -> Part:
+    """Classify one content block. `where` is its path, for errors."""
     kind = text_at(block, "type", where)
     if kind in _TEXT_KEYS:
         return Part("text", text_at(block, _TEXT_KEYS[kind], where))
@@ -71,6 +75,7 @@ def read_block(block: Json, where: str) -> Part:
 def read_content(
     holder: Json, key: str = "content", read: Callable[[Json, str], Part] = read_block
 ) -> list[Part]:
+    """Classify a content field, which may be a string or a list of blocks."""
     content = holder.get(key)
     if isinstance(content, str):
         return [Part("text", content)] if content else []
@@ -79,6 +84,7 @@ def read_content(
 
 
 def read_result(holder: Json, key: str, call_id: str) -> Part:
+    """Read a tool result's content as a single part, with a placeholder for each attachment in its text."""
     parts = read_content(holder, key)
     text = "\n".join([f"[{part.text}]" if part.media else part.text for part in parts])
     sources = "".join([part.source for part in parts])
@@ -96,13 +102,14 @@ def tools_named_in(blocks: Any) -> tuple[str, ...]:
 
 
 def settings_in(value: Any, path: str = "setting") -> list[str]:
-    """Name each setting that an object gives a value."""
+    """Return a name for each value in a nested object of settings, made from the keys that lead to it."""
     if not isinstance(value, dict):
         return [path]
     return [name for key in sorted(value) for name in settings_in(value[key], f"{path} {key}")]
 
 
 def arguments_text(arguments: Any) -> str:
+    """Return a call's arguments as text, encoding them as JSON if they are not a string."""
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return jsontext.dumps(arguments).decode()
@@ -163,6 +170,7 @@ def with_result(holder: Json, key: str, call_id: str | None, rewrite: Rewrite) -
 
 
 def strings_in(value: Any) -> list[str]:
+    """Return every scalar in a JSON value as a string, in key order, skipping fields that clients change."""
     if isinstance(value, dict):
         return [text for key in sorted(value.keys() - _VOLATILE) for text in strings_in(value[key])]
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Decoding what an upstream wrote. It has been paid for, so it is read as leniently as clients read it."""
+"""Decodes an upstream's replies. They have been paid for, so they are read as leniently as clients do."""
 
 import json
 import math
@@ -11,7 +11,10 @@ from app.jsontext import Json
 
 
 def decode_reply(data: bytes) -> Json | None:
-    """Decode an object, with U+FFFD for a cut character and null for an infinite number. None: no JSON."""
+    """Decode a JSON object leniently, or return None if the data is not JSON.
+
+    Invalid UTF-8 becomes U+FFFD, and a number that is not finite becomes null.
+    """
     try:
         return jsontext.as_object(jsontext.loads(data))
     except (ValueError, RecursionError):
@@ -27,23 +30,24 @@ def _finite(literal: str) -> float | None:
 
 
 class JsonAssembler(Assembler):
-    """An assembler of JSON events. It returns no reply that lacks a piece."""
+    """An assembler of JSON events. If an event could not be decoded, `reply` raises UnreadableReply."""
 
-    _has_hole = False
+    _lost_an_event = False
 
     def decode(self, data: bytes) -> Json:
-        """Decode an event. Text that does not even start as an object is some server's keep-alive."""
+        """Decode an event. Data that does not start with `{` is taken for a keep-alive, and is no error."""
         event = decode_reply(data)
         if event is None:
-            self._has_hole |= data.startswith(b"{")
+            self._lost_an_event |= data.startswith(b"{")
         return event or {}
 
     def reply(self) -> Reply:
-        if self._has_hole:
+        if self._lost_an_event:
             raise UnreadableReply(
                 "The upstream sent an event that is not JSON, so this reply was not stored."
             )
         return self.assemble()
 
     @abstractmethod
-    def assemble(self) -> Reply: ...
+    def assemble(self) -> Reply:
+        """Build the reply from the decoded events."""

@@ -1,7 +1,8 @@
-"""Joining the pieces of a context so that its roles still take turns.
+"""Joins the pieces of a context so that its roles still alternate.
 
-Many chat templates refuse two user messages in a row, or a user's after a tool's, and Anthropic refuses a
-`system` message that does not stand between a user's and a reply. Short made-up messages bridge such seams.
+Many chat templates refuse two user messages in a row, or a user message after a tool result. Anthropic
+refuses a `system` message that is not between a user message and a reply. Where a cut would cause one of
+these, a short made-up message, called a bridge, is inserted.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ _GO_ON = "[Cutline left out messages here.]"
 
 
 class Joiner:
-    """Collects the messages that are sent."""
+    """Collects the messages that are sent, and inserts bridges between them on request."""
 
     def __init__(self, dialect: Dialect, on_bridge: Callable[[str], None]) -> None:
         self._dialect = dialect
@@ -41,6 +42,7 @@ class Joiner:
             self._replies[len(self)] = self._reply or _UNDERSTOOD
             if not self._reply:
                 self._on_bridge(_UNDERSTOOD)
+            # This is a placeholder, which `bodies` fills in once the real messages are known.
             self.add([b""], "assistant")
         if self._role in (None, "assistant") and role in ("assistant", "system"):
             self._on_bridge(_GO_ON)
@@ -54,7 +56,11 @@ class Joiner:
             self._role = last_role
 
     def bodies(self, last_reply: Callable[[], list[Encoded]]) -> list[Encoded]:
-        """Return the messages. Made-up replies take after the real ones, of which none may be sent."""
+        """Return the messages, with the made-up replies filled in.
+
+        A made-up reply copies the shape of the real ones. The context may hold none of those, so `last_reply`
+        supplies the history's newest as an example.
+        """
         real = [*last_reply(), *self._bodies[-_EXAMPLES:]] if self._replies else []
         for at, text in self._replies.items():
             self._bodies[at] = jsontext.dumps(self._dialect.say_among(text, real))

@@ -13,14 +13,16 @@ STRUCTURE = {
     *("id", "call_id", "tool_call_id", "tool_use_id", "item_id", "file_id", "tool_name"),
     *("signature", "thought_signature", "encrypted_content", "media_type", "format", "detail"),
 }
-"""The fields whose strings the API reads, and nobody writes."""
+"""The message fields that hold protocol values and not anyone's text, so their strings are not redacted."""
 _ENCODED = ("data", "file_data", "url", "image_url")
 _ADDRESSES = ("image_url", "file_url", "audio_url", "video_url")
 
 
 class MessageRedactor(Redactor):
+    """A redactor for JSON messages, which leaves ids, roles and encoded data unchanged."""
+
     def body(self, body: Encoded) -> bytes:
-        """Redact a message, or any JSON that is made of messages. One without the text keeps its bytes."""
+        """Redact a message, or any JSON that is made of messages. If nothing matches, its bytes are kept."""
         if not (self.fingerprints and body):
             return bytes(body)
         before = self.count
@@ -65,16 +67,16 @@ class MessageRedactor(Redactor):
             return redacted
         try:
             data = jsontext.loads(jsontext.utf8(redacted))
-            # JSON has further ways to escape a text, which only decoding shows.
+            # JSON escapes can hide a text from the search, so the decoded values are redacted too.
             return redacted if (inner := self._data(data)) == data else jsontext.dumps(inner).decode()
         except (ValueError, RecursionError):
-            # Upstreams parse arguments, so they stay JSON even where the text was a number or held a quote.
+            # Upstreams parse arguments, so if redacting a number or a quote broke the JSON, it is wrapped.
             return (
                 jsontext.dumps({"note": redacted}).decode() if is_arguments and redacted != text else redacted
             )
 
     def _data(self, value: Any) -> Any:
-        """Redact JSON that a model or a tool has made up, in which names and numbers are text too."""
+        """Redact free-form JSON from a model or a tool, in which keys and numbers count as text too."""
         if isinstance(value, dict):
             return {self.text(name): self._data(item) for name, item in value.items()}
         if isinstance(value, list):
@@ -91,7 +93,11 @@ def _is_encoded(holder: Json, name: str) -> bool:
 
 
 def _usable(old: Any, new: Any, key: str) -> Any:
-    """Return what stands for a changed block: itself, unless the change has broken it. None: nothing."""
+    """Return a redacted block, or a substitute if redacting has broken its signature or its URL.
+
+    The substitute for a content block is a text block with the redaction mark. Anything else that is broken
+    becomes None, and is dropped.
+    """
     if not isinstance(old, dict):
         return new
     is_block = key in ("content", "output")

@@ -37,78 +37,89 @@ _CHANGING = frozenset({"working_state", "previous_reply"})
 
 
 class Rendered(NamedTuple):
+    """The messages that go upstream for one plan."""
+
     bodies: list[Encoded]
     shortened: int
-    """How many are not as the client gave them."""
+    """How many messages are sent in their usual place, but shortened or replaced by a note."""
     stable: list[MarkPlace]
-    """Where the parts end that later requests will leave alone, the most valuable first."""
+    """Candidates for cache marks, the most valuable first: ends of prefixes that later requests will keep."""
 
 
 def render_messages(
     dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None, paged: bool = False
 ) -> Rendered:
-    """Return the messages that are sent. A quotation opens the current turn. `paged` splits the digest."""
+    """Return the messages that a plan sends.
+
+    `quotation` is recalled text, which is put at the start of the current turn. With `paged`, the digest is
+    split into several content blocks, so that a cache mark can fall inside it.
+    """
     return _Renderer(dialect, plan, quotation, thinking).render(paged)
 
 
 class _Renderer:
+    """Builds one request's messages in order, and notes the places that are worth a cache mark."""
+
     def __init__(
         self, dialect: Dialect, plan: Plan, quotation: str | None, thinking: ThinkingFilter | None
     ) -> None:
         self.dialect, self.plan, self.quotation, self.thinking = dialect, plan, quotation, thinking
         self.history = history = plan.input.history
-        # No method of this object: that cycle would hold the request's body until a full collection.
+        # This must not be a method of the renderer. The joiner holds it, and the reference cycle would keep
+        # the request's body in memory until a full garbage collection.
         self.changed: Callable[[object], None] = thinking.changed if thinking else lambda _: None
         self.joiner = Joiner(dialect, self.changed)
         self.inserts, self.spans = deque(plan.inserts), deque(plan.spans)
         self.shortened = 0
         self.next_position = 0
-        self.loose = False
-        """The last message is Cutline's own, or has lost what came after it."""
+        self.may_need_bridge = False
+        """Whether the last message is Cutline's own, an insert or a piece, so a gap after it is bridged."""
         self.quoted_at = history.turn_start(plan.input.current) if quotation else None
         self.previous_turn = history.turn_start(plan.input.current - 1) if quotation else None
         self.before_turns: list[MarkPlace] = []
         self.after_lead: list[MarkPlace] = []
-        # Once its outputs are cleared, a turn that stands first will next lose steps, and keep its lead.
-        alone = plan.state.trim.outputs and plan.first_sent_turn == plan.input.current
-        self.lead_end = lead_end(history, plan.input.current) if alone else None
+        # If the current turn is the first that is sent and outputs are already being cleared, the next cut
+        # will hide its steps and keep its lead. The end of the lead is then worth a cache mark.
+        steps_go_next = plan.state.trim.outputs and plan.first_sent_turn == plan.input.current
+        self.lead_end = lead_end(history, plan.input.current) if steps_go_next else None
 
     def render(self, paged: bool) -> Rendered:
         plan, turn = self.plan, self.plan.first_sent_turn
         turn_start, summary = self.history.turn_start(turn), plan.summary
-        stable = self._stable_spans(turn_start)
+        stable = self._add_stable_spans(turn_start)
         if plan.digest.turns:
-            stable += self._digest(plan.digest.turns, "", paged)
+            stable += self._add_digest(plan.digest.turns, "", paged)
         summary_text = f"{_SUMMARY_HEADING}\n\n{summary.text}" if summary else ""
         if summary and (summary.anchor.turn < turn or not plan.hidden_steps):
-            self._own(summary_text, reply=_ACKNOWLEDGEMENT)
-        self._spans(turn_start)
+            self._add_own_text(summary_text, reply=_ACKNOWLEDGEMENT)
+        self._add_spans_before(turn_start)
         if plan.hidden_steps:
-            after_note = self._take_steps_that_think()
-            stable += self._stable_spans(plan.boundary)
+            after_note = self._take_thinking_steps()
+            stable += self._add_stable_spans(plan.boundary)
             if after_note:
-                self._spans(plan.boundary)
+                self._add_spans_before(plan.boundary)
             last, count = self.history[plan.boundary - 1], plan.boundary - lead_end(self.history, turn)
             note = shortening.steps_note(plan.hidden_steps, ref_to(last.id, count), bool(plan.digest.steps))
             note = f"{summary_text}\n\n{note}" if summary and summary.anchor.turn == turn else note
             if plan.digest.steps:
-                stable += self._digest(plan.digest.steps, f"\n\n{note}", paged)
+                stable += self._add_digest(plan.digest.steps, f"\n\n{note}", paged)
             else:
-                self._own(note)
+                self._add_own_text(note)
             self.spans.extendleft(reversed(after_note))
-        self._spans(len(self.history))
-        self._inserts_through(len(self.history))
-        if self.loose and plan.input.current > self.history.last.turn:
+        self._add_spans_before(len(self.history))
+        self._add_inserts_through(len(self.history))
+        if self.may_need_bridge and plan.input.current > self.history.last.turn:
             self.joiner.bridge_to("user")
         places = [*reversed(self.before_turns), *self.after_lead, *reversed(stable)]
         reply = self.history.last.last_reply
         bodies = self.joiner.bodies(lambda: self.history.read(max(reply, 0), reply + 1)[1])
         return Rendered(bodies, self.shortened, places)
 
-    def _take_steps_that_think(self) -> list[Span]:
-        """Take out the turn's hidden steps that are still sent, if the first is there for its thinking.
+    def _take_thinking_steps(self) -> list[Span]:
+        """Remove and return the kept steps of the turn, if its first step is kept for its thinking.
 
-        To the model, each user message opens a turn. So these steps must follow the last one, the note.
+        The model treats each user message as the start of a turn. The note for the hidden steps is a user
+        message, so the caller puts these steps after it.
         """
         if not (opening := opening_step(self.plan.input)):
             return []
@@ -124,9 +135,10 @@ class _Renderer:
         return taken
 
     def _here(self) -> list[MarkPlace]:
+        """Return the place of the last message so far, as a list that is empty if there is none."""
         return [MarkPlace(len(self.joiner) - 1)] if len(self.joiner) else []
 
-    def _own(self, text: str, reply: str | None = None) -> None:
+    def _add_own_text(self, text: str, reply: str | None = None) -> None:
         """Add a user message that Cutline wrote."""
         self._add_own(jsontext.dumps(self.dialect.say("user", text)), text, reply)
 
@@ -134,9 +146,10 @@ class _Renderer:
         self.joiner.bridge_to("user")
         self.joiner.add([body], "user", reply)
         self.changed(name)
-        self.loose, self.next_position = True, -1
+        self.may_need_bridge, self.next_position = True, -1
 
-    def _digest(self, section: Section, ending: str, paged: bool) -> list[MarkPlace]:
+    def _add_digest(self, section: Section, ending: str, paged: bool) -> list[MarkPlace]:
+        """Add a section of the digest, and return the place of its last full page if it has several."""
         key = self.dialect.api, paged
         if not (known := section.derived.get(key)) or known[0] != ending:
             known = section.derived[key] = ending, *_digest_message(self.dialect, section, ending, paged)
@@ -144,33 +157,33 @@ class _Renderer:
         self._add_own(body, name)
         return [MarkPlace(len(self.joiner) - 1, pages - 2)] if pages > 1 else []
 
-    def _inserts_through(self, position: int) -> None:
+    def _add_inserts_through(self, position: int) -> None:
         while self.inserts and self.inserts[0].before <= position:
             insert = self.inserts.popleft()
             if insert.before != self.next_position:
                 self.joiner.bridge_to(insert.roles[0])
             self.joiner.add(list(insert.bodies), insert.roles[-1])
-            self.loose, self.next_position = True, insert.before
+            self.may_need_bridge, self.next_position = True, insert.before
 
-    def _stable_spans(self, stop: int) -> list[MarkPlace]:
+    def _add_stable_spans(self, stop: int) -> list[MarkPlace]:
         """Add the spans before a position, up to the first that the next cut is likely to change."""
         kinds = self.plan.kept_as
         changing = (span.start for span in self.spans if _CHANGING.intersection(kinds.get(span.start, ())))
         # A provider's own compaction at the start of a history has to stay first.
         stop = min(stop, next((at for at in changing if at or not self.history[0].lasting_turn), stop))
-        self._spans(stop)
-        self._inserts_through(stop - 1)
+        self._add_spans_before(stop)
+        self._add_inserts_through(stop - 1)
         return self._here()
 
-    def _spans(self, stop: int) -> None:
+    def _add_spans_before(self, stop: int) -> None:
         while self.spans and self.spans[0].start < stop:
-            self._span(self.spans.popleft())
+            self._add_span(self.spans.popleft())
 
-    def _span(self, span: Span) -> None:
+    def _add_span(self, span: Span) -> None:
         dropped = self.history.rewording.dropped
         if max(span.start, dropped.start) < (resumed := min(span.stop, dropped.stop)):
-            # These may be most of a long history, so they are not even read.
-            self._span(span._replace(stop=max(span.start, dropped.start)))
+            # The messages that the client dropped may be most of a long history, so they are not even read.
+            self._add_span(span._replace(stop=max(span.start, dropped.start)))
             if self.next_position == max(span.start, dropped.start):
                 self.next_position = resumed
             span = span._replace(start=resumed)
@@ -184,36 +197,40 @@ class _Renderer:
             or self.plan.input.redacted
         ):
             for meta, body in zip(metas, bodies, strict=True):
-                self._message(meta, body, span)
+                self._add_message(meta, body, span)
         elif metas:
-            self._seam(metas[0], metas[0].role, span)
+            self._bridge_gap(metas[0], metas[0].role, span)
             self.joiner.add(bodies, metas[-1].role)
             self.next_position = span.stop
 
     def _is_shortened(self, span: Span) -> bool:
-        """Tell whether a span may hold a message that does not go as it is."""
+        """Tell whether a span may hold a message that the trim changes."""
         trim, before, last = self.plan.state.trim, self.history[span.start - 1], self.history[span.stop - 1]
         bulk = last.total_output_tokens + last.total_argument_tokens
         has_bulk = bulk > before.total_output_tokens + before.total_argument_tokens
         others = trim.omitted or trim.stripped or trim.truncated_texts or span.start < trim.reasoning
         return span.start < trim.shortened_before and bool(has_bulk or others)
 
-    def _seam(self, meta: MessageMeta, role: Role, span: Span) -> None:
-        """Bridge a gap. Whole turns meet as they are, since that is how the client had turns meet."""
-        if meta.position != self.next_position and (self.loose or span.piece):
-            self.joiner.bridge_to(role)
-        self.loose = bool(span.piece)
+    def _bridge_gap(self, meta: MessageMeta, role: Role, span: Span) -> None:
+        """Add a bridge if messages were left out before this one.
 
-    def _message(self, meta: MessageMeta, body: Encoded, span: Span) -> None:
+        A gap between whole turns needs none, since they meet just as the client's own turns do.
+        """
+        if meta.position != self.next_position and (self.may_need_bridge or span.piece):
+            self.joiner.bridge_to(role)
+        self.may_need_bridge = bool(span.piece)
+
+    def _add_message(self, meta: MessageMeta, body: Encoded, span: Span) -> None:
         dialect, role = self.dialect, meta.role
         if meta.position in (self.quoted_at, self.previous_turn):
             self.before_turns += self._here()
         if meta.position == self.lead_end and not self.plan.hidden_steps:
             self.after_lead = self._here()
-        self._inserts_through(meta.position)
+        self._add_inserts_through(meta.position)
         form, altered = self.plan.form_of(meta, span) if body else None, False
         if redacted := self.plan.input.redacted:
-            # Only what passes through unchanged, from below the divider, is the client's own.
+            # Unchanged messages from the first sent turn on are passed on as the client wrote them.
+            # Everything else is sent by Cutline's choice, so it is redacted.
             if form or span.piece or meta.turn < self.plan.first_sent_turn:
                 body = redacted(body)
             # Thinking that was signed before the redaction is no longer valid after this message.
@@ -227,7 +244,8 @@ class _Renderer:
             self.next_position += meta.position == self.next_position and not span.piece
             return
         if form and form.blocks:
-            # Apart from their message, the blocks neither answer a call nor ask for the reply that follows.
+            # Blocks that are sent without the rest of their message neither answer a call nor ask for the
+            # next reply, so they become a separate user message.
             role, self.next_position = "user", -1
         if (
             dialect.refuses_empty_replies
@@ -239,15 +257,15 @@ class _Renderer:
         if meta.position == self.quoted_at and self.quotation:
             body = jsontext.dumps(dialect.with_preface(jsontext.loads(body), self.quotation))
             change = change, self.quotation
-        self._seam(meta, role, span)
+        self._bridge_gap(meta, role, span)
         self.joiner.add([self.thinking.admit(meta, body, change) if self.thinking else body], role)
         self.next_position = meta.position + 1
 
 
 def _digest_message(dialect: Dialect, section: Section, ending: str, paged: bool) -> tuple[bytes, str, int]:
-    """Return a section's message, its name and its number of pages.
+    """Return a section's encoded message, a hash of its text, and its number of pages.
 
-    A cached prefix can end only where a block does, so each page is a block.
+    A cached prefix can end only where a content block does, so each page is a block.
     """
     pages, text = [""], section.text + ending
     for block in section.blocks if paged else ():
@@ -260,7 +278,7 @@ def _digest_message(dialect: Dialect, section: Section, ending: str, paged: bool
 
 
 def _is_empty_reply(dialect: Dialect, meta: MessageMeta, body: Encoded) -> bool:
-    """Tell an empty reply. Models give these, and would then refuse every later request that holds one."""
+    """Tell whether a message is an empty reply. Models produce these, but the API refuses them as input."""
     return (
         meta.role == "assistant"
         and meta.tokens == MESSAGE_TOKENS

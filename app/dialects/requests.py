@@ -28,7 +28,7 @@ _FEW_BYTES = 10_000
 
 
 class Instructions(Struct, frozen=True):
-    """What comes before the first turn, and belongs to none."""
+    """The system prompt: a top-level field, leading system messages, or both. It belongs to no turn."""
 
     field: Encoded | None = None
     """The top-level `system` or `instructions`."""
@@ -38,6 +38,7 @@ class Instructions(Struct, frozen=True):
         return self.field is not None or bool(self.messages)
 
     def encoded(self) -> bytes:
+        """Encode the instructions as one JSON array, with the field first. `decode` is the inverse."""
         return jsontext.join_array([b"null" if self.field is None else self.field, *self.messages])
 
     @classmethod
@@ -60,7 +61,7 @@ class Instructions(Struct, frozen=True):
         ]
 
     def digest(self, dialect: Dialect) -> str:
-        """Return what tells these instructions from others, in an API."""
+        """Return a hash for detecting that the instructions have changed."""
         return digest_of(self.encoded(), by_meaning=dialect.signs_thinking)
 
     def tokens(self) -> int:
@@ -78,7 +79,7 @@ class RequestBody:
     stream: bool
     reply_cap: int | None
     user: str
-    """Empty if it names none."""
+    """The end user that the request names, or an empty string."""
     session_id: str | None
     """A conversation id in the body, where LiteLLM's clients put it."""
     tool_tokens: int
@@ -89,6 +90,7 @@ class RequestBody:
 
     @property
     def says_one_string(self) -> bool:
+        """Whether the client sent one string in place of a list of messages, as Responses allows."""
         return jsontext.is_string(self.fields.get(self.dialect.messages_field, b""))
 
 
@@ -109,6 +111,7 @@ def read_model(fields: Fields) -> str:
 
 
 def read_request(dialect: Dialect, body: bytes, most_messages: int) -> RequestBody:
+    """Split and check a chat request's body. The messages after the instructions are not parsed yet."""
     with reading_json():
         split = len(body) > _FEW_BYTES and jsontext.split_with_items(body, dialect.messages_field)
         fields, messages = split or (read_fields(body), None)
@@ -146,6 +149,7 @@ def read_conversation(
     most_messages: int,
     already_split: list[Encoded] | None = None,
 ) -> tuple[Instructions, list[Encoded]]:
+    """Return a body's instructions, and the encoded messages that follow them."""
     bodies = already_split or dialect.split_messages(fields.get(messages_field))
     if bodies is None:
         raise Invalid(messages_field, "must be a list of messages")
@@ -188,7 +192,7 @@ def parse_messages(
 
 
 def digest_of(value: Encoded, *, by_meaning: bool) -> str:
-    """Digest a value. `by_meaning` overlooks key order and cache marks, as a signature on thinking does."""
+    """Hash a value. `by_meaning` ignores key order and cache marks, as a signature on thinking does."""
     return _digest_of_meaning(value) if by_meaning else xxhash.xxh3_64_hexdigest(value)
 
 
@@ -214,22 +218,26 @@ def _schema_tokens(schema: Encoded) -> int:
     value = jsontext.loads(schema)
     return int(
         0.8
-        * estimate(jsontext.dumps(_loaded(value) if b"defer_loading" in bytes(schema) else value).decode())
+        * estimate(
+            jsontext.dumps(_loaded_tools(value) if b"defer_loading" in bytes(schema) else value).decode()
+        )
     )
 
 
-def _loaded(tools: Any) -> Any:
+def _loaded_tools(tools: Any) -> Any:
     """Leave out the deferred tools, which take no room until they are loaded."""
     if not isinstance(tools, list):
         return tools
     present = [tool for tool in jsontext.objects_in(tools) if not tool.get("defer_loading")]
-    return [{**tool, "tools": _loaded(tool["tools"])} if "tools" in tool else tool for tool in present]
+    return [{**tool, "tools": _loaded_tools(tool["tools"])} if "tools" in tool else tool for tool in present]
 
 
 def _without_deferred(piece: Encoded) -> Any:
     value = jsontext.loads(piece)
     return (
-        {**value, "tools": _loaded(value["tools"])} if isinstance(value, dict) and "tools" in value else value
+        {**value, "tools": _loaded_tools(value["tools"])}
+        if isinstance(value, dict) and "tools" in value
+        else value
     )
 
 

@@ -15,7 +15,7 @@ _LARGEST_COST = 1_000_000
 
 
 def reported(api: Api, usage: Any) -> ReportedUsage:
-    """Return the sizes of a call's prompt and reply."""
+    """Read a `usage` object in an API's format into the token counts of the prompt and the reply."""
     if api == "messages":
         return replace(_anthropic(usage), context=_last_round(usage))
     prompt, completion = ("prompt", "completion") if api == "chat" else ("input", "output")
@@ -76,7 +76,7 @@ def _anthropic(usage: Any) -> ReportedUsage:
 
 
 def _last_round(usage: Any) -> int | None:
-    """Measure the context that the last of several rounds left. The usage around them is their sum."""
+    """Return the size of the last of several rounds, with its reply. The top-level usage is their sum."""
     iterations = objects_in(as_object(usage).get("iterations"))
     rounds = [each for each in iterations if each.get("type") in _MESSAGE_ROUNDS]
     if len(iterations) < 2 or not rounds:

@@ -54,7 +54,7 @@ class Chat(Dialect):
         return content.with_result(message, "content", message.get("tool_call_id"), rewrite)
 
     def say_among(self, text: str, others: Iterable[Encoded]) -> Json:
-        """Make up a reply. DeepSeek refuses one that lacks `reasoning_content` where others have it."""
+        """Build a made-up reply. DeepSeek refuses one that lacks `reasoning_content` if others have it."""
         thinks = any(b'"reasoning_content"' in bytes(body) for body in others)
         return self.say("assistant", text) | ({"reasoning_content": ""} if thinks else {})
 

@@ -17,8 +17,9 @@ def chat_reply(body: Json) -> Reply:
 
 
 def reply_from(message: Json, finish_reason: Any, usage: Any) -> Reply:
+    """Build a reply from an assistant message, which may have been assembled from a stream."""
     cut_off = finish_reason in ("length", "content_filter", "model_length")
-    # Upstreams refuse a null content that no call stands beside, when it is sent back.
+    # The message will be sent back later, and upstreams refuse a null content unless there is a call.
     blank = message.get("content") is None and not (message.get("tool_calls") or message.get("function_call"))
     stored = {**message, "role": "assistant", **({"content": ""} if blank else {})}
     return Reply([stored], reported("chat", usage), cut_off=cut_off)

@@ -102,6 +102,7 @@ class ChatAssembler(JsonAssembler):
 
 
 def _merge(target: Json, delta: Json) -> None:
+    """Merge a delta into `target` in place. Strings are concatenated, except for those in `_LABELS`."""
     for key, value in delta.items():
         known = target.get(key)
         if value is None:

@@ -1,4 +1,4 @@
-"""Cache marks. Anthropic writes a cache entry only at a mark, and takes at most four in a request."""
+"""Sets cache marks. Anthropic writes a cache entry only at a mark, and takes at most four in a request."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,17 +9,20 @@ from app.jsontext import Encoded, Json
 
 _MOST_MARKS = 4
 _KEY = "cache_control"
-# Inside a string, the quotes would be escaped.
+# This matches only a real JSON key, since inside a string the quotes would be escaped.
 _MARK = re.compile(rb'"cache_control"\s*:\s*(\{[^{}]*\})')
 _UNMARKABLE = ("thinking", "redacted_thinking", "fallback", "mcp_tool_listing")
 
 
 class MarkPlace(NamedTuple):
+    """A place for a cache mark: the index of a sent message, and of a block in it (-1 for the last)."""
+
     message: int
     block: int = -1
 
 
 def marks_in(values: Iterable[Encoded]) -> list[bytes]:
+    """Return the encoded value of every cache mark in some JSON values."""
     return [mark for value in values for mark in _MARK.findall(bytes(value))]
 
 
@@ -29,25 +32,26 @@ def with_marks(
     """Mark as many of the places as the limit allows, if the client uses marks at all.
 
     `leading` counts the marks on the tools and instructions, and `automatic` is the request's own
-    `cache_control`, which marks the last block. Of the client's marks on messages, the oldest are removed.
+    `cache_control`, which marks the last block. If no mark is free, the client's oldest marks on messages are
+    removed to make room for one.
     """
-    marked, theirs = (
+    marked, client_marks = (
         list(bodies),
         {at: found for at, body in enumerate(bodies) if (found := marks_in([body]))},
     )
     closing = [bytes(automatic)] if automatic and jsontext.loads_object(automatic) else []
-    free = _MOST_MARKS - leading - len(closing) - sum(map(len, theirs.values()))
+    free = _MOST_MARKS - leading - len(closing) - sum(map(len, client_marks.values()))
     if free == _MOST_MARKS:
         return marked
-    wanted = [place for place in dict.fromkeys(places) if place.message not in theirs]
-    while free < bool(wanted) and len(theirs) + len(closing) > 1:
-        oldest = min(theirs)
-        free += len(theirs.pop(oldest))
+    wanted = [place for place in dict.fromkeys(places) if place.message not in client_marks]
+    while free < bool(wanted) and len(client_marks) + len(closing) > 1:
+        oldest = min(client_marks)
+        free += len(client_marks.pop(oldest))
         marked[oldest] = jsontext.dumps(_unmarked(jsontext.loads(marked[oldest])))
     for place in wanted[: max(free, 0)]:
         for at in range(place.message, -1, -1):
-            # A mark that lasts an hour may not follow a shorter one, so each copies the client's next.
-            later = [found[0] for index, found in theirs.items() if index > at] + closing
+            # A one-hour mark may not follow a shorter one, so each new mark copies the client's next mark.
+            later = [found[0] for index, found in client_marks.items() if index > at] + closing
             mark = jsontext.loads(later[0]) if later else {"type": "ephemeral"}
             block = place.block if at == place.message else -1
             if message := _marked(jsontext.loads(marked[at]), block, mark):

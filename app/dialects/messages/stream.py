@@ -17,7 +17,7 @@ class MessagesAssembler(JsonAssembler):
         self._dialect = dialect
         self._blocks: list[Json] = []
         self._open: dict[int | None, Json] = {}
-        """The blocks by their index, which a later block may take again."""
+        """The latest block for each index. A stream may reuse an index for a later block."""
         self._inputs: dict[int | None, list[str]] = {}
         self._usage: Json = {}
         self._stop_reason: Any = None
@@ -34,12 +34,12 @@ class MessagesAssembler(JsonAssembler):
                 self._stop(index, incomplete=bool(event.get("incomplete")))
             case "message_start":
                 message = jsontext.as_object(event.get("message"))
-                self._note(message, message)
+                self._record_usage_and_stop_reason(message, message)
                 for at, block in enumerate(jsontext.objects_in(message.get("content"))):
                     self._start(at, block)
                 return Event.OUTPUT if self._blocks else Event.PREAMBLE
             case "message_delta":
-                self._note(event, delta)
+                self._record_usage_and_stop_reason(event, delta)
                 return Event.CLOSING
             case "message_stop":
                 self.whole = True
@@ -55,10 +55,10 @@ class MessagesAssembler(JsonAssembler):
             {"content": self._blocks, "usage": self._usage, "stop_reason": self._stop_reason}
         )
 
-    def _note(self, counted: Json, ended: Json) -> None:
-        usage = jsontext.as_object(counted.get("usage"))
+    def _record_usage_and_stop_reason(self, usage_holder: Json, reason_holder: Json) -> None:
+        usage = jsontext.as_object(usage_holder.get("usage"))
         self._usage |= {name: count for name, count in usage.items() if count is not None}
-        self._stop_reason = ended.get("stop_reason") or self._stop_reason
+        self._stop_reason = reason_holder.get("stop_reason") or self._stop_reason
 
     def _start(self, index: int | None, block: Json) -> Json:
         self._stop(index)
@@ -89,7 +89,7 @@ class MessagesAssembler(JsonAssembler):
 
 
 def _input_in(text: bytes) -> Json:
-    """Decode a call's input. Of one that was cut off, the members that are whole stay."""
+    """Decode a call's input. If the JSON was cut off, keep the members that are complete."""
     if (whole := decode_reply(text)) is not None:
         return whole
     with contextlib.suppress(ValueError):

@@ -1,7 +1,8 @@
-"""Signed thinking. Anthropic's newer models bind each block to all before it, and refuse it after a change.
+"""Removes signed thinking that Anthropic would refuse.
 
-Each exchange stores a digest of the context that its reply was made in. A block goes upstream again only
-while the context before it has the same digest.
+Its newer models bind each thinking block to everything before it, and refuse the block if that has changed.
+Each exchange therefore stores a hash of the context that its reply was made in. A block goes upstream again
+only while the context before it has the same hash.
 """
 
 import re
@@ -17,9 +18,9 @@ from app.dialects.content import with_thinking
 from app.jsontext import Encoded, Json
 
 DEMANDED = re.compile(r"must start with a thinking block|Expected `thinking`")
-"""How Anthropic's older models refuse an open tool loop that lacks its thinking."""
+"""Matches the error with which Anthropic's older models refuse an open tool loop that lacks its thinking."""
 BOUND = re.compile(r"bound to a different conversation")
-"""How its newer ones refuse a block whose prefix has changed."""
+"""Matches the error with which its newer models refuse a block whose prefix has changed."""
 
 _VERSION = re.compile(r"claude-(?:([a-z]+)-)?(\d+)(?:[-.](\d)(?!\d))?")
 _FIRST_BINDING = {"fable": (5, 1), "mythos": (5, 1)}
@@ -30,7 +31,11 @@ Exchanges = Callable[[int, int], Iterable[tuple[str, ExchangeStats]]]
 
 
 def binds_thinking(model: str, has_budget: bool) -> bool:
-    """Tell whether a model checks a block's prefix. Of unknown ones, those with a budget count as older."""
+    """Tell whether a model refuses a thinking block whose prefix has changed.
+
+    A model with an unknown name is taken to be an older one, which does not, if the request sets a thinking
+    budget.
+    """
     if not (found := _VERSION.search(model)):
         return not has_budget
     return (int(found[2]), int(found[3] or 0)) >= _FIRST_BINDING.get(found[1], _USUAL_FIRST_BINDING)
@@ -43,7 +48,10 @@ class ThinkingFilter:
     """
 
     def __init__(self, plan: Plan, exchanges: Exchanges | None, head: ExchangeStats | None = None) -> None:
-        """With no `exchanges`, all thinking stays. With `head`, its instructions and tools must match too."""
+        """Start a filter for one request. With no `exchanges`, all thinking is kept.
+
+        With `head`, thinking is also removed if it was made under other instructions or tools than those.
+        """
         self._plan = plan
         self._exchanges = exchanges
         self._head = head
@@ -55,11 +63,11 @@ class ThinkingFilter:
         """The positions of the messages that are sent without their thinking."""
 
     def prefix(self) -> str:
-        """Name the context so far."""
+        """Return the hash of the context so far."""
         return self._digest.hexdigest()
 
     def changed(self, how: object) -> None:
-        """Note something that Cutline added or altered."""
+        """Add to the hash something that Cutline added or altered."""
         self._as_the_client_has_it = False
         self._digest.update(ascii(how).encode())
 

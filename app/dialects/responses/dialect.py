@@ -157,7 +157,7 @@ class Responses(Dialect):
         return {**super().summary_request(model, prompt, most_tokens), "store": False}
 
     def error_event(self, error: CutlineError) -> bytes:
-        """Write an error twice: flat, as the API's event has it, and nested, for the SDKs to raise."""
+        """Encode an error with its fields both flat, as the API has them, and nested, for SDKs to raise."""
         body = self.error_body(error)
         return b"event: error\ndata: %b\n\n" % jsontext.dumps({**body["error"], "type": "error", **body})
 

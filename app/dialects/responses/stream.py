@@ -34,7 +34,8 @@ class ResponsesAssembler(JsonAssembler):
         return Event.PREAMBLE if _OUTPUT_FIELDS.isdisjoint(event) else Event.OUTPUT
 
     def assemble(self) -> Reply:
-        # The finished items are what streaming clients keep; the closing copy may be encrypted anew.
+        # Streaming clients keep the items from the `done` events. The copies in the final response may be
+        # encrypted differently, so they are only a fallback.
         output = [item for _, item in sorted(self._items, key=lambda placed: placed[0])]
         closing = jsontext.objects_in(self._response.get("output"))
         if len(closing) > len(output):
