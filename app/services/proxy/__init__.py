@@ -1,1 +1,1 @@
-"""One request through the proxy. `exchange` runs the steps, each of which has a module."""
+"""Handling one request through the proxy. `exchange` runs the steps, each of which has a module."""

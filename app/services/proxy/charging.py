@@ -27,7 +27,7 @@ def add_chat(
     stats: ExchangeStats,
     saved: SavedExchange,
 ) -> None:
-    """Charge for a request that has just been saved, and for the calls that were made on the way to it."""
+    """Charge for a request that has just been saved, and for its earlier attempts and summaries."""
     payer, found, prices = request.client.payer, sent.match, runtime.settings.prices
     before, turn = None, found.last.turn
     if conversation := saved.conversation:
@@ -54,6 +54,7 @@ def _observe(
     stats: ExchangeStats,
     compacted: int,
 ) -> Observation:
+    """Collect the facts about a request from which its saving and any cache break are calculated."""
     found, cut = sent.match, cut_of(stats)
     inserted = sum([insert.tokens for insert in found.rewording.inserts])
     whole = stats.overhead + found.last.total_tokens + inserted

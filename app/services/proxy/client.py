@@ -1,4 +1,4 @@
-"""The client's end of a proxied request, with nothing of the web framework in it."""
+"""The client's request and the response to it, independent of the web framework."""
 
 import time
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from app.upstream.client import Headers, Upstream, UpstreamResponse
 from app.upstream.overflow import error_message
 
 SMALL_BYTES, SMALL_MESSAGES = 1_000_000, 1000
-"""Parsing and planning a history within both takes a few tens of milliseconds."""
+"""Parsing and planning a history within both limits takes a few tens of milliseconds."""
 _LONGEST_ERROR = 2000
 
 
@@ -33,32 +33,33 @@ class ClientRequest:
     agent: str
     conversation_id: str | None
     id_is_foreign: bool
-    """The id came in a known client's own header, so it may span APIs."""
+    """Whether the id came in a known client's own header. Such an id may be used with several APIs."""
     append: bool
+    """Whether the request holds only new messages (`X-History: append`)."""
     run: str | None
-    """A tag by which a report can be narrowed."""
+    """The id of the run that the request belongs to. Reports can be filtered by it."""
     folder: str | None
-    """Names the working folder, which tells two projects of one name apart."""
+    """Identifies the working folder, which distinguishes two projects with the same name."""
     user: str
     """The value of `X-User-Id`, or empty."""
     all_headers: Mapping[bytes, bytes]
     headers: Headers
-    """Those that go upstream."""
+    """The headers that are forwarded to the upstream."""
     credential: Headers
     query: str
     body: bytes
     deployment: str = ""
-    """The one that the `AzureOpenAI` client names in its path."""
+    """The deployment that the `AzureOpenAI` client names in its path."""
     started_at: float = field(default_factory=time.time)
 
     @property
     def body_lane(self) -> Lane:
-        """Where work that reads only the body runs."""
+        """The lane for work that reads only the body."""
         return lanes.LOOP if len(self.body) <= SMALL_BYTES else lanes.LARGE_CHAT
 
     @property
     def project(self) -> str | None:
-        """The name in `X-Project`. It never fails a request."""
+        """The name in `X-Project`. A malformed or long name is repaired, so it never fails a request."""
         name = unquote_to_bytes(self.all_headers.get(b"x-project", b"")).decode(errors="replace")
         return name.strip()[:LONGEST_NAME] or None
 
@@ -75,7 +76,7 @@ class ClientRequest:
         return Requester(self.credential, self.caller.limited_key_id)
 
     def read(self, dialect: Dialect, most_messages: int) -> RequestBody:
-        """Split the body of a chat request, and settle who its user is."""
+        """Split the body of a chat request into fields and messages, and determine its end user."""
         body = read_request(dialect, self.body, most_messages)
         if given := self.user or body.user:
             is_person = self.user or not clients.is_session_data(given)
@@ -97,6 +98,7 @@ class ClientRequest:
     async def pass_on(
         self, upstream: Upstream, method: str, path: str, api: Api | None, body: bytes
     ) -> UpstreamResponse:
+        """Call the upstream with `body`, and with this request's credential, headers and query."""
         return await upstream.call(
             method,
             upstream.path_for(path, self.deployment),
@@ -112,17 +114,22 @@ class Responder(Protocol):
     """Writes the response to the client."""
 
     headers: dict[bytes, bytes]
-    """Cutline's own reply headers. They go with an error too."""
+    """Cutline's own response headers. They are also sent with an error."""
 
-    async def start(self, status: int, headers: Headers) -> None: ...
-    async def write(self, data: bytes, *, last: bool = False) -> None: ...
-    async def respond(self, status: int, headers: Headers, body: bytes) -> None: ...
+    async def start(self, status: int, headers: Headers) -> None:
+        """Send the status and headers of a response whose body follows through `write`."""
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        """Send a piece of the body. `last` ends the response."""
+
+    async def respond(self, status: int, headers: Headers, body: bytes) -> None:
+        """Send a complete response."""
 
 
 class ResponseWriter:
-    """The response to a chat request, which one attempt may open and another finish.
+    """Writes the response to a chat request, which one upstream attempt may open and another finish.
 
-    Once a stream is open, anything else is sent as an error event.
+    Once a stream is open its status cannot change, so a response that is not a stream becomes an error event.
     """
 
     def __init__(self, responder: Responder, dialect: Dialect) -> None:

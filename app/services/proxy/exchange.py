@@ -30,8 +30,8 @@ async def exchange(runtime: Runtime, dialect: Dialect, client: ClientRequest, re
     """Answer one chat request."""
     writer = ResponseWriter(responder, dialect)
     try:
-        if given := dict(client.headers).get(idempotency.HEADER):
-            await _answer_once(runtime, dialect, client, writer, given)
+        if idempotency_key := dict(client.headers).get(idempotency.HEADER):
+            await _answer_once(runtime, dialect, client, writer, idempotency_key)
         else:
             await _answer(runtime, dialect, client, writer, None)
     except CutlineError as error:
@@ -39,17 +39,17 @@ async def exchange(runtime: Runtime, dialect: Dialect, client: ClientRequest, re
 
 
 async def _answer_once(
-    runtime: Runtime, dialect: Dialect, client: ClientRequest, writer: ResponseWriter, given: bytes
+    runtime: Runtime, dialect: Dialect, client: ClientRequest, writer: ResponseWriter, idempotency_key: bytes
 ) -> None:
-    """Answer a request that has an `Idempotency-Key`, with the kept response if there is one."""
+    """Answer a request that has an `Idempotency-Key`, with the stored response if there is one."""
 
     def read_key() -> RequestKey:
         body = client.read(dialect, runtime.settings.max_messages)
         return idempotency.request_key(
-            given, client.owner(body), client.conversation_id or body.session_id, body
+            idempotency_key, client.owner(body), client.conversation_id or body.session_id, body
         )
 
-    async def replayed() -> bool:
+    async def replay_stored_response() -> bool:
         if kept := await runtime.kept_responses.find(key):
             writer.headers[b"x-conversation-id"] = kept.conversation_id.encode()
             writer.headers[b"x-context-hidden-turns"] = b"%d" % kept.hidden_turns
@@ -60,7 +60,7 @@ async def _answer_once(
     key = await client.body_lane.run(read_key)
     async with runtime.kept_responses.in_turn(key):
         try:
-            if await replayed():
+            if await replay_stored_response():
                 return
         except DatabaseUnavailable:
             if not runtime.last_known:
@@ -68,13 +68,14 @@ async def _answer_once(
         try:
             await _answer(runtime, dialect, client, writer, key)
         except AnsweredMeanwhile:
-            if writer.opened or not await replayed():
+            if writer.opened or not await replay_stored_response():
                 raise
 
 
 async def _answer(
     runtime: Runtime, dialect: Dialect, client: ClientRequest, writer: ResponseWriter, key: RequestKey | None
 ) -> None:
+    """Run the four steps, or relay the request unchanged if it has no history to manage."""
     started, retry = time.perf_counter(), RetryState()
     try:
         await lanes.yield_to_loop()
@@ -95,12 +96,12 @@ async def _answer(
             await relay(upstream, "POST", dialect.path, dialect.api, client, charging, dialect)
         return
     if key:
-        # An upstream that honours the key would refuse it with the smaller body of a retry.
+        # A retry sends a different body, and an upstream that honours the key would refuse that.
         client.headers = [header for header in client.headers if header[0] != idempotency.HEADER]
     try:
         error = await _call_until_answered(runtime, request, retry, outgoing, writer, key, started)
     finally:
-        # Recording a reply charges for it. These calls were paid for, but led to nothing that was stored.
+        # Storing a reply charges for its calls. Any that remain were paid for, though no reply was stored.
         await runtime.ledger.charge(client.payer, outgoing.match.id, retry.uncharged)
     if error:
         if error.status < 300:
@@ -117,7 +118,10 @@ async def _call_until_answered(
     key: RequestKey | None,
     started: float,
 ) -> UpstreamError | None:
-    """Send a prepared request, and record and pass on its reply. Returns an error that no retry has cured."""
+    """Send a prepared request, retrying after refusals, and record and relay its reply.
+
+    Returns the upstream's error if no retry avoided it. The caller must then send it to the client.
+    """
     upstream = runtime.upstreams.serving(request.model)
     with _in_flight(runtime, request, outgoing), MemoryReservation(runtime.held_bytes) as memory:
         memory.add(max(len(outgoing.body) - len(request.client.body), 0))
@@ -148,9 +152,9 @@ async def _call_until_answered(
             if not answer or isinstance(answer, Reply):
                 _discover_window(runtime, request, retry, outgoing)
                 return None
-            if not (again := await after_error(runtime, request, retry, outgoing, answer)):
+            if not (next_attempt := await after_error(runtime, request, retry, outgoing, answer)):
                 return answer
-            outgoing = again
+            outgoing = next_attempt
 
 
 def _set_headers(
@@ -159,7 +163,7 @@ def _set_headers(
     writer.headers[b"x-context-hidden-turns"] = b"%d" % outgoing.stats.hidden_turns
     if retry.unstored:
         writer.mark_unmanaged()
-    # An id that was made up for a conversation which will not be stored would lead nowhere.
+    # A generated id is useless to the client if its conversation will not be stored.
     if not retry.unstored or request.conversation_id:
         writer.headers[b"x-conversation-id"] = outgoing.match.id.encode()
 
@@ -170,7 +174,7 @@ def _note_cut(outgoing: UpstreamRequest) -> None:
         stats = outgoing.stats
         traces.note(
             {
-                # The conventions ask to leave it unset rather than false.
+                # OpenTelemetry's conventions ask to leave this unset rather than false.
                 "gen_ai.conversation.compacted": bool(
                     stats.hidden_turns or stats.hidden_steps or stats.shortened_messages
                 )
@@ -187,14 +191,15 @@ def _note_cut(outgoing: UpstreamRequest) -> None:
 def _discover_window(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
 ) -> None:
-    # A run's closing line needs the model's own window, whatever the policy says.
+    """Start asking the upstream for the model's window, unless that figure is not needed."""
+    # The report at the end of `cutline run` needs the model's own window, even if the policy sets one.
     if (runtime.role == "private" or not outgoing.policy.context_window) and not retry.unstored:
         runtime.windows.discover(request.model, request.dialect.api, request.client.credential)
 
 
 @contextlib.contextmanager
 def _in_flight(runtime: Runtime, request: ParsedRequest, outgoing: UpstreamRequest) -> Iterator[None]:
-    """Note that a conversation with no id is being answered, so that no other chat is matched to it."""
+    """Mark a conversation with no id as being answered, so that no other chat is matched to it."""
     conversation = outgoing.match.conversation
     if request.conversation_id or not conversation or not request.history:
         yield

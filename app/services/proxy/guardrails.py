@@ -1,8 +1,8 @@
-"""Keeping a chat with no id in one conversation, when each question is asked under several instructions.
+"""Keeping a chat that has no id in one conversation with its input guardrail.
 
-An input guardrail sends the chat's history under its own instructions, before the real request or beside it.
-Only the same user is evidence enough that the two belong together. One reply takes the main branch, and the
-other is stored as a side request, from which the chat can still go on.
+An input guardrail sends the chat's history under its own instructions, before the real request or at the same
+time. The two are joined only if they name the same user. One reply goes on the main branch. The other is
+stored as a side request, from which the chat can still continue.
 """
 
 import time
@@ -18,19 +18,22 @@ from app.store import conversations, exchanges, messages
 from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
-# Later than this, the same first message under other instructions is a new chat.
+# After this long, the same first message under other instructions starts a new chat.
 _OPENING_SECONDS = 300
 
 
 def applies_to(request: ParsedRequest) -> bool:
-    """Tell a request that may share a conversation with one under other instructions."""
+    """Tell whether a request may share a conversation with a request that has other instructions."""
     return bool(
-        request.user and not request.conversation_id and not _carry_over(request, request.instructions)
+        request.user and not request.conversation_id and not _are_inherited(request, request.instructions)
     )
 
 
-def _carry_over(request: ParsedRequest, instructions: Instructions) -> bool:
-    """Tell instructions that `previous_response_id` carries on. A conversation stores only one set."""
+def _are_inherited(request: ParsedRequest, instructions: Instructions) -> bool:
+    """Tell whether a later request would inherit these instructions through `previous_response_id`.
+
+    A conversation stores only one set of instructions, so it cannot hold these beside a guardrail's.
+    """
     return request.dialect.api == "responses" and bool(instructions.messages)
 
 
@@ -64,7 +67,7 @@ def is_asked_again(
     row = messages.by_id(connection, conversation.pk, asked.id)
     if not (row and row.on_main and asked.position < conversation.head_position):
         return False
-    return not _carry_over(
+    return not _are_inherited(
         request, Instructions.decode(conversations.instructions_of(connection, conversation.pk))
     )
 
@@ -72,21 +75,22 @@ def is_asked_again(
 def continues_side_request(
     connection: Connection, conversation: ConversationRecord, history: History
 ) -> bool:
-    """Tell whether a history goes on from a reply in the last turn that was taken for a guardrail's."""
+    """Tell whether a history continues from a reply in the last turn that was stored as a side request."""
     reply = history[history.last.last_reply]
     return reply.turn == conversation.turns and exchanges.is_side(connection, conversation.pk, reply.anchor)
 
 
 def is_guardrail(conversation: ConversationRecord, asked: MessageMeta, inherited: ExchangeStats) -> bool:
-    """Tell whether the reply that is stored is the chat's own, so that a second one is the guardrail's."""
+    """Tell whether a second reply to `asked` is the guardrail's, because the stored one is the chat's."""
     latest = exchanges.decode(conversation.latest)
     return asked.turn < conversation.turns or latest.instructions_digest == inherited.instructions_digest
 
 
 def opening_id(connection: Connection, caches: Caches, request: ParsedRequest, history: History) -> str:
-    """Make a new conversation's id, or share that of the same request under way with other instructions.
+    """Generate a new conversation's id, or reuse that of a concurrent request for the same history.
 
-    A stream tells its id before it is stored, so the two cannot wait until then to find each other.
+    The other request must have different instructions. A stream sends its id to the client before it is
+    stored, so the two requests have to agree on the id now.
     """
     key = (*request.owner.values(), history.last.id)
     conversation_id, digest = caches.openings.get(key) or ("", request.instructions_digest)

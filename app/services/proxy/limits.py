@@ -31,11 +31,12 @@ def check_key(
 
 
 def _other_models_in(fields: Fields) -> Iterator[str]:
+    """Yield the models that a request names in its tools and in a gateway's fallback fields."""
     # Anthropic's advisor tool and OpenAI's image tool each name a model of their own.
     tools = jsontext.objects_in(member(fields, "tools"))
     yield from (str(tool["model"]) for tool in tools if tool.get("model"))
     for name in _FALLBACK_FIELDS:
         listed = member(fields, name) or []
         for item in listed if isinstance(listed, list) else [listed]:
-            # A shape that is not understood yields no name, which only the glob `*` allows.
+            # An item of unknown shape yields an empty name, which only the glob `*` allows.
             yield item if isinstance(item, str) else str(jsontext.as_object(item).get("model", ""))

@@ -32,13 +32,13 @@ class ConversationMatch:
 
     id: str
     conversation: ConversationRecord | None
-    """None for a new one."""
+    """The conversation that the request continues, or None if it starts a new one."""
     forked_from: ConversationRecord | None
-    """For a new one, the stored conversation whose start it repeats."""
+    """For a new conversation, the stored one whose start it repeats."""
     alignment: Alignment | None
     """Set if the client has rewritten the stored history."""
     shared: int
-    """How many messages it has in common with the main branch of its `source`."""
+    """How many messages the request has in common with the main branch of `source`."""
     shared_turns: Turn
     last: MessageMeta
     """The last message of the request's whole history."""
@@ -51,11 +51,11 @@ class ConversationMatch:
     begins_chapter: bool
     redactions: bytes | None
     lane: Lane
-    """Where its later steps run."""
+    """The lane in which the request's later steps run."""
 
     @property
     def outcome(self) -> Literal["new", "extend", "fork", "side"]:
-        """How its reply is to be stored."""
+        """How the request's reply is to be stored."""
         if self.side:
             return "side"
         return "extend" if self.conversation else "fork" if self.forked_from else "new"
@@ -67,15 +67,17 @@ class ConversationMatch:
 
     @property
     def origin(self) -> ConversationRecord | None:
-        """The conversation that it continues, or of which it repeats more than a first turn."""
+        """The conversation that the request continues, or of which it repeats more than the first turn."""
         return self.source if self.shared_turns > 1 else self.conversation
 
 
 class Lookup(NamedTuple):
+    """The result of the quick search for a conversation, before any histories are aligned."""
+
     id: str | None
     conversation: ConversationRecord | None
     is_exact: bool
-    """The request is new, or only adds to the conversation. Otherwise stored messages must be compared."""
+    """Whether the request is new or only extends the conversation. If not, messages must be compared."""
 
 
 def look_up(
@@ -84,7 +86,7 @@ def look_up(
     """Look a request's conversation up by its id, or else by its last answer."""
     history = request.history
     if request.conversation_id:
-        conversation_id, conversation = _named_by(connection, request, request.conversation_id)
+        conversation_id, conversation = _find_by_id(connection, request, request.conversation_id)
         is_exact = not (conversation and history) or history.holds(conversation.head)
         return Lookup(conversation_id, conversation, is_exact)
     found = (
@@ -103,7 +105,8 @@ def match(
 ) -> tuple[ConversationMatch, History]:
     """Find where a request belongs, and return its whole history too.
 
-    The history can be read only in this transaction. The copy that serves an outage has no messages.
+    The history can be read only in this transaction. `has_messages` is False when `connection` is to the
+    in-memory copy used during an outage, which holds no messages.
     """
     history, instructions = request.history, request.instructions
     conversation_id, conversation, is_exact = lookup or look_up(connection, runtime, request, has_messages)
@@ -189,10 +192,13 @@ def inherited_redactions(connection: Connection, request: ParsedRequest, history
     return None
 
 
-def _named_by(
+def _find_by_id(
     connection: Connection, request: ParsedRequest, conversation_id: str
 ) -> tuple[str, ConversationRecord | None]:
-    """Find the conversation that an id names. A client's own id names one for each API that it is used in."""
+    """Find the conversation with an id, and return the id to use with it.
+
+    If a known client uses its own id with a second API, that API gets a separate conversation and id.
+    """
     client, api = request.client, request.dialect.api
     conversation = conversations.by_id(connection, client.workspace, conversation_id)
     if conversation and conversation.api != api and client.id_is_foreign:
@@ -206,7 +212,10 @@ def _named_by(
 def as_stored(
     connection: Connection, conversation: ConversationRecord, alignment: Alignment, *, reworded: bool
 ) -> History:
-    """Return a rewritten history under the stored ids: in the client's wording, or in the first."""
+    """Return a rewritten history under the ids of the stored messages.
+
+    The messages have the client's current wording if `reworded`, and otherwise the wording first stored.
+    """
     stored = messages.history_through(connection, conversation.pk, alignment.last_id)
     if reworded:
         stored = stored.reworded(alignment.rewording, alignment.bodies)
@@ -214,7 +223,7 @@ def as_stored(
 
 
 def check_joinable(request: ParsedRequest, conversation: ConversationRecord) -> None:
-    """Refuse a request whose key may not continue the conversation, or that is in another API."""
+    """Refuse a request if its key may not continue the conversation, or if it uses another API."""
     request.client.caller.require_agent(conversation.agent)
     if request.client.caller.chat_key_id not in (None, conversation.key_id):
         problem = "A `chat` key continues only the conversations that it began. Use another id."
@@ -228,11 +237,11 @@ def _appended(
     connection: Connection, request: ParsedRequest, conversation: ConversationRecord | None
 ) -> tuple[History, Instructions]:
     """Return the stored history followed by the request's messages, and the instructions that apply."""
-    given = request.instructions
+    request_instructions = request.instructions
     if not conversation:
         if request.after:
             raise Conflict("The previous response has been deleted.", param="previous_response_id")
-        return History([], []).followed_by(request.facts, request.bodies), given
+        return History([], []).followed_by(request.facts, request.bodies), request_instructions
     stored = (
         messages.history_through(connection, conversation.pk, request.after)
         if request.after and request.after != conversation.head_id
@@ -242,7 +251,8 @@ def _appended(
         raise Invalid(request.dialect.messages_field, "must hold at least one new message")
     if not request.after:
         last = Instructions.decode(conversations.instructions_of(connection, conversation.pk))
-        given = Instructions(
-            last.field if given.field is None else given.field, given.messages or last.messages
+        request_instructions = Instructions(
+            last.field if request_instructions.field is None else request_instructions.field,
+            request_instructions.messages or last.messages,
         )
-    return stored.followed_by(request.facts, request.bodies), given
+    return stored.followed_by(request.facts, request.bodies), request_instructions

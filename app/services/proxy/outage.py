@@ -13,15 +13,16 @@ from app.store.db.database import Connection
 def clears_by_turn(
     connection: Connection, request: ParsedRequest, conversation: ConversationRecord, history: History
 ) -> Reanchored:
-    """Move each clear whose anchor the history lacks to the same turn of that history.
+    """Find a new anchor for each manual clear whose own anchor is not in the history.
 
-    Without stored messages an edit cannot be told from a rewrite, and a rewrite must not undo a clear.
+    The new anchor is in the corresponding turn of the history. Without stored messages an edit cannot be
+    distinguished from a rewrite, and a rewrite must not undo a clear.
     """
     in_force = cuts.of(connection, conversation.pk, in_force=True)
     clears = [cut for cut in in_force if cut.clears and not history.holds(cut.anchor)]
     if not clears:
         return {}
-    # A client may have put turns of its own among the stored ones.
+    # The client may have inserted turns among the stored ones, which shifts the turn numbers.
     keys = resume_keys(request, history, len(history) - 1)
     ends = (turn for turn, key in keys if conversation.resume_key.startswith(key[: naming.LOOSE_CHARACTERS]))
     added = max(next(ends, 0) - conversation.turns, 0)

@@ -1,4 +1,4 @@
-"""The parse step: a client's request, as the messages that it brings."""
+"""The parse step: splitting a client's request into messages, and computing their ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,15 +35,18 @@ class ParsedRequest(RequestBody):
     history: History | None
     """None if the messages go after stored ones."""
     facts: Sequence[Facts]
-    """For each message that the request holds."""
+    """The facts about each message that the request holds."""
     after: str | None
-    """The stored reply that the messages follow. None: whichever ends the main branch."""
+    """The id of the stored reply that the messages follow.
+
+    If None, they follow the end of the main branch.
+    """
     lane: Lane
-    """Where it is planned and stored, if that needs no stored message to be compared."""
+    """The lane for planning and storing the request, if no stored messages have to be compared."""
 
     @property
     def thread_lane(self) -> Lane:
-        """Where it runs when it may need any amount of stored messages."""
+        """The lane for work that may read any number of stored messages. It is never the event loop."""
         return lanes.CHAT if self.lane is lanes.LOOP else self.lane
 
     @property

@@ -12,7 +12,7 @@ from app.core.cuts import Summary
 from app.core.history.branch import History
 from app.core.history.rewording import Reanchored
 from app.core.planning import planner
-from app.core.planning.given import RefusedAttempt
+from app.core.planning.plan_input import RefusedAttempt
 from app.core.planning.state import AttachmentLimits, ExchangeStats
 from app.core.recall.selection import Recalled, recall
 from app.core.tokens import ReportedUsage
@@ -31,7 +31,7 @@ from app.services.snapshots import ConversationSnapshot, PlanContext
 from app.store import conversations, unindexed
 from app.store.db.database import Connection
 
-# How far back the end of a conversation's previous request is looked for in an outage.
+# During an outage, the end of a conversation's previous request is looked for among this many messages.
 _RECENT_MESSAGES = 100
 
 
@@ -41,18 +41,21 @@ class RetryState:
 
     refused: RefusedAttempt | None = None
     allowance: AttachmentLimits | None = None
-    """What the upstream takes in attachments and bytes, as far as its refusals have shown."""
+    """The upstream's limits on attachments and bytes, as far as its refusals have shown them."""
     refusals: list[Refusal] = field(default_factory=list)
     unconfirmed_limit: int | None = None
-    """The window that the refusals show. It is learned only if a request within it then succeeds."""
+    """The window that the refusals state. It is stored only if a request within it then succeeds."""
     conversation: int | None = None
-    """The stored conversation that the request was first found to continue."""
+    """The primary key of the conversation that the request was first matched to."""
     unstored: bool = False
-    """The database is out, and the request is answered without being stored."""
+    """Whether the request is answered without being stored, because the database is unavailable."""
     thinking_refused: bool = False
-    """Kept thinking was refused. A model that also demands it would otherwise be asked for ever."""
+    """Whether the upstream has refused thinking blocks that were kept.
+
+    Without this, a model that also demands those blocks would be retried forever.
+    """
     summary: Summary | None = None
-    """Written for a conversation that is not stored yet."""
+    """A summary that was written for a conversation that is not stored yet."""
     uncharged: list[Bill] = field(default_factory=list)
     """The calls that were made for the request and are not charged yet, oldest first."""
 
@@ -64,13 +67,14 @@ class RetryState:
 async def prepare(runtime: Runtime, request: ParsedRequest, retry: RetryState) -> UpstreamRequest:
     """Decide what goes upstream. Raises Unmanaged for a request that holds only instructions.
 
-    If the reply could not be stored, the request is refused, or under `relay` marked as `unstored`.
+    If the database cannot store the reply, this raises DatabaseUnavailable. With `CUTLINE_ON_OUTAGE=relay` it
+    sets `retry.unstored` and continues instead.
     """
     try:
         await runtime.transactions.health.require_writable()
         outgoing = await prepare_from_database(runtime, request, retry)
     except DatabaseUnavailable:
-        # A request that builds on stored messages would lose its turn for good.
+        # A client that sends only new messages never resends this turn, so it would be lost for good.
         if not runtime.last_known or request.history is None:
             raise
         retry.unstored = True
@@ -89,7 +93,7 @@ async def prepare_from_database(
 ) -> UpstreamRequest:
     """Prepare a request, whether or not its reply could be stored."""
 
-    def read_if_exact(connection: Connection) -> UpstreamRequest | None:
+    def prepare_if_quick(connection: Connection) -> UpstreamRequest | None:
         lookup = look_up(connection, runtime, request)
         # Searching messages for redacted texts takes longer than the event loop can spare.
         is_quick = lookup.is_exact and not (lookup.conversation and lookup.conversation.redactions)
@@ -97,7 +101,7 @@ async def prepare_from_database(
 
     # The stored messages that an edit or a rewrite is compared with may be far larger than the request.
     if request.lane is lanes.LOOP and (
-        outgoing := await runtime.transactions.read(read_if_exact, lanes.LOOP)
+        outgoing := await runtime.transactions.read(prepare_if_quick, lanes.LOOP)
     ):
         return outgoing
     return await runtime.transactions.read(
@@ -123,6 +127,7 @@ def _prepare_in(
 async def _prepare_from_copy(
     runtime: Runtime, last_known: LastKnown, request: ParsedRequest, retry: RetryState, outage: Exception
 ) -> UpstreamRequest:
+    """Prepare a request from the in-memory copy of the database. Raises `outage` if there is no copy."""
     if not (copy := last_known.copy) or not request.history:
         raise outage
     owner = (*request.owner.values(), request.conversation_id or "")
@@ -161,7 +166,7 @@ def load(
     own = runtime.policies.own_layer(connection, client.workspace, client.agent, client.run, found.origin)
     policy = runtime.policies.in_force(connection, client.workspace, client.agent, own, found.client)
     if found.side and not found.shared:
-        # No summary of the main branch covers it, and it gets none of its own.
+        # No summary of the main branch covers this side request, and none is written for it.
         policy = policy.model_copy(update={"summarizer_model": None})
     state = found.inherited.state
     thinking = _thinking_rules(runtime, request)
@@ -186,15 +191,19 @@ def load(
     snapshot = runtime.snapshots.load(
         connection, context, history, history.last.turn, found.source, reanchored
     )
-    given = snapshot.input
-    given.unstored_summary, given.refused, given.allowance = retry.summary, retry.refused, retry.allowance
+    plan_input = snapshot.input
+    plan_input.unstored_summary, plan_input.refused, plan_input.allowance = (
+        retry.summary,
+        retry.refused,
+        retry.allowance,
+    )
     if retry.allowance or state.allowance:
-        given.other_bytes = max(len(client.body) - sum(map(len, request.bodies)), 0)
+        plan_input.other_bytes = max(len(client.body) - sum(map(len, request.bodies)), 0)
     return snapshot
 
 
 class _ThinkingRules(NamedTuple):
-    """What a cut must do with a request's thinking."""
+    """What a cut must do with a request's thinking blocks."""
 
     keeps_all: bool = False
     opens_turn: bool = False

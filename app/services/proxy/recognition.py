@@ -1,4 +1,8 @@
-"""Finding a conversation by the history that a request holds."""
+"""Finding the conversation of a request that has no id, from the history that it holds.
+
+A *resume key* is a hash of a history's owner, last answer and last two questions. It finds a conversation
+even if the client has rewritten older messages, which changes the ids of all later ones.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,7 +25,8 @@ from app.store.conversations import ConversationRecord
 from app.store.db.database import Connection
 
 _MOST_IDENTICAL = 8
-# With less in common than this, a changed context block or tool output is taken for another person's.
+# If a conversation is shorter than both of these, a changed context block or tool output is taken to mean
+# that the request is another person's.
 _ENOUGH_TURNS, _ENOUGH_TOKENS = 2, 30
 # How many replies a client may have received since the last one that was stored.
 _MOST_UNSTORED_REPLIES = 200
@@ -45,17 +50,17 @@ class Recogniser:
     request: ParsedRequest
     history: History
     has_messages: bool
-    """False in the copy that serves an outage. There, a matching key is enough."""
+    """False for the in-memory copy used during an outage, where a matching resume key is enough."""
 
     def exactly(self) -> Recognised | None:
-        """Recognise a request with no id by one lookup. None if that takes a search."""
+        """Recognise a new or merely extended history by one lookup. Returns None if `search` is needed."""
         history, reply = self.history, self._last_answer()
         # A history that ends in a reply continues a paused turn, unless that reply is a prefill.
         paused = history.last.position if history.last.role == "assistant" else -1
         for position in (at for at in (paused, reply) if at >= 0):
             ending_there = conversations.ending_at(self.connection, self.request.owner, history[position].id)
             if identical := self._idle(ending_there):
-                return Recognised(self._likeliest(identical, history.bodies[position]))
+                return Recognised(self._best_of_identical(identical, history.bodies[position]))
         return Recognised() if reply < 0 else None
 
     def search(self) -> Recognised:
@@ -65,13 +70,14 @@ class Recogniser:
         if not self.has_messages and (with_cut := copies.holder_of_cut(connection, owner, history)):
             return Recognised(with_cut)
         similar = conversations.sharing(connection, owner, _sampled_replies(history, reply))
-        # A history that is stored word for word is an edit of that conversation, and no rewrite of another.
+        # If the history through that reply is stored unchanged, the request is an edit of that conversation,
+        # and not a rewrite of another.
         if similar and messages.by_id(connection, similar.pk, history[reply].id):
             return Recognised(forked_from=similar)
 
         keys = (key for _, key in resume_keys(request, history, reply))
         key = next(keys, "")
-        if found := self._resumed(key):
+        if found := self._by_resume_key(key):
             return found
         if answered := self._by_last_reply(key, reply):
             return Recognised(answered, None, self.aligned(answered))
@@ -81,12 +87,12 @@ class Recogniser:
         older = list(keys)
         known = conversations.known_resume_keys(connection, older, naming.LOOSE_CHARACTERS)
         for key in filter(known.__contains__, older):
-            if found := self._resumed(key):
+            if found := self._by_resume_key(key):
                 return found
         return self._rewritten([similar] if similar else []) or Recognised(forked_from=similar)
 
     def aligned(self, conversation: ConversationRecord) -> Alignment | None:
-        """Line the history up with a conversation's main branch. None unless the client has rewritten it."""
+        """Align the history with a conversation's main branch. Returns None unless it is a rewrite."""
         connection, request, history, pk = self.connection, self.request, self.history, conversation.pk
         if not self.has_messages:
             return None
@@ -101,7 +107,8 @@ class Recogniser:
         parse = MessageRedactor(conversation.redactions).parser(request.dialect)
         resent = Resent(request.facts, history.bodies, client, parse, caches.renamed)
         found = align(main, ids, shared, known, resent)
-        # A window may keep the opening message. A gap after a whole turn is the user's own deletion.
+        # A client with a sliding window drops its oldest messages, but may keep the very first. A gap after a
+        # whole first turn is the user's own deletion, and so an edit.
         may_be_window = request.conversation_id and (not shared or history[shared - 1].last_reply < 0)
         if may_be_window and not (found and len(found.bodies) == len(main)):
             window = align_window(main, ids, shared, known, resent)
@@ -110,13 +117,13 @@ class Recogniser:
         return found
 
     def _last_answer(self) -> int:
-        """Find the model's last answer before the request's last question. -1 if there is none."""
+        """Return the position of the model's last answer before the request's last question, or -1."""
         history, request, asked = self.history, self.request, len(self.history) - 1
         while asked >= 0 and history[asked].role == "assistant":
             asked -= 1
         return naming.last_answer(history, asked, request.dialect.parse_encoded, request.sender or ANY_CLIENT)
 
-    def _resumed(self, key: str) -> Recognised | None:
+    def _by_resume_key(self, key: str) -> Recognised | None:
         """Find a conversation that has this resume key, or that once had it."""
         connection, client = self.connection, self.request.sender or ANY_CLIENT
         exact = self._idle(conversations.resumed_by(connection, key, whole=True))
@@ -124,15 +131,15 @@ class Recogniser:
             return found
         if len(exact) == 1 and begins_chapter(connection, self.request, exact[0], self.history, 0, client):
             return Recognised(exact[0])
-        nearly = conversations.resumed_by(connection, key[: naming.LOOSE_CHARACTERS], whole=False)
-        if found := self._rewritten(self._idle(nearly)):
+        with_same_prefix = conversations.resumed_by(connection, key[: naming.LOOSE_CHARACTERS], whole=False)
+        if found := self._rewritten(self._idle(with_same_prefix)):
             return found
         earlier = (conversations.by_pk(connection, pk) for pk in exchanges.resumed_by(connection, key))
         found = self._rewritten(filter(None, earlier), whole=False)
         return found and Recognised(None, found.continued, found.alignment)
 
     def _by_last_reply(self, key: str, reply: int) -> ConversationRecord | None:
-        """Find the conversation with the same question, whose last reply has come back in another form."""
+        """Find the conversation with the same question, whose last reply the client has reformatted."""
         connection, history, parse = self.connection, self.history, self.request.dialect.parse_encoded
         first, resent = steps.last_reply(history, parse, reply)
         if not self.has_messages or not gist.is_distinctive(resent):
@@ -150,14 +157,14 @@ class Recogniser:
             return is_unedited and gist.share_a_call_id(stored, resent)
 
         found = list(filter(fits, self._idle([*after_same, *with_same_key])))
-        # If two different ones fit, it could be either person's.
+        # If two different conversations fit, the request could belong to either, so neither is chosen.
         return found[0] if len({each.head_id for each in found}) == 1 else None
 
     def _rewritten(self, candidates: Iterable[ConversationRecord], whole: bool = True) -> Recognised | None:
-        """Choose the conversation that the history rewrites, whole or in part.
+        """Choose the candidate that the history rewrites. With `whole`, all its main branch must align.
 
-        Returns None if none fits well, so that the search goes on. If two different ones fit equally well,
-        the search ends with no conversation.
+        Returns None if none fits well, so that the search continues. If two different candidates fit equally
+        well, returns an empty `Recognised`, which ends the search and starts a new conversation.
         """
         if not self.has_messages:
             likeliest = max(candidates, key=lambda each: each.marked, default=None)
@@ -166,11 +173,11 @@ class Recogniser:
         for conversation in candidates:
             alignment = self.aligned(conversation)
             if alignment and (len(alignment.bodies) > conversation.head_position or not whole):
-                much = (
+                shares_enough = (
                     conversation.turns >= _ENOUGH_TURNS
                     or main_history(self.connection, conversation).last.tokens >= _ENOUGH_TOKENS
                 )
-                if much or not alignment.doubtful:
+                if shares_enough or not alignment.doubtful:
                     found.append((alignment.differences, conversation, alignment))
         found.sort(key=lambda each: each[0])
         if not found:
@@ -187,25 +194,31 @@ class Recogniser:
         asked = self.history.last.id
         return [each for each in found if self.runtime.in_flight.get(each.pk, asked) == asked]
 
-    def _likeliest(self, identical: list[ConversationRecord], reply: jsontext.Encoded) -> ConversationRecord:
-        """Choose among conversations with the same history. An item id or a signature may still differ."""
+    def _best_of_identical(
+        self, identical: list[ConversationRecord], reply: jsontext.Encoded
+    ) -> ConversationRecord:
+        """Choose among conversations that end at the same message id.
 
-        def unlikeliness(conversation: ConversationRecord) -> tuple[bool, bool]:
+        Ids ignore item ids and signatures, so this prefers a conversation whose stored reply equals the
+        client's copy exactly, and then one that is not being answered.
+        """
+
+        def mismatch(conversation: ConversationRecord) -> tuple[bool, bool]:
             head = messages.by_id(self.connection, conversation.pk, conversation.head_id)
             differs = not head or jsontext.loads(head.body) != jsontext.loads(reply)
             return differs, conversation.pk in self.runtime.in_flight
 
-        return min(identical[:_MOST_IDENTICAL], key=unlikeliness) if len(identical) > 1 else identical[0]
+        return min(identical[:_MOST_IDENTICAL], key=mismatch) if len(identical) > 1 else identical[0]
 
 
 def resume_keys(request: ParsedRequest, history: History, through: int) -> Iterator[tuple[int, str]]:
-    """Yield, for each recent reply from the newest on, its turn and the key of a history that ends there."""
+    """Yield the turn and resume key at each recent reply, newest first."""
     parse, client = request.dialect.parse_encoded, request.sender or ANY_CLIENT
     return islice(naming.resume_keys(request.owner, history, through, parse, client), _MOST_UNSTORED_REPLIES)
 
 
 def _sampled_replies(history: History, reply: int) -> list[str]:
-    """Pick replies at growing distances from the end, where edits mostly fall."""
+    """Return the ids of replies at growing distances from the end, since most edits are near the end."""
     ids, step = [], 1.0
     while reply >= 0 and history[reply].speaker:
         ids.append(history[reply].id)

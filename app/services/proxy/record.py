@@ -1,4 +1,4 @@
-"""The record step: storing a request with its reply. One write makes both visible."""
+"""The record step: storing a request and its reply in one transaction."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,10 @@ async def record(
     reply: Reply,
     keyed: KeyedResponse | None,
 ) -> str | None:
-    """Store an exchange, and return its conversation's id. None: the client gets its reply unstored."""
+    """Store an exchange and its charge, and return its conversation's id.
+
+    Returns None if nothing was stored, but the client should still get the reply.
+    """
     metrics.count_tokens("chat", reply.usage)
     if retry.unstored:
         metrics.unstored.labels("relayed").inc()
@@ -96,7 +99,7 @@ def _lane(sent: UpstreamRequest, reply: list[bytes]) -> Lane:
 
 
 def _with_usage(sent: UpstreamRequest, reply: Reply, parsed: list[ParsedMessage]) -> ExchangeStats:
-    """Add a reply's usage to its request's stats, with what that teaches about sizes."""
+    """Add a reply's usage to its request's stats, and use it to calibrate the token estimates."""
     state = sent.stats.state
     # A provider that runs tools of its own reports all its rounds as one prompt, which is not what was sent.
     if not (reply.usage.context or any(message.has("other") for message in parsed)):
@@ -116,6 +119,6 @@ def _parsed(dialect: Dialect, reply: Reply) -> list[ParsedMessage]:
 
 
 def _confirmed_limit(retry: RetryState, reply: Reply) -> int | None:
-    """Return the window that the refusals stated, unless the model has just taken a larger prompt."""
+    """Return the window that the refusals stated, unless the model has just accepted a larger prompt."""
     limit, taken = retry.unconfirmed_limit, reply.usage.context or reply.usage.prompt or 0
     return limit if limit and taken <= limit else None

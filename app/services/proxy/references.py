@@ -1,4 +1,7 @@
-"""The ids that a Responses request names: putting messages in their place, and keeping them in scope."""
+"""Handling the response and item ids that a Responses request refers to.
+
+They are replaced with stored messages where possible, and must not belong to another caller's scope.
+"""
 
 import dataclasses
 from collections.abc import Collection
@@ -19,7 +22,7 @@ from app.store.db.database import Connection
 Expansion = tuple[RequestBody, str | None, str | None]
 """The body, its conversation's id, and the stored reply that its messages follow, if any."""
 
-# The steps of a path under `responses/` that are no ids.
+# The path segments under `responses/` that are not ids.
 _ACTIONS = ("cancel", "compact", "input_items", "input_tokens")
 
 
@@ -32,19 +35,19 @@ def has_references(request: RequestBody) -> bool:
 async def expanded(
     runtime: Runtime, client: ClientRequest, conversation_id: str | None, request: RequestBody
 ) -> Expansion | None:
-    """Put stored messages in place of references. None if one is not stored within the caller's reach."""
+    """Replace references with stored messages. Returns None if one is not stored in the caller's scope."""
     return await runtime.transactions.read(
         partial(_expand, runtime.settings, client, conversation_id, request), lanes.CHAT
     )
 
 
 async def require_own(runtime: Runtime, client: ClientRequest, path: str) -> None:
-    """Refuse a request that would go upstream as it is, if it names an id of another scope."""
+    """Refuse a request that is to be relayed unchanged, if it names an id from another scope."""
     route, *steps = path.split("/")
     if route != "responses":
         return
     response_ids, item_ids = (
-        await client.body_lane.run(lambda: _named_in(client.body)) if client.body else ([], [])
+        await client.body_lane.run(lambda: _ids_in(client.body)) if client.body else ([], [])
     )
     response_ids += [step for step in steps if step not in _ACTIONS]
     item_ids += parse_qs(client.query).get("after", [])
@@ -52,7 +55,8 @@ async def require_own(runtime: Runtime, client: ClientRequest, path: str) -> Non
         await runtime.transactions.read(partial(_require_own, client, response_ids, item_ids), lanes.CHAT)
 
 
-def _named_in(body: bytes) -> tuple[list[str], list[str]]:
+def _ids_in(body: bytes) -> tuple[list[str], list[str]]:
+    """Return the response ids and the item ids that a body refers to."""
     dialect, fields = DIALECTS["responses"], read_fields(body)
     with jsontext.reading_json():
         items = dialect.split_messages(fields.get(dialect.messages_field)) or []
@@ -100,16 +104,21 @@ def _expand(
     response_id = request.dialect.previous_response(request.fields)
     if not response_id:
         return request, conversation_id, None
-    return _following(connection, client, conversation_id, request, response_id)
+    return _expand_previous_response(connection, client, conversation_id, request, response_id)
 
 
-def _following(
+def _expand_previous_response(
     connection: Connection,
     client: ClientRequest,
     conversation_id: str | None,
     request: RequestBody,
     response_id: str,
 ) -> Expansion | None:
+    """Replace `previous_response_id` with the history that ends at that response.
+
+    If the request continues the conversation from its last reply, the history stays in the database, and only
+    the id of that reply is returned.
+    """
     found = exchanges.by_response(connection, client.scope, response_id)
     conversation = found and conversations.by_pk(connection, found[0])
     if not found or not conversation:
@@ -122,14 +131,16 @@ def _following(
     same_owner = all(getattr(conversation, name) == value for name, value in client.owner(request).items())
     continued = conversation_id == conversation.id if conversation_id else same_owner
     earlier, after = list[jsontext.Encoded](), None
-    # Redacted messages would get other ids in a fork, which nothing would then know for a copy.
+    # In a fork, redacted messages would get new ids, and the fork could not be recognised as a copy. So a
+    # redacted conversation gets a branch instead.
     if continued and (reply_id == conversation.head_id or conversation.redactions):
         conversation_id, after = conversation.id, reply_id
     else:
         history = messages.history_through(connection, conversation.pk, reply_id)
         earlier = history.read(0, len(history))[1]
 
-    # The chain's leading items stay first. New ones go where the client put them, and repeats are dropped.
+    # The conversation's stored leading items stay first. The request's own leading items go before its new
+    # messages, except those that repeat a stored one.
     leading = Instructions.decode(conversations.instructions_of(connection, conversation.pk)).messages
     known = [jsontext.loads(body) for body in leading]
     notes = [body for body in request.instructions.messages if jsontext.loads(body) not in known]

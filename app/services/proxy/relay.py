@@ -22,7 +22,8 @@ from app.services.runtime import Runtime
 from app.upstream.client import Headers, Upstream, UpstreamError, Upstreams, has_key
 
 _LISTING_SECONDS = 10
-# Beside these, `audio/voices` and `audio/voice_consents` store what they are sent.
+# These routes store nothing upstream. The audio routes are listed one by one, because `audio/voices` and
+# `audio/voice_consents` do store what they are sent.
 _STATELESS = re.compile(
     r"(deployments/(?P<deployment>[^/]+)/)?(?P<route>moderations|completions|(alpha/)?search"
     r"|images/(generations|edits|variations)|audio/(speech|transcriptions|translations))"
@@ -32,7 +33,7 @@ _MISPLACED = re.compile(r"(^|/)(v1/messages|chat/completions|responses)$|^v1/")
 
 
 async def model_in(client: ClientRequest) -> str:
-    """Return the model that a body names. With none, the default upstream serves it."""
+    """Return the model that a body names, or an empty string, which selects the default upstream."""
     if client.body.startswith(b"--"):
         return await client.body_lane.run(lambda: _model_in_form(client))
     model = client.body and await client.body_lane.run(lambda: member(read_fields(client.body), "model"))
@@ -61,7 +62,7 @@ def _model_in_form(client: ClientRequest) -> str:
 async def other_route(
     runtime: Runtime, method: str, path: str, api: Api | None, client: ClientRequest, responder: Responder
 ) -> None:
-    """Relay a route that Cutline does not know, unless that could show one caller what another stored."""
+    """Relay a route that Cutline does not know, unless that could expose one caller's data to another."""
     if _MISPLACED.search(path):
         raise NotFound(f"There is no route {path} under this base URL. Check the client's base URL.")
     model, route = None, path
@@ -86,7 +87,7 @@ async def other_route(
 
 
 async def in_deployment(client: ClientRequest, deployment: str) -> ClientRequest:
-    """Aim a request at an Azure deployment, if its upstream has those. It is also the default model."""
+    """Return the request with its Azure deployment set, which also serves as the model if it names none."""
     if not deployment.strip("."):
         raise NotFound("The path holds a relative step.")
 
@@ -131,7 +132,10 @@ async def relay(
 async def count_tokens(
     runtime: Runtime, dialect: Dialect, path: str, client: ClientRequest, responder: Responder
 ) -> None:
-    """Have the upstream count the request as Cutline would send it. Any other body goes as it came."""
+    """Have the upstream count the request as Cutline would send it.
+
+    A body that Cutline cannot manage or finds invalid is relayed unchanged.
+    """
     model = await model_in(client)
     check_key(runtime, client, model, {}, is_free=True)
     try:
@@ -147,7 +151,7 @@ async def count_tokens(
 async def list_models(
     upstreams: Upstreams, api: Api | None, client: ClientRequest, responder: Responder
 ) -> None:
-    """List the models that each upstream would be asked for, and the key may use."""
+    """List the models of all upstreams, keeping those that are routed there and that the key may use."""
     if len(upstreams.all) == 1 and not client.caller.models:
         return await relay(upstreams.all[0], "GET", "models", api, client, responder)
 

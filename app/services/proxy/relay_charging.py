@@ -29,7 +29,7 @@ _OPERATIONS = {
     "embeddings": "embeddings",
     "completions": "text_completion",
 }
-_READ = ("model", "service_tier", "usage", "error", *OUTPUT_FIELDS)
+_BILLING_FIELDS = ("model", "service_tier", "usage", "error", *OUTPUT_FIELDS)
 
 
 @contextlib.asynccontextmanager
@@ -42,14 +42,14 @@ async def charged(
     client: ClientRequest,
     responder: Responder,
 ) -> AsyncIterator[Responder]:
-    """Yield a responder that charges for the reply which it passes on, even if that breaks off.
+    """Yield a responder that charges for the reply that it relays, even if the reply is interrupted.
 
-    With no `model`, the route is an unknown one, which counts only if it names one and gets usage.
-    A call that the key's limits do not allow is refused here.
+    `model` is None for a route that Cutline does not know. Such a call is charged only if its body names a
+    model and its reply reports usage. A call that the key's limits do not allow is refused here.
     """
     estimate = None
     if client.caller.limited_key_id and method == "POST" and not path.endswith("/cancel"):
-        estimate = await client.body_lane.run(lambda: _checked(runtime, client, path, model or ""))
+        estimate = await client.body_lane.run(lambda: _check_and_estimate(runtime, client, path, model or ""))
     # A stored object repeats the usage of the call that made it, whenever it is read, changed or cancelled.
     names_no_model = model is None and b'"model"' not in client.body
     if method != "POST" or names_no_model or path == "moderations" or path.endswith("/cancel"):
@@ -69,7 +69,9 @@ async def charged(
         await charging.charge()
 
 
-def _checked(runtime: Runtime, client: ClientRequest, path: str, model: str) -> ReportedUsage | None:
+def _check_and_estimate(
+    runtime: Runtime, client: ClientRequest, path: str, model: str
+) -> ReportedUsage | None:
     """Check a call against its key's limits. Under a budget, returns an estimate of its prompt."""
     fields = read_fields(client.body) if client.body and not client.body.startswith(b"--") else {}
     check_key(runtime, client, model, fields, is_free=path == "moderations")
@@ -80,6 +82,8 @@ def _checked(runtime: Runtime, client: ClientRequest, path: str, model: str) -> 
 
 
 class _ChargingResponder:
+    """Wraps a responder, reads the usage from what passes through, and charges before the response ends."""
+
     def __init__(
         self, runtime: Runtime, client: ClientRequest, responder: Responder, bill: Bill, is_known_route: bool
     ) -> None:
@@ -125,9 +129,12 @@ class _ChargingResponder:
 
 
 def _billing_fields(body: bytes) -> Json | None:
-    """Decode the fields that bear on a price, and no embedding or image. None: the body is not JSON."""
+    """Decode only the fields that affect the price, and so no embeddings or images.
+
+    Returns None if the body is not JSON.
+    """
     try:
         fields = jsontext.split_object(body) or {}
-        return {name: jsontext.loads(fields[name]) for name in _READ if name in fields}
+        return {name: jsontext.loads(fields[name]) for name in _BILLING_FIELDS if name in fields}
     except (ValueError, RecursionError):
         return None

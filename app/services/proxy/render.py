@@ -1,4 +1,4 @@
-"""The render step: a plan, as the body that goes upstream."""
+"""The render step: building the upstream request's body from a plan."""
 
 from dataclasses import dataclass
 
@@ -30,15 +30,17 @@ class UpstreamRequest:
     match: ConversationMatch
     policy: Policy
     stats: ExchangeStats
-    """Still without the reply's usage."""
+    """The exchange's stats, which do not include the reply's usage yet."""
     tokens: int
-    """The estimate for all that is sent."""
+    """The estimated size of everything that is sent."""
     unsized: dict[int, int]
     """By position, the estimates for the attachments and loaded tools that are sent for the first time."""
     may_need_summary: bool
     worth_waiting: bool
+    """Whether the request should wait for a summary, because turns would otherwise be hidden without one."""
     thinking_left_out: bool
     usage_added: bool
+    """Whether Cutline added a field that asks the stream to report its usage."""
     breakpoints_added: bool
 
 
@@ -52,13 +54,15 @@ def render(
 ) -> UpstreamRequest:
     """Build the body that goes upstream. Fields that the plan does not touch stay the client's own bytes."""
     dialect, instructions, policy = request.dialect, found.instructions, plan.input.policy
-    signs = dialect.signs_thinking
+    signs_thinking_blocks = dialect.signs_thinking
     stats = ExchangeStats(
         model=request.model,
         reply_cap=request.reply_cap,
         overhead=plan.input.overhead,
         instructions_digest=instructions.digest(request.dialect),
-        tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True) if signs else "",
+        tools_digest=digest_of(request.fields.get("tools", b"null"), by_meaning=True)
+        if signs_thinking_blocks
+        else "",
         state=replace(plan.state, recall=recalled.chosen),
         hidden_turns=plan.hidden_turns,
         hidden_steps=plan.hidden_steps,
@@ -70,9 +74,10 @@ def render(
         upstream=runtime.upstreams.serving(request.model).url if runtime.role == "private" else None,
     )
     thinking = None
-    if signs:
+    if signs_thinking_blocks:
         exchanges = None if snapshot.keeps_thinking else snapshot.exchanges
-        # A client that resends its history answers for its own changes to the instructions and tools.
+        # A client that resends its history is responsible for the effect that changing its instructions or
+        # tools has on its thinking blocks.
         thinking = ThinkingFilter(plan, exchanges, stats if request.history is None else None)
     is_changed = bool(plan.boundary or plan.state.trim.shortened_before or recalled.quotation)
     sets_breakpoints = (
@@ -83,18 +88,18 @@ def render(
     )
     leading = instructions.messages
     if dialect.takes_cache_marks and (is_changed or request.history is None):
-        bodies, shortened = _with_marks(request, instructions, plan, recalled, thinking)
+        bodies, shortened = _render_with_cache_marks(request, instructions, plan, recalled, thinking)
     else:
         bodies, shortened, stable = render_messages(
             dialect, plan, recalled.quotation, thinking, sets_breakpoints
         )
         if sets_breakpoints:
             bodies = breakpoints.with_breakpoints(dialect, bodies, stable)
-            # Clients mark their own instructions for Anthropic, but seldom for OpenAI.
+            # Clients put cache marks on their instructions for Anthropic, but seldom do so for OpenAI.
             leading = breakpoints.with_breakpoints(dialect, leading, [marks.MarkPlace(len(leading) - 1)])
 
-    asks = request.stream and not runtime.caches.refusing_usage.get(request.model)
-    added = dialect.asking_for_usage(request.fields) if asks else {}
+    asks_for_usage = request.stream and not runtime.caches.refusing_usage.get(request.model)
+    added = dialect.asking_for_usage(request.fields) if asks_for_usage else {}
     fields = {**request.fields, **added}
     if not (request.says_one_string and bodies == request.bodies and not instructions.messages):
         fields[dialect.messages_field] = jsontext.join_array([*leading, *bodies])
@@ -116,7 +121,7 @@ def render(
     )
 
 
-def _with_marks(
+def _render_with_cache_marks(
     request: ParsedRequest,
     instructions: Instructions,
     plan: Plan,

@@ -24,10 +24,11 @@ from app.upstream.client import UpstreamError
 from app.upstream.excess import excess_in
 from app.upstream.overflow import error_text, overflow_in
 
-# No provider's limit is this low, so a smaller request that is refused with no figure has another fault.
+# No provider's limit is this low. If a smaller request is refused with no stated limit, size is not the
+# cause.
 _SMALLEST_BYTE_LIMIT = 64_000
 _REFUSES_USAGE = re.compile(r"stream_options|include_usage")
-# How far an estimate may be off, before a request counts as too large on its word alone.
+# The factor by which a request's estimated size must exceed a limit before the estimate alone is trusted.
 _ESTIMATE_SLACK = 1.25
 
 
@@ -38,7 +39,10 @@ async def after_error(
     refused: UpstreamRequest,
     error: UpstreamError,
 ) -> UpstreamRequest | None:
-    """Prepare a request that avoids the error, if that was caused by its size or by Cutline's own changes."""
+    """Prepare a request that avoids an error caused by its size or by Cutline's own changes.
+
+    Returns None if the error has another cause, or if no retry can help.
+    """
     if smaller := await _drop_attachments(runtime, request, retry, refused, error):
         metrics.overflows.labels("retried").inc()
         return smaller
@@ -63,6 +67,7 @@ async def after_error(
 async def _cut_harder(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, refused: UpstreamRequest, overflow: Overflow
 ) -> UpstreamRequest | None:
+    """Prepare a smaller request after a context overflow. Returns None if none could fit."""
     if not refused.policy.auto_compact:
         return None
     refusal = Refusal(overflow, refused.stats.state.calibration.size(refused.tokens), request.reply_cap or 0)
@@ -100,7 +105,7 @@ async def _cannot_fit(
     refused: UpstreamRequest,
     smaller: UpstreamRequest,
 ) -> bool:
-    """Tell whether what is never cut is over the limit by itself, so that no retry could succeed."""
+    """Tell whether the parts that are never cut exceed the limit by themselves, so no retry can succeed."""
     refusal, limit = retry.refusals[-1], retry.unconfirmed_limit
     if not limit and smaller.tokens * _ESTIMATE_SLACK > refused.tokens:
         # The cut has barely helped, so even a limit that is still in doubt counts.
@@ -117,7 +122,8 @@ async def _cannot_fit(
 
     if not is_over(smaller):
         return False
-    # Told that its instructions and tools alone were refused, the planner leaves out all that it may.
+    # To get the smallest possible request, pretend that the instructions and tools alone were refused. The
+    # planner then leaves out everything that it may.
     barest = RefusedAttempt(refused.stats.overhead + 2, None, OVERFLOW_RETRIES - 1)
     return is_over(await prepare(runtime, request, dataclasses.replace(retry, refused=barest)))
 
@@ -129,12 +135,17 @@ async def _drop_attachments(
     refused: UpstreamRequest,
     error: UpstreamError,
 ) -> UpstreamRequest | None:
-    """Prepare a request without its old attachments. None: the error is another, or nothing can go."""
+    """Prepare a smaller request after an error about attachments or the body's size in bytes.
+
+    Old attachments are dropped first. If that does not help with a limit on bytes, the history is cut.
+    Returns None if the error is of another kind, or if nothing can be removed.
+    """
     excess = excess_in(error.status, error.complaint)
     if not excess or not refused.policy.auto_compact:
         return None
     sent = (await request.lane.run(lambda: _measures(request.dialect, refused.body)))[excess.of]
-    # A figure is the limit only if the request passed it. The others are sizes, indexes or codes.
+    # A number in the error can be the limit only if the request exceeded it. Other numbers are sizes, indexes
+    # or codes.
     stated = max((figure for figure in excess.figures if 0 < figure < 0.99 * sent), default=None)
     before = retry.allowance
     retry.allowance = replace(
@@ -153,7 +164,7 @@ async def _drop_attachments(
 
 
 def _measures(dialect: Dialect, body: bytes) -> dict[str, int]:
-    """Measure a request as it was sent, by each field of the attachment limits."""
+    """Measure a sent request, with one figure for each field of `AttachmentLimits`."""
     messages = dialect.split_messages(read_fields(body).get(dialect.messages_field)) or []
     attached = [
         (sum([part.media for part in dialect.parse_encoded(each).parts]), len(each)) for each in messages

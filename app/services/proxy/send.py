@@ -19,7 +19,7 @@ from app.upstream.client import Upstream, UpstreamError, UpstreamResponse
 
 @dataclass(slots=True)
 class BodyRelay:
-    """Passes on a response that is no stream, in the same steps as a `StreamRelay`."""
+    """Relays a response that is not a stream, through the same methods as `StreamRelay`."""
 
     dialect: Dialect
     response: UpstreamResponse
@@ -29,6 +29,7 @@ class BodyRelay:
     was_refused: bool = False
 
     async def receive(self) -> Reply | UpstreamError:
+        """Read the whole response, and return its reply or its error. Nothing is sent until `finish`."""
         response = self.response
         self.body = body = await response.read()
         decoded = (response.ok and decode_reply(body)) or {}
@@ -56,10 +57,10 @@ async def send(
     keeps_body: bool,
     uncharged: list[Bill],
 ) -> AsyncIterator[BodyRelay | StreamRelay]:
-    """Call the upstream, and yield the relay for its response. The call ends with the block.
+    """Call the upstream, and yield the relay for its response. The response is closed when the block ends.
 
-    From the moment that the upstream accepts the call, its bill is the last in `uncharged`. The bill is
-    taken out again if the upstream then refuses it at no cost.
+    The call's bill is appended to `uncharged` as soon as the upstream responds. It is removed again if the
+    response is an error, or a refusal with no output, since those cost nothing.
     """
     dialect = request.dialect
     bill = Bill(dialect.api, upstream.url, request.model)

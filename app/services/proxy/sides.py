@@ -1,4 +1,8 @@
-"""Telling the requests that are no part of a conversation, and those that begin a new chapter of it."""
+"""Recognising side requests, and requests that begin a new chapter of a conversation.
+
+A side request, such as one for a title, is stored off the main branch. A chapter begins when the client
+compacts its own history.
+"""
 
 import re
 
@@ -31,7 +35,7 @@ _SHORTEST_QUOTE = 12
 
 
 def declared_side(request: ParsedRequest) -> SideKind | None:
-    """Tell what a request is for, if it shows by itself that it is a side request."""
+    """Return the kind of side request, if the request alone shows that it is one."""
     caps = (
         [member(request.fields, name) for name in request.dialect.cap_fields]
         if (request.reply_cap or 0) < 2
@@ -63,14 +67,15 @@ def starts_apart(
     history: History,
     client: Client,
 ) -> bool:
-    """Tell a history that starts differently from the main branch, and continues no earlier side request."""
+    """Tell whether a history starts differently from the main branch, and continues no stored exchange."""
     if conversation.head_position < 0 or history[0].id == conversation.root_id:
         return False
     if exchanges.nearest(connection, conversation.pk, history):
         return False
     if conversation.turns > 1:
         return True
-    # A prompt for a title quotes the question. If that came first, it is the one that has to step aside.
+    # A request for a title quotes the user's question. If it was stored first and this request holds the
+    # question itself, this request must replace it on the main branch.
     parse, main = request.dialect.parse_encoded, main_history(connection, conversation)
     asked = title_of(history, parse, client)
     first = [
@@ -87,7 +92,7 @@ def begins_chapter(
     shared: int,
     client: Client,
 ) -> bool:
-    """Tell whether a history that parts from the main branch at `shared` is the client's compaction of it."""
+    """Tell whether a history that leaves the main branch at `shared` is the client's compaction of it."""
     parse, sender = request.dialect.parse_encoded, request.sender
     if (
         sender
@@ -113,13 +118,13 @@ def begins_chapter(
     )
     continued = exchanges.nearest(connection, conversation.pk, history)
     return (
-        _keeps_the_end(request, main_history(connection, conversation), bool(continued))
+        _holds_end_of_main(request, main_history(connection, conversation), bool(continued))
         or _quotes_side_reply(connection, request, conversation, " ".join(opening.split()))
         or bool(continued and _SUMMARY.search(opening, 0, 1000) and not _SUMMARY.search(conversation.title))
     )
 
 
-def _keeps_the_end(request: ParsedRequest, main: History, continued: bool) -> bool:
+def _holds_end_of_main(request: ParsedRequest, main: History, continued: bool) -> bool:
     """Tell whether a history holds the main branch's last two messages, with less before them."""
 
     def is_at(position: int, index: int) -> bool:
@@ -136,14 +141,14 @@ def _keeps_the_end(request: ParsedRequest, main: History, continued: bool) -> bo
 def _quotes_side_reply(
     connection: Connection, request: ParsedRequest, conversation: ConversationRecord, opening: str
 ) -> bool:
-    """Tell whether a history opens with what a recent call for a summary was answered."""
+    """Tell whether a history's opening quotes the reply to a recent side request, such as for a summary."""
     for kind, exchange in exchanges.side_requests(connection, conversation.pk, None, 2):
         row = messages.by_id(connection, conversation.pk, exchange.anchor.id)
-        said = (
+        reply_texts = (
             gist.answered(request.dialect.parse_encoded(row.body))
             if row and kind in ("summary", "other")
             else ()
         )
-        if said and len(said[0].split()) >= _SHORTEST_QUOTE and said[0] in opening:
+        if reply_texts and len(reply_texts[0].split()) >= _SHORTEST_QUOTE and reply_texts[0] in opening:
             return True
     return False

@@ -1,4 +1,4 @@
-"""Relaying an event stream as it arrives, while its reply is put together."""
+"""Relaying an event stream as it arrives, while assembling its reply."""
 
 import asyncio
 import contextlib
@@ -29,6 +29,12 @@ class _Phase(Enum):
 
 
 class StreamRelay:
+    """Relays an upstream's event stream to the client, and assembles the reply from it.
+
+    The caller awaits `receive`, stores the reply, and then calls `finish`, or `fail` if storing failed. Each
+    event waits in `_held` until it may be sent, and then in `_ready` until the next write.
+    """
+
     def __init__(
         self,
         assembler: Assembler,
@@ -39,7 +45,11 @@ class StreamRelay:
         may_retry: bool = False,
         keeps_events: bool = False,
     ) -> None:
-        """With `may_retry`, the opening events wait for output however long it takes."""
+        """Set up the relay. With `may_retry`, the opening events are held until output arrives.
+
+        Otherwise they are held for at most `_OPENING_SECONDS`. With `keeps_events`, `body` collects the
+        stream.
+        """
         self._assembler = assembler
         self.response = response
         self._writer = writer
@@ -51,7 +61,7 @@ class StreamRelay:
         self._ready: list[bytes] = []
         self._held: list[bytes] = []
         self._kept: list[bytes] | None = [] if keeps_events else None
-        self._has_output = self._over = False
+        self._has_output = self._ended = False
         self._error: bytes | None = None
 
     @property
@@ -63,12 +73,13 @@ class StreamRelay:
     def was_refused(self) -> bool:
         """Whether the upstream ended the stream before any output, with an error or with no usage."""
         has_begun = self._error is None and self._bill and self._bill.usage
-        return self._over and not (self._has_output or has_begun)
+        return self._ended and not (self._has_output or has_begun)
 
     async def receive(self) -> Reply | UpstreamError | None:
         """Relay the stream up to its closing events, which wait for `finish`, and return the reply.
 
-        Returns the upstream's error if no output came before it, and None if the client has got an error.
+        Returns the upstream's error if it came while the opening events were still held, so that the request
+        can be retried. Returns None if an error has already been sent to the client.
         """
         try:
             await self._relay()
@@ -94,7 +105,10 @@ class StreamRelay:
         await self._writer.fail(error)
 
     async def finish(self, stored: bool = True) -> None:
-        """Send the closing events, and whatever follows them. That lets the connection be reused."""
+        """Send the closing events and the rest of the stream.
+
+        Reading it all lets the connection be reused.
+        """
         if not stored and self._writer.opened:
             self._ready.append(_NOT_STORED)
         self._release()
@@ -108,7 +122,7 @@ class StreamRelay:
 
     async def _relay(self) -> None:
         deadline = time.monotonic() + _OPENING_SECONDS
-        while not self._over:
+        while not self._ended:
             if self._ready:
                 await self._flush()
             opening = self._phase is _Phase.OPENING
@@ -117,10 +131,13 @@ class StreamRelay:
                 self._end_of_input()
             else:
                 for event in self._splitter.feed(chunk):
-                    self._take(event)
+                    self._handle_event(event)
 
     async def _opening_chunk(self, deadline: float) -> bytes | None:
-        """Wait for a chunk. Past the deadline, the client gets the headers and what keeps it waiting."""
+        """Wait for a chunk. After the deadline, send the client the headers, so that it keeps waiting.
+
+        The held events are sent too, or only the keep-alives among them if the request may still be retried.
+        """
         arriving = asyncio.ensure_future(anext(self._chunks, None))
         try:
             if not (await asyncio.wait([arriving], timeout=deadline - time.monotonic()))[0]:
@@ -133,8 +150,8 @@ class StreamRelay:
         finally:
             arriving.cancel()
 
-    def _take(self, event: bytes) -> None:
-        data = b"" if self._over else data_of(event)
+    def _handle_event(self, event: bytes) -> None:
+        data = b"" if self._ended else data_of(event)
         kind = self._assembler.feed(data) if data else Event.PREAMBLE
         if self._bill:
             self._bill.read_event(data)
@@ -145,13 +162,13 @@ class StreamRelay:
         if self._kept is not None:
             self._kept.append(event)
         if kind is Event.OUTPUT or (
-            kind is Event.PREAMBLE and self._phase is _Phase.FLOWING and not self._over
+            kind is Event.PREAMBLE and self._phase is _Phase.FLOWING and not self._ended
         ):
             self._release()
         elif kind is Event.ERROR:
-            self._over, self._error = True, data
+            self._ended, self._error = True, data
         elif kind is not Event.PREAMBLE:
-            self._phase, self._over = _Phase.CLOSING, kind is Event.FINAL
+            self._phase, self._ended = _Phase.CLOSING, kind is Event.FINAL
 
     def _release(self) -> None:
         self._ready += self._held
@@ -167,8 +184,8 @@ class StreamRelay:
         # A last event may lack its blank line. Half an event is never passed on.
         rest = self._splitter.rest()
         if not rest.strip() or data_of(rest).endswith((b"}", b"[DONE]")):
-            self._take(rest)
-        self._over = True
+            self._handle_event(rest)
+        self._ended = True
         if not self._assembler.whole and self._error is None:
             raise UpstreamFailed(
                 "The upstream ended its stream before the reply.", code="upstream_interrupted"

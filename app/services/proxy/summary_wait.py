@@ -20,17 +20,17 @@ from app.store.db.database import Connection
 async def with_summary(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, outgoing: UpstreamRequest
 ) -> UpstreamRequest:
-    """Wait a bounded time for a summary, where turns would otherwise go without one."""
+    """Wait a bounded time for a summary if turns would be hidden without one, and prepare again."""
     deadline, waiting = time.monotonic() + runtime.settings.summary_wait, True
     while waiting and outgoing.worth_waiting and not retry.unstored:
         waiting = False
-        # What becomes of the request in an outage is decided as it is prepared again.
+        # If the database is unavailable, `prepare` below decides what happens to the request.
         with contextlib.suppress(DatabaseUnavailable):
             if conversation := outgoing.match.conversation:
-                has_worked = await runtime.transactions.write(
+                should_wait = await runtime.transactions.write(
                     partial(_start_summary, runtime, request, retry, conversation.pk), request.thread_lane
                 )
-                waiting = has_worked and await runtime.summaries.wait(conversation.pk, deadline)
+                waiting = should_wait and await runtime.summaries.wait(conversation.pk, deadline)
             else:
                 await _summarize_here(runtime, request, retry, deadline)
         outgoing = await prepare(runtime, request, retry)
@@ -40,7 +40,11 @@ async def with_summary(
 def _start_summary(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, pk: int, connection: Connection
 ) -> bool:
-    """Start the summary that a request lacks. False if the summarizer fails, so is not waited for."""
+    """Start the summary that a request lacks, and tell whether to wait for it.
+
+    Returns False if the conversation has changed meanwhile, or if the last attempt at a summary failed. A
+    failure for lack of a credential does not count if a new attempt has now started.
+    """
     # The lock comes first, or an edit could change the history between reading it and planning it.
     conversation = conversations.lock(connection, pk)
     found, history = match(connection, runtime, request)
@@ -55,7 +59,7 @@ def _start_summary(
 async def _summarize_here(
     runtime: Runtime, request: ParsedRequest, retry: RetryState, deadline: float
 ) -> None:
-    """Write the summary of a conversation that is not stored yet, and so has nowhere to keep a job."""
+    """Write a summary within this request, for a conversation that is not stored and so can have no job."""
 
     def describe(connection: Connection) -> SummaryTask:
         snapshot = load(connection, runtime, request, *match(connection, runtime, request), retry)

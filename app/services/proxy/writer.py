@@ -1,4 +1,4 @@
-"""Writing an exchange under its conversation: the transaction inside the record step."""
+"""Writing an exchange to its conversation: the transaction inside the record step."""
 
 import dataclasses
 import time
@@ -45,7 +45,10 @@ class SavedExchange(NamedTuple):
 
     id: str
     conversation: ConversationRecord | None = None
-    """As it was before this exchange, unless it is new. None: it was deleted, and nothing is stored."""
+    """The conversation's row from before this exchange, or the new row if the exchange created it.
+
+    None if nothing was stored, because the conversation, its user or its workspace was deleted.
+    """
     side: bool = False
 
 
@@ -63,12 +66,13 @@ class ExchangeWriter:
     response_id: str | None
 
     def write(self, connection: Connection) -> SavedExchange:
+        """Lock the matched conversation, and store the exchange in it or in a new one."""
         found, client = self.found, self.request.client
         if found.conversation and found.conversation.agent != client.agent:
             scopes.ensure(connection, client.workspace, client.agent)
         source = found.source and conversations.lock(connection, found.source.pk)
         if not source and (found.origin or found.alignment):
-            # It has been deleted, and a late reply must not bring it back, or a copy of it.
+            # The conversation was deleted meanwhile. A late reply must not recreate it, or a copy of it.
             return SavedExchange(found.id)
         if source and found.conversation:
             check_joinable(self.request, source)
@@ -79,7 +83,7 @@ class ExchangeWriter:
                 return self._side(connection, source, found.side)
             case "extend" if source:
                 return self._extend(connection, source)
-            # A stream has told its id already.
+            # A stream has already sent its id to the client, so it cannot join another conversation.
             case "new" | "fork" if not self.request.stream and (opened := self._opened_meanwhile(connection)):
                 return self._extend(connection, opened)
             case _:
@@ -94,7 +98,7 @@ class ExchangeWriter:
         )
 
     def _opened_meanwhile(self, connection: Connection) -> ConversationRecord | None:
-        """Lock the conversation that the same request has begun, under other instructions."""
+        """Lock the conversation that the same question has started meanwhile, under other instructions."""
         request = self.request
         if not (guardrails.applies_to(request) and request.history):
             return None
@@ -107,8 +111,8 @@ class ExchangeWriter:
         if self._was_erased(connection):
             return SavedExchange(found.id)
         scopes.ensure(connection, request.client.workspace, request.client.agent)
-        history = self._answered(connection, forked_from)
-        # They are looked up again, since a text may have been redacted while the model answered.
+        history = self._history_with_reply(connection, forked_from)
+        # The redactions are read again, since a text may have been redacted while the model answered.
         redactor = MessageRedactor(inherited_redactions(connection, request, history))
         main = History([], []) if found.side else history
         conversation = conversations.create(
@@ -117,7 +121,8 @@ class ExchangeWriter:
             id=found.id,
             **request.owner | {"key_id": request.client.caller.key_id or ""},
             **(
-                {"title": "", "resume_key": ""} | (self._description(None, history, redactor) if main else {})
+                {"title": "", "resume_key": ""}
+                | (self._descriptive_columns(None, history, redactor) if main else {})
             ),
             user=request.user or None,
             redactions=redactor.encoded,
@@ -126,7 +131,7 @@ class ExchangeWriter:
             totals=usage.added(b"{}", chat=[stats.usage], summarizer=self.retry.summarizer_usage),
         )
         if not conversation:
-            return self._join_rival(connection)
+            return self._join_concurrent(connection)
         pk, copied = conversation.pk, 0
         if forked_from and main:
             copied = messages.copy_shared(connection, forked_from.pk, forked_from.head, pk, history)
@@ -151,7 +156,10 @@ class ExchangeWriter:
         pk: int,
         redactor: MessageRedactor,
     ) -> ExchangeStats:
-        """Copy to a new conversation what applies to its history. Returns the stats under its own cut ids."""
+        """Copy to a new conversation the cuts, summaries, pins and exchanges that apply to its history.
+
+        The copied cuts get new ids, so this returns the exchange's stats with its cut's new id.
+        """
         found = dataclasses.replace(self.found, forked_from=source)
         snapshot = load(connection, self.runtime, self.request, found, history, self.retry)
         ids: dict[int | None, int] = {cut.id: cuts.add(connection, pk, cut).id for cut in snapshot.input.cuts}
@@ -172,14 +180,14 @@ class ExchangeWriter:
         conversations.change(connection, pk, latest=jsontext.dumps(stats))
         return stats
 
-    def _join_rival(self, connection: Connection) -> SavedExchange:
-        """Store the exchange in the conversation that another first request has created under its id."""
+    def _join_concurrent(self, connection: Connection) -> SavedExchange:
+        """Store the exchange in the conversation that a concurrent request has created with the same id."""
         request, found = self.request, self.found
-        rival = conversations.by_id(connection, request.client.workspace, found.id)
-        if not (conversation := rival and conversations.lock(connection, rival.pk)):
+        existing = conversations.by_id(connection, request.client.workspace, found.id)
+        if not (conversation := existing and conversations.lock(connection, existing.pk)):
             return SavedExchange(found.id)
         check_joinable(request, conversation)
-        asked = self._asked(connection, conversation)
+        asked = self._request_history(connection, conversation)
         if found.side or starts_apart(connection, request, conversation, asked, found.client):
             return self._side(connection, conversation, found.side or "other")
         return self._extend(connection, conversation)
@@ -188,7 +196,7 @@ class ExchangeWriter:
         self, connection: Connection, conversation: ConversationRecord, kind: SideKind | None
     ) -> SavedExchange:
         """Store a side request, off the main branch."""
-        history, pk = self._answered(connection, conversation), conversation.pk
+        history, pk = self._history_with_reply(connection, conversation), conversation.pk
         shared = messages.shared_length(connection, pk, conversation.head, history)
         redactor = MessageRedactor(conversation.redactions)
         messages.add(
@@ -214,17 +222,17 @@ class ExchangeWriter:
             and not (
                 may_join
                 and guardrails.continues_side_request(
-                    connection, conversation, self._asked(connection, conversation)
+                    connection, conversation, self._request_history(connection, conversation)
                 )
             )
         ):
             # Two chats with no id had the same history. The one answered first keeps the conversation.
             fork = dataclasses.replace(found, id=new_id(), conversation=None, forked_from=conversation)
             return dataclasses.replace(self, found=fork)._new(connection, conversation)
-        history = self._answered(connection, conversation)
+        history = self._history_with_reply(connection, conversation)
         shared = messages.shared_length(connection, pk, conversation.head, history)
         redactor = MessageRedactor(conversation.redactions)
-        columns = self._description(conversation, history, redactor, shared)
+        columns = self._descriptive_columns(conversation, history, redactor, shared)
         if "run" in columns:
             columns["policy"] = self._own_policy(connection, conversation)
         if shared <= conversation.head_position:
@@ -234,7 +242,7 @@ class ExchangeWriter:
                 messages.close_chapter(connection, pk, conversation.closed_chapters + 1)
             messages.leave_main(connection, pk, shared)
         messages.add(connection, pk, history, shared, request.dialect.item_id, redactor.body)
-        # Keep the former key, so that a request which edits this turn still finds the conversation.
+        # Keep the previous resume key, so that a request which edits this turn still finds the conversation.
         earlier_key = conversation.resume_key if conversation.marked or found.alignment else None
         self._add_exchange(connection, pk, history, self.stats, None, earlier_key or None)
         if conversation.reworded or found.rewording:
@@ -269,7 +277,11 @@ class ExchangeWriter:
     def _user_columns(
         self, connection: Connection, conversation: ConversationRecord, *, is_side: bool
     ) -> dict[str, str]:
-        """Return the columns that change the user. Whoever loses that place is kept as a former user."""
+        """Return the user columns to update, and record a replaced user as a former user.
+
+        A side request never replaces the user. If it names another one, that one is recorded as a former
+        user.
+        """
         user, user_digest = self.request.user, self.request.user_digest
         if not user or (user, user_digest) == (conversation.user, conversation.user_digest):
             return {}
@@ -288,11 +300,11 @@ class ExchangeWriter:
     def _head_has_moved(self, conversation: ConversationRecord) -> bool:
         return not self.found.conversation or self.found.conversation.head_id != conversation.head_id
 
-    def _answered(self, connection: Connection, conversation: ConversationRecord | None) -> History:
+    def _history_with_reply(self, connection: Connection, conversation: ConversationRecord | None) -> History:
         """Return the request's whole history, followed by its reply."""
-        return self._asked(connection, conversation).extended(self.reply, self.reply_bodies)
+        return self._request_history(connection, conversation).extended(self.reply, self.reply_bodies)
 
-    def _asked(self, connection: Connection, conversation: ConversationRecord | None) -> History:
+    def _request_history(self, connection: Connection, conversation: ConversationRecord | None) -> History:
         """Return the request's whole history, on top of what the locked conversation holds now."""
         request, alignment = self.request, self.found.alignment
         if conversation and alignment:
@@ -302,7 +314,7 @@ class ExchangeWriter:
         if not conversation:
             return History([], []).followed_by(request.facts, request.bodies)
         stored = messages.history_through(connection, conversation.pk, request.after or conversation.head_id)
-        # If another append was stored first, a whole turn can go after it, but nothing can go inside one.
+        # If another append was stored first, this one can follow it only if it starts a new turn.
         fits = request.facts and request.facts[0].role == "user" and not stored.last.unfinished
         if stored and not (request.after or fits) and self._head_has_moved(conversation):
             raise Conflict(
@@ -311,14 +323,14 @@ class ExchangeWriter:
             )
         return stored.followed_by(request.facts, request.bodies)
 
-    def _description(
+    def _descriptive_columns(
         self, known: ConversationRecord | None, history: History, redactor: MessageRedactor, shared: int = 0
     ) -> dict[str, Any]:
         """Return the columns for the conversation's origin, title and resume key, where they may change."""
         request, found, parse = self.request, self.found, self.request.dialect.parse_encoded
         columns: dict[str, Any] = {"client": found.client.name, "reworded": bool(found.rewording)}
         if not request.conversation_id:
-            # The next request will hold the client's wording, which only this request has.
+            # The next request will use the client's wording, so the resume key must be made from that.
             resent = (
                 request.history.extended(self.reply, self.reply_bodies)
                 if found.alignment and request.history
@@ -335,18 +347,19 @@ class ExchangeWriter:
                 naming.title_of(history, redactor.parser(request.dialect), found.client)
             )
         if not known or known.head_position < 0 or known.client != found.client.name:
-            columns |= _relations(request)
+            columns |= _project_and_parent(request)
         client = request.client
         if client.run and client.run != (known and known.run):
             columns["run"] = client.run
         if client.folder and client.folder != (known and known.folder):
-            # A session that is resumed in another folder moves there, or its own refs would not be served.
-            columns |= {"folder": client.folder, "project": _relations(request)["project"]}
+            # A session that is resumed in another folder moves to that folder. Otherwise the MCP tools, which
+            # are scoped by folder, could not fetch its hidden messages.
+            columns |= {"folder": client.folder, "project": _project_and_parent(request)["project"]}
         return columns
 
 
-def _relations(request: ParsedRequest) -> dict[str, str | None]:
-    """Return a conversation's `project` and `parent_id`. Neither ever fails a request."""
+def _project_and_parent(request: ParsedRequest) -> dict[str, str | None]:
+    """Return a conversation's `project` and `parent_id`. A bad value is repaired, and fails no request."""
     headers, sender, project = request.client.all_headers, request.sender, request.client.project
     if sender and not project:
         project = sender.project(opening_texts(request.dialect, request.instructions, request.bodies))
