@@ -1,4 +1,4 @@
-"""What cuts, summaries and pins have in common: each is tied to a message."""
+"""Anchors: the columns that tie a cut, a summary or a pin to a message."""
 
 from typing import Any
 
@@ -22,5 +22,5 @@ def of(row: Any) -> Anchor:
 
 
 def note_use(connection: Connection, conversation: int) -> None:
-    """Record that a conversation has such a row, so that its requests look for them."""
+    """Record that a conversation has a cut, summary or pin, so that its requests query those tables."""
     conversations.change(connection, conversation, marked=True)

@@ -1,4 +1,4 @@
-"""Charges: what each answered call cost, and the sums of those."""
+"""Storing what each answered call cost, and summing those charges for reports."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -68,7 +68,7 @@ class Charge(NamedTuple):
 
 
 class Latest(NamedTuple):
-    """What a conversation's last chat request left."""
+    """The cache footprint, key and run of a conversation's last chat request."""
 
     footprint: Footprint | None = None
     key_id: str = ""
@@ -108,12 +108,13 @@ def _insert(dialect: str) -> Executable:
 
 
 def add(connection: Connection, payer: Payer, moment: float, charge: Charge) -> bool:
-    """Store a charge. False if its call has one, as after a commit that its caller did not learn of."""
+    """Store a charge. Returns False if its call is already charged, as after an unacknowledged commit."""
     common = {**payer._asdict(), "created_at": moment, "day": int(moment // DAY_SECONDS)}
     return bool(fetch(connection, _insert(connection.dialect.name), **common, **charge._asdict()))
 
 
 def next_unpriced_model(connection: Connection, after: str) -> str | None:
+    """Return the next `unpriced_model` value after `after`, or None if there is no more."""
     found: str | None = connection.scalar(
         select(func.min(_c.unpriced_model)).where(_c.unpriced_model > after)
     )
@@ -121,7 +122,7 @@ def next_unpriced_model(connection: Connection, after: str) -> str | None:
 
 
 def unpriced(connection: Connection, model: str, after: int) -> list[tuple[int, bytes]]:
-    """Read a batch of one model's unpriced calls, each with its key."""
+    """Read a batch of one model's unpriced calls, each with its primary key."""
     chosen = select(_c.pk, _c.unpriced_call).where(_c.unpriced_model == model, _c.pk > after)
     return [(pk, call) for pk, call in connection.execute(chosen.order_by(_c.pk).limit(_UNPRICED_BATCH))]
 
@@ -138,7 +139,7 @@ def latest(connection: Connection, conversation: int) -> Latest:
 
 
 def total(rows: Iterable[Sequence[Any]]) -> Sums:
-    """Add up rows of sums. PostgreSQL returns those of tokens as decimals, and a sum of nothing as null."""
+    """Add up rows of sums. PostgreSQL returns token sums as decimals, and an empty sum as null."""
     sums = [sum(filter(None, column)) for column in zip(Sums(), *rows, strict=True)]
     return Sums._make([*map(int, sums[:-2]), *map(float, sums[-2:])])
 
@@ -167,6 +168,7 @@ def runs(
 
 
 def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
+    """List a conversation's cache breaks, oldest first."""
     chosen = select(_c.break_reason, _c.turn, _c.lost_tokens, _c.lost_usd, _c.created_at)
     chosen = chosen.where(_c.conversation == conversation, _c.break_reason.is_not(None)).order_by(_c.pk)
     return [BreakRecord(*row) for row in connection.execute(chosen)]
@@ -175,14 +177,15 @@ def breaks(connection: Connection, conversation: int) -> list[BreakRecord]:
 def grouped(
     connection: Connection, workspace: str, column: str, period: Period, **equal: str | None
 ) -> dict[Any, Sums]:
-    """Sum a workspace's charges for each value of a column. `equal` filters them, where not None."""
+    """Sum a workspace's charges by a column. Each non-empty value in `equal` filters on its column."""
     chosen = select(_c[column], *_SUMS).where(_c.workspace == workspace)
     chosen = chosen.where(*(_c[name] == value for name, value in equal.items() if value))
     if period.since is not None:
         chosen = chosen.where(_c.day >= int(period.since // DAY_SECONDS), _c.created_at >= period.since)
     if period.until is not None:
         chosen = chosen.where(_c.day <= int(period.until // DAY_SECONDS), _c.created_at < period.until)
-    # SQLite would sort every row, so it first sums them in the order of its index. PostgreSQL hashes them.
+    # SQLite would sort every row to group them, so it first groups by a prefix of its index and then sums
+    # those groups. PostgreSQL groups by hashing, and needs no such step.
     by_index = connection.dialect.name == "sqlite" and column in GROUPS
     names = GROUPS[: GROUPS.index(column) + 1] if by_index else (column,)
     group, *parts = chosen.group_by(*[_c[name] for name in names]).subquery().c

@@ -49,6 +49,8 @@ from app.store.tables.history import (
 
 @dataclass(frozen=True, slots=True)
 class ConversationRecord:
+    """A row of the `conversations` table. `pk` is its primary key, and `id` the id that clients see."""
+
     pk: int
     workspace: str
     id: str
@@ -75,15 +77,15 @@ class ConversationRecord:
     title_terms: str = ""
     renamed: bool = False
     reworded: bool = False
-    """Whether its client's present wording differs from the stored one."""
+    """Whether the client's current wording of its messages differs from the stored one."""
     closed_chapters: int = 0
     run: str | None = None
     """The last run that it was continued in."""
     folder: str | None = None
     user: str | None = None
-    """None also where an earlier release stored only `user_digest`."""
+    """The end user. It is also None where an earlier release stored only `user_digest`."""
     key_id: str = ""
-    """The key that began it."""
+    """The id of the Cutline key that began it."""
     redactions: bytes | None = None
     retention_days: float | None = None
     earlier_turns: int = 0
@@ -94,7 +96,7 @@ class ConversationRecord:
         return Anchor(self.head_id, self.head_position, self.turns)
 
     def closed(self, chapter: int | None) -> int | None:
-        """Return a chapter's number, or None if it is the main branch."""
+        """Return a chapter's number if that chapter is closed, or None for the current one."""
         return None if chapter == self.closed_chapters + 1 else chapter
 
 
@@ -120,11 +122,11 @@ _REDACTED = _REDACTED.order_by(_c.updated_at.desc()).limit(32)
 _NEWEST_FEW = _SAME_USER.order_by(_c.updated_at.desc()).limit(64)
 _ENDING_AT = _NEWEST_FEW.where(_c.head_id == bindparam("head_id"))
 _RESUMED_BY = _STORED.where(_c.resume_key == bindparam("key")).order_by(_c.updated_at.desc()).limit(8)
-# Keys are hexadecimal.
+# Resume keys are hexadecimal, so all those that start with a prefix sort below that prefix plus "g".
 _NEARLY_RESUMED_BY = _STORED.where(
     _c.resume_key > bindparam("key"), _c.resume_key < bindparam("key", type_=Text) + "g"
 ).limit(32)
-# It takes a fixed number of starts, since building it anew would take far longer than running it.
+# This query takes a fixed number of prefixes, since building it each time would take longer than running it.
 _START_NAMES = [f"start_{number}" for number in range(25)]
 _STARTS = [bindparam(name, type_=Text) for name in _START_NAMES]
 _KEYS_STARTING_WITH = (
@@ -132,13 +134,15 @@ _KEYS_STARTING_WITH = (
     .where(or_(*[_c.resume_key.between(each, each + "g") for each in _STARTS]))
     .distinct()
 )
-# Many chats may open alike, so only the newest that hold a message are looked at.
-_HOLDERS = select(messages.c.conversation).filter_by(id=bindparam("message_id"))
-_HOLDERS = _HOLDERS.order_by(messages.c.conversation.desc()).limit(200)
-_HELD = _HOLDERS.limit(1)
-_SHARING = _SAME_USER.where(_c.pk.in_(_HOLDERS)).order_by(_c.marked.desc(), _c.updated_at.desc()).limit(1)
+# Many chats may start with the same messages, so only the newest that hold a message are considered.
+_HOLDING_MESSAGE = select(messages.c.conversation).filter_by(id=bindparam("message_id"))
+_HOLDING_MESSAGE = _HOLDING_MESSAGE.order_by(messages.c.conversation.desc()).limit(200)
+_ANY_HOLDING_MESSAGE = _HOLDING_MESSAGE.limit(1)
+_SHARING = (
+    _SAME_USER.where(_c.pk.in_(_HOLDING_MESSAGE)).order_by(_c.marked.desc(), _c.updated_at.desc()).limit(1)
+)
 _REPLYING_TO = _SAME_USER.where(
-    _c.pk.in_(_HOLDERS),
+    _c.pk.in_(_HOLDING_MESSAGE),
     _c.turns == bindparam("turn"),
     (_c.head_position - bindparam("position")).between(1, LONGEST_REPLY),
 ).order_by(_c.updated_at.desc())
@@ -164,21 +168,22 @@ def by_pk(connection: Connection, pk: int) -> ConversationRecord | None:
 
 
 def lock(connection: Connection, pk: int) -> ConversationRecord | None:
-    """Read a conversation for a write. Every write starts here, so that they happen one after another."""
+    """Lock and read a conversation's row. Every write to it starts here, so that writes are serialized."""
     return _first(fetch(connection, _LOCK, pk=pk))
 
 
 def ending_at(connection: Connection, owner: dict[str, str], head_id: str) -> list[ConversationRecord]:
+    """Find the owner's newest conversations whose main branch ends at a message."""
     return _records(fetch(connection, _ENDING_AT, **_ANY_KEY | owner, head_id=head_id))
 
 
 def resumed_by(connection: Connection, key: str, *, whole: bool) -> list[ConversationRecord]:
-    """Find a few of the conversations with a resume key, or with one that starts so."""
+    """Find a few conversations whose resume key equals `key`, or starts with it unless `whole`."""
     return _records(fetch(connection, _RESUMED_BY if whole else _NEARLY_RESUMED_BY, key=key))
 
 
 def known_resume_keys(connection: Connection, keys: Sequence[str], prefix_length: int) -> set[str]:
-    """Return the keys that a conversation once had, or whose start a conversation's key has now."""
+    """Return those of `keys` that a conversation once had, or that share a prefix with a current key."""
     if not keys:
         return set()
     starts, present = [key[:prefix_length] for key in keys], set[str]()
@@ -190,8 +195,14 @@ def known_resume_keys(connection: Connection, keys: Sequence[str], prefix_length
 
 
 def sharing(connection: Connection, owner: dict[str, str], ids: Sequence[str]) -> ConversationRecord | None:
-    """Find the owner's conversation that holds the deepest of one history's messages, given deepest first."""
-    deepest = bisect_left(ids, True, key=lambda each: bool(fetch(connection, _HELD, message_id=each)))
+    """Find the owner's conversation that shares the most with a history.
+
+    `ids` are message ids from that history, latest first. The search starts at the latest one that any
+    conversation holds, and tries a few earlier ones.
+    """
+    deepest = bisect_left(
+        ids, True, key=lambda each: bool(fetch(connection, _ANY_HOLDING_MESSAGE, message_id=each))
+    )
     found = (
         _first(fetch(connection, _SHARING, **_ANY_KEY | owner, message_id=each))
         for each in ids[deepest:][:_SHALLOWER_TRIES]
@@ -262,8 +273,8 @@ def copy_former_users(connection: Connection, source: int, target: int) -> None:
 
 
 def of_user(user: str) -> CompoundSelect[Any]:
-    """Select the keys of the conversations, in any workspace, that name a user or once did."""
-    # Earlier releases digested the whole of a long name.
+    """Select the primary keys of a user's conversations in any workspace, including as a former user."""
+    # Earlier releases hashed a long name whole, without truncating it first.
     digests = [user_digest(user), digest(user)]
     # Spelling out the partial index's condition lets the database use it.
     present = select(_c.pk).where(_c.user_digest.in_(digests), _c.user_digest != literal_column("''"))
@@ -271,7 +282,7 @@ def of_user(user: str) -> CompoundSelect[Any]:
 
 
 class Narrowing(NamedTuple):
-    """What a list of conversations is narrowed by. Most fields must equal the column of their name."""
+    """The filters for a list of conversations. Most fields must equal the column of the same name."""
 
     query: str | None = None
     agent: str | None = None
@@ -286,7 +297,7 @@ class Narrowing(NamedTuple):
 def newest(
     connection: Connection, workspace: str, by: Narrowing, before: tuple[float, int] | None, limit: int
 ) -> list[ConversationRecord]:
-    """List conversations, but not those that have had only side requests."""
+    """List conversations, most recently updated first, except those that have had only side requests."""
     columns = {
         name: value for name, value in by._replace(user=None)._asdict().items() if value and name in _c
     }
@@ -303,13 +314,15 @@ def newest(
         return _records(connection.execute(chosen))
     for condition in search.conditions(connection, by.query) or [false()]:
         holders = select(messages.c.conversation).where(IN_TRANSCRIPT, condition)
-        if found := _records(connection.execute(chosen.where(_c.pk.in_(holders) | _named_by(by.query)))):
+        if found := _records(
+            connection.execute(chosen.where(_c.pk.in_(holders) | _matches_title_or_id(by.query)))
+        ):
             return found
     return []
 
 
 def origins(connection: Connection, workspace: str, agent: str | None) -> Sequence[Any]:
-    """List each `client`, `project` and `has_user` that occur together, among the newest rows."""
+    """List the distinct combinations of `client`, `project` and `has_user` in recent conversations."""
     chosen = select(_c.client, _c.project, (_c.user_digest != "").label("has_user")).filter_by(
         workspace=workspace, **({"agent": agent} if agent else {})
     )
@@ -317,8 +330,8 @@ def origins(connection: Connection, workspace: str, agent: str | None) -> Sequen
     return connection.execute(select(recent).distinct()).all()
 
 
-def _named_by(query: str) -> ColumnElement[bool]:
-    """Say in SQL that a title holds all of a query's words, or that an id holds the query."""
+def _matches_title_or_id(query: str) -> ColumnElement[bool]:
+    """Build the condition that a title contains all of a query's words, or an id contains the query."""
     terms, text = search.terms_of(query).split()[:_MOST_TITLE_TERMS], query.strip().lower()
     in_title = [(" " + _c.title_terms + " ").contains(f" {term} ", autoescape=True) for term in terms]
     in_id = (
@@ -351,7 +364,7 @@ def set_instructions(connection: Connection, pk: int, body: bytes) -> None:
 
 
 class RequestScope(NamedTuple):
-    """The conversations that a request may refer to. With no agent or key, those of any."""
+    """The conversations that a request may refer to. An agent or key of None matches any."""
 
     workspace: str
     agent: str | None

@@ -1,4 +1,4 @@
-"""A copy in memory of what a request's plan depends on, for when the database cannot be read."""
+"""An in-memory copy of what planning needs, for use while the database cannot be read."""
 
 import threading
 from collections.abc import Collection
@@ -33,7 +33,8 @@ class Copy:
             select(_c.pk).where(_c.pk.in_(recent)), select(_c.pk).where(_c.redactions.is_not(None))
         )
         newest = select(func.max(summaries.c.pk)).where(summaries.c.conversation.in_(wanted))
-        # Only their resume keys are read, by which an edit of a rewritten history finds its cuts.
+        # Exchanges are copied only for their resume keys, by which an edit of a rewritten history finds its
+        # cuts.
         former_keys = select(*[column for column in exchanges.c if column.name != "outcome"])
         former_keys = former_keys.add_columns(literal(b"{}").label("outcome"))
         former_keys = former_keys.where(
@@ -54,7 +55,7 @@ class Copy:
         self._lock = threading.Lock()
 
     def read(self, work: Work[T]) -> T:
-        """Run work on the copy. It waits for other readers, so it belongs in a thread."""
+        """Run work on the copy. This blocks while others read it, so call it from a thread."""
         with self._lock:
             self._connection = self._connection or self._filled()
             return work(self._connection)
@@ -70,7 +71,7 @@ class Copy:
 
 
 def valid_digests(connection: Connection, digests: Collection[str]) -> set[str]:
-    """Find which of some keys have not been revoked."""
+    """Return those of the key digests whose keys have not been revoked."""
     chosen = select(keys.c.digest).where(keys.c.digest.in_(digests), keys.c.revoked_at.is_(None))
     return set(connection.execute(chosen).scalars())
 
@@ -78,7 +79,7 @@ def valid_digests(connection: Connection, digests: Collection[str]) -> set[str]:
 def holder_of_cut(
     connection: Connection, owner: dict[str, str], history: History
 ) -> ConversationRecord | None:
-    """Find the owner's conversation with the deepest cut whose anchor the history holds."""
+    """Find the owner's conversation that has the latest cut anchored to a message of the history."""
     cuts = select(compactions).join(conversations).filter_by(**owner).order_by(compactions.c.position.desc())
     held = (row.conversation for row in connection.execute(cuts).all() if history.holds(anchors.of(row)))
     return by_pk(connection, next(held, 0))

@@ -1,4 +1,4 @@
-"""Manual cuts."""
+"""Reading and writing manual cuts, which are stored in the `compactions` table."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""Erasing conversations a slice at a time, and then what SQLite still holds of them."""
+"""Erasing conversations in short writes, and then purging what SQLite's index and file still hold."""
 
 import uuid
 
@@ -17,7 +17,7 @@ _PAGES_AT_ONCE, _CHARGES_AT_ONCE = 500, 2000
 
 
 def begin(connection: Connection, pk: int) -> bool:
-    """Mark a locked conversation as deleted, so that nothing can find it. True if all of it is gone."""
+    """Mark a locked conversation as deleted, and erase a first batch. Returns True if nothing is left."""
     hidden = {"workspace": "", "id": uuid.uuid4().hex, "updated_at": 0}
     connection.execute(update(conversations).filter_by(pk=pk).values(hidden))
     connection.execute(delete(kept_responses).filter_by(conversation=pk))
@@ -25,7 +25,7 @@ def begin(connection: Connection, pk: int) -> bool:
 
 
 def remove_slice(connection: Connection, pk: int) -> bool:
-    """Erase some messages of a deleted conversation, and at last its own row. True if it is gone."""
+    """Erase a batch of a deleted conversation's messages, and finally its row. Returns True once gone."""
     if not connection.execute(select(_c.pk).filter_by(pk=pk, workspace="").with_for_update()).first():
         return True
     connection.execute(delete(messages).where(_m.pk.in_(slice_of(_m.conversation == pk))))
@@ -37,7 +37,7 @@ def remove_slice(connection: Connection, pk: int) -> bool:
 
 
 def request_purge(connection: Connection) -> None:
-    """Note that SQLite's search index holds words that are no longer stored."""
+    """Record that SQLite's search index holds words of deleted text, and must be purged."""
     if connection.dialect.name == "sqlite":
         connection.execute(insert(index_purges))
 
@@ -48,7 +48,7 @@ def unfinished(connection: Connection) -> list[int]:
 
 
 def in_workspace(connection: Connection, workspace: str, user: str | None) -> list[int]:
-    """List the keys of a workspace's conversations, or of one user's in it, the unlisted ones included."""
+    """List the primary keys of a workspace's conversations, or of one user's, including unlisted ones."""
     chosen = select(_c.pk).filter_by(workspace=workspace).order_by(_c.pk)
     return list(connection.scalars(chosen.where(_c.pk.in_(of_user(user))) if user else chosen))
 
@@ -66,10 +66,12 @@ def remove_some_charges(connection: Connection, workspace: str) -> bool:
 
 
 def last_purge_due(connection: Connection) -> int | None:
+    """Return the number of the newest pending request to purge the index, or None if there is none."""
     return connection.execute(select(func.max(index_purges.c.pk))).scalar()
 
 
 def purged_through(connection: Connection, last: int) -> None:
+    """Mark the purge requests up to and including `last` as done."""
     connection.execute(delete(index_purges).where(index_purges.c.pk <= last))
 
 

@@ -74,18 +74,24 @@ def add(
 def within(
     connection: Connection, conversation: int, start: int, stop: int, limit: int = 2**31 - 1
 ) -> list[ExchangeRecord]:
-    """Read those on any branch whose replies end in a range: the deepest, then the newest, first."""
+    """Read the exchanges, on any branch, whose replies end in a range of positions.
+
+    They are ordered by position, highest first, and then newest first.
+    """
     values = {"conversation": conversation, "start": start, "stop": stop, "limit": limit}
     return _records(fetch(connection, _DEEPEST, **values))
 
 
 def at(connection: Connection, conversation: int, positions: Sequence[int]) -> list[ExchangeRecord]:
-    """Read those on any branch whose replies end at the positions, oldest first."""
+    """Read the exchanges, on any branch, whose replies end at the given positions, oldest first."""
     return _records(connection.execute(_AT, {"conversation": conversation, "positions": positions}).all())
 
 
 def nearest(connection: Connection, conversation: int, history: History) -> ExchangeRecord | None:
-    """Find the last exchange that the history holds. Most part near their ends, so one page does."""
+    """Find the last stored exchange whose reply is in the history.
+
+    Most histories differ from the stored ones only near the end, so the first page usually has it.
+    """
     stop = len(history)
     while found := within(connection, conversation, 0, stop, 100):
         if held := next((record for record in found if history.holds(record.anchor)), None):
@@ -100,7 +106,7 @@ def is_side(connection: Connection, conversation: int, reply: Anchor) -> bool:
 
 
 def make_side(connection: Connection, conversation: int, reply: Anchor) -> None:
-    """Turn the exchange that a reply ends into a side request."""
+    """Turn the exchange that ends at a reply into a side request."""
     place = {"conversation": conversation, "position": reply.position, "message_id": reply.id}
     connection.execute(update(exchanges).filter_by(**place).values(side="other"))
 
@@ -158,7 +164,7 @@ def page(
 def side_requests(
     connection: Connection, conversation: int, before: int | None, limit: int
 ) -> list[tuple[SideKind, ExchangeRecord]]:
-    """Read the side requests, newest first, but not one that was continued and so joined the transcript."""
+    """Read the side requests, newest first, except those that were continued and joined the transcript."""
     joined = select(messages.c.pk).where(
         messages.c.id == _e.message_id, messages.c.conversation == conversation, IN_TRANSCRIPT
     )
@@ -181,7 +187,7 @@ class _Hidden(msgspec.Struct):
 
 
 def cuts_by_run(connection: Connection, conversation: int) -> Counter[str | None]:
-    """Count the requests that hid or shortened more than the one before them, side requests aside."""
+    """Count, by run, the requests that hid or shortened more than the previous one, except side requests."""
     chosen = select(_e.outcome).filter_by(conversation=conversation, side=None).order_by(_e.pk)
     each = map(msgspec.json.Decoder(_Hidden).decode, connection.scalars(chosen))
     return Counter(

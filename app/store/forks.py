@@ -1,7 +1,8 @@
 """Finding the copies of a conversation: those that hold some of its messages under the same ids.
 
 Unrelated chats often share a first exchange, and any examples that an application puts before it. So the
-evidence of a copy is a *later reply*: one that Cutline saw the model give, after the first turn that it saw.
+evidence of a copy is a shared *later reply*: a reply that the model gave through Cutline, after the first
+turn that was answered through Cutline.
 """
 
 from collections.abc import Collection
@@ -23,14 +24,18 @@ def first_turn(connection: Connection, conversation: int) -> int | None:
 
 
 def copies_of(connection: Connection, workspace: str, conversation: int) -> list[int]:
-    """List the keys of the conversations that hold a later reply of one, itself included."""
+    """List the primary keys of the conversations that hold a later reply of this one, including itself."""
     first = first_turn(connection, conversation)
     replies = select(_e.message_id).filter_by(conversation=conversation, turn=(first or 0) + 1)
     return holders(connection, workspace, replies) if first else []
 
 
 def originals_of(connection: Connection, workspace: str, conversation: int) -> list[int]:
-    """List the keys of the conversations that have, as a later reply, the last one that this was given."""
+    """List the primary keys of the conversations that this one was copied from.
+
+    This takes the last reply that the conversation already held when it first came to Cutline, and finds the
+    conversations in which that is a later reply.
+    """
     given = select(_m.id, _m.position).filter_by(conversation=conversation, role="assistant")
     if first := first_turn(connection, conversation):
         given = given.where(_m.turn < first)
@@ -47,10 +52,11 @@ def originals_of(connection: Connection, workspace: str, conversation: int) -> l
 
 
 def holders(connection: Connection, workspace: str, ids: Select[Any] | Collection[str]) -> list[int]:
-    """List the keys of a workspace's conversations that hold any of these messages."""
+    """List the primary keys of a workspace's conversations that hold any of these messages."""
     held = select(_theirs.conversation).where(_theirs.id.in_(ids))
     return list(connection.scalars(select(_c.pk).where(_c.pk.in_(held), _c.workspace + "" == workspace)))
 
 
 def may_be_one_person(user: str | None, other: str | None) -> bool:
+    """Tell whether two users may be the same person: they are equal, or one is unknown."""
     return user == other or not (user and other)

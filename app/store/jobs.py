@@ -1,4 +1,4 @@
-"""The summary that a conversation is having written, or last failed to. A lease says who is writing it."""
+"""Summary jobs. A conversation has at most one, for a summary that is being written or has failed."""
 
 import time
 from dataclasses import asdict, dataclass
@@ -17,12 +17,12 @@ _JOB = select(summary_jobs).filter_by(conversation=bindparam("conversation"))
 class Job:
     conversation: int
     lease: str | None
-    """None while nobody is writing."""
+    """Identifies the worker's claim on the job. None while nobody is writing the summary."""
     turn: Turn
     failures: int
     error: str | None
     needs_credential: bool
-    """It failed for want of a caller's credential, so a caller who brings one need not wait."""
+    """Whether it failed for lack of a caller's credential. A caller who has one can retry it at once."""
     due_at: float
     """When the lease runs out, or the next attempt may start."""
     position: Position
@@ -36,7 +36,7 @@ class Job:
 
     @property
     def retried_unprompted(self) -> bool:
-        """Whether it is tried again by itself. Otherwise only a request starts another attempt."""
+        """Whether the job is retried automatically. Otherwise only a request starts another attempt."""
         return self.failures < _MOST_FAILURES and not self.needs_credential
 
 
@@ -62,6 +62,7 @@ def renew(connection: Connection, job: Job, until: float) -> bool:
 
 
 def overdue(connection: Connection, moment: float, limit: int) -> list[int]:
+    """List the conversations whose job has an expired lease, or is due for an automatic retry."""
     job = summary_jobs.c
     retried = (job.failures < _MOST_FAILURES) & ~job.needs_credential
     due = select(job.conversation).where(job.due_at < moment, job.lease.is_not(None) | retried)

@@ -28,7 +28,7 @@ def by_key(connection: Connection, key: str) -> KeptResponse | None:
 
 
 def add(connection: Connection, key: str, conversation: int, response: KeptResponse) -> bool:
-    """Keep a response. False if the key has one."""
+    """Store a response. Returns False if one is already stored under the key."""
     values = {name: value for name, value in response._asdict().items() if name in _k}
     insert = upsert(connection.dialect.name, kept_responses).on_conflict_do_nothing().returning(_k.key)
     row = {**values, "key": key, "conversation": conversation, "created_at": time.time()}
@@ -36,6 +36,6 @@ def add(connection: Connection, key: str, conversation: int, response: KeptRespo
 
 
 def remove_older(connection: Connection, moment: float) -> int:
-    """Remove some of those that were kept before a moment, and count them."""
+    """Delete a batch of the responses stored before a moment, and return how many were deleted."""
     chosen = select(_k.key).where(_k.created_at < moment).limit(_BATCH)
     return connection.execute(delete(kept_responses).where(_k.key.in_(chosen))).rowcount

@@ -76,5 +76,5 @@ def names(connection: Connection, workspace: str) -> dict[str, str | None]:
 
 def revoke(connection: Connection, workspace: str, key_id: str, now: float) -> bool:
     chosen = update(keys).filter_by(workspace=workspace, id=key_id, revoked_at=None)
-    # The digest goes too, since a replica of an older version looks at nothing else.
+    # The digest is overwritten too, since a replica running an older version does not check `revoked_at`.
     return bool(connection.execute(chosen.values(revoked_at=now, digest=key_id)).rowcount)

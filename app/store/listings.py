@@ -16,12 +16,12 @@ class Listing(NamedTuple):
     """Which of a conversation's messages are listed."""
 
     current: int
-    """The number of the chapter that the main branch is."""
+    """The number of the current chapter, which is the main branch."""
     chapter: int | None
-    """None: all of them."""
+    """The chapter to list, or None for all chapters."""
     query: str | None
     start: tuple[int, int] | None
-    """The chapter and position of the first."""
+    """The chapter and position of the first message to list."""
     newest_first: bool
 
 
@@ -74,7 +74,10 @@ class Outline(NamedTuple):
 
 
 def long_turns(conversation: int, fewest_messages: int) -> Select[Any]:
-    """Select the turns that may have this many messages. Counting every branch needs only the index."""
+    """Select the turns that may have at least this many messages.
+
+    The count includes every branch, so it can be too high, but it needs only the index.
+    """
     indexed = messages.alias().c
     chosen = select(indexed.turn).where(indexed.conversation == conversation).group_by(indexed.turn)
     return chosen.having(func.count() >= fewest_messages)

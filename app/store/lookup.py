@@ -17,12 +17,12 @@ _FEW_CONVERSATIONS = 32
 
 
 class Extent(NamedTuple):
-    """What a search covers."""
+    """The scope that a search covers, and how many messages that holds."""
 
     scope: SearchScope
     messages: int
     conversations: list[int] | None
-    """Listed if they are few, so that the index itself can narrow the search."""
+    """The conversations' primary keys if they are few, so that the search index can filter by them."""
 
 
 class Found(NamedTuple):
@@ -31,9 +31,9 @@ class Found(NamedTuple):
 
 
 def in_scope(scope: SearchScope, *, by_workspace: bool) -> ColumnElement[bool]:
-    """Say in SQL which conversations are in scope. A deleted one has no workspace, so it is in none.
+    """Build the condition that a conversation is in scope. A deleted one has no workspace, so never is.
 
-    Unless `by_workspace`, a concatenation keeps the database off the workspace's indexes.
+    Unless `by_workspace`, a concatenation stops the database from using the indexes on the workspace.
     """
     conditions = [(_c.workspace if by_workspace else _c.workspace + "") == scope.workspace]
     if scope.agent is not None:
@@ -46,12 +46,16 @@ def in_scope(scope: SearchScope, *, by_workspace: bool) -> ColumnElement[bool]:
 
 
 def named(connection: Connection, scope: SearchScope, conversation_id: str) -> int | None:
+    """Return the primary key of the conversation with this id, if it is in scope."""
     chosen = select(_c.pk).where(in_scope(scope, by_workspace=True), _c.id == conversation_id)
     return connection.execute(chosen).scalar()
 
 
 def holders(connection: Connection, scope: SearchScope, id_prefix: str) -> list[tuple[int, str]]:
-    """Find the conversations that hold a message, each with its whole id: main branches, then the newest."""
+    """Find the messages whose id starts with a prefix, as pairs of conversation and full message id.
+
+    Messages in a transcript come before those on other branches, and then the newest conversations first.
+    """
     chosen = (
         select(_c.pk, _m.id)
         .join_from(messages, conversations, _c.pk == _m.conversation)
@@ -63,7 +67,7 @@ def holders(connection: Connection, scope: SearchScope, id_prefix: str) -> list[
 
 
 def extent(connection: Connection, scope: SearchScope, conversation: int | None) -> Extent:
-    """Measure all that is in scope, or one conversation of it."""
+    """Count the messages in a scope, or in one conversation of it."""
     chosen = select(_c.pk, func.sum(_c.head_position + 1).over()).where(in_scope(scope, by_workspace=True))
     if conversation is not None:
         chosen = chosen.where(_c.pk == conversation)
@@ -76,8 +80,8 @@ def holding(connection: Connection, searched: Extent, terms: Sequence[str], limi
     """Find the newest messages of all chapters that hold all the terms."""
     if searched.conversations == []:
         return []
-    # Unlike a join, this leaves the database one way in: the index of terms, asked once.
-    reached = exists().where(_c.pk == _m.conversation, in_scope(searched.scope, by_workspace=False))
-    chosen = select(_m.conversation, *META).where(IN_TRANSCRIPT, reached.is_(true()))
+    # Unlike a join, this forces the database to start from the search index, and to query it only once.
+    is_in_scope = exists().where(_c.pk == _m.conversation, in_scope(searched.scope, by_workspace=False))
+    chosen = select(_m.conversation, *META).where(IN_TRANSCRIPT, is_in_scope.is_(true()))
     chosen = search.newest_matches(connection, chosen, terms, searched.conversations).limit(limit)
     return [Found(row[0], MessageMeta(*row[1:])) for row in connection.execute(chosen)]

@@ -1,4 +1,4 @@
-"""The tree of messages. A row's id never changes, and its message only by a redaction."""
+"""The tree of messages. A row's id never changes, and its body changes only through a redaction."""
 
 import time
 from bisect import bisect_left
@@ -68,7 +68,7 @@ class MessageRow(NamedTuple):
 
 
 class StoredConversation:
-    """The core's `Storage`: reads a conversation where it is asked, for as long as the transaction lasts."""
+    """The core's `Storage` for one conversation. It reads on demand, and only during its transaction."""
 
     def __init__(self, connection: Connection, conversation: int, *, marked: bool = True) -> None:
         self._connection = connection
@@ -120,31 +120,34 @@ def by_id(connection: Connection, conversation: int, message_id: str) -> Message
 
 def history_through(connection: Connection, conversation: int, message_id: str) -> History:
     """Return the branch that ends at a stored message. Only its part off the main branch is read now."""
-    row, aside, page = by_id(connection, conversation, message_id), list[MessageRow](), _FIRST_PAGE
+    row, off_main, page = by_id(connection, conversation, message_id), list[MessageRow](), _FIRST_PAGE
     nearby: dict[str, MessageRow] = {}
     while row and not row.on_main:
-        aside.append(row)
+        off_main.append(row)
         if row.parent_id not in nearby:
             # Other branches lie at the same positions, so the pages start small and grow.
             span = {"start": row.meta.position - page, "stop": row.meta.position}
             rows = map(message_row, fetch(connection, _BETWEEN, conversation=conversation, **span))
             nearby, page = {each.meta.id: each for each in rows}, min(4 * page, _LARGEST_PAGE)
         row = nearby.get(row.parent_id)
-    metas, bodies = [row.meta for row in reversed(aside)], [row.body for row in reversed(aside)]
+    metas, bodies = [row.meta for row in reversed(off_main)], [row.body for row in reversed(off_main)]
     return History(metas, bodies, row.meta if row else START, StoredConversation(connection, conversation))
 
 
 def main_ids(
     connection: Connection, conversation: int, start: int, recent: Cache[tuple[int, int], list[str]]
 ) -> list[str]:
-    """Return the main branch's ids from `start` on. A client that rewrites needs them for every request."""
+    """Return the main branch's ids from `start` on.
+
+    They are cached in `recent`, because a client that rewrites its history needs them on every request.
+    """
 
     def read(first: int) -> list[str]:
         return [row[0] for row in fetch(connection, _IDS, conversation=conversation, start=first)]
 
     known = recent.get((conversation, start)) or []
     newer = read(start + len(known) - 1) if known else []
-    # An id is a hash of all messages before it, so if the last cached id still stands, they all do.
+    # An id hashes all the messages before it, so if the last cached id is still valid, they all are.
     ids = recent[conversation, start] = known + newer[1:] if newer and newer[0] == known[-1] else read(start)
     return ids
 
@@ -201,7 +204,10 @@ def add(
 
 
 def copy_shared(connection: Connection, source: int, head: Anchor, target: int, history: History) -> int:
-    """Copy the start that a history shares with a main branch, if that is long. Returns its length."""
+    """Copy to `target` the messages that a history shares with the main branch of `source`.
+
+    Returns how many were copied, which is 0 if they share only a few.
+    """
     if (
         len(history) <= _FEW_MESSAGES
         or (shared := shared_length(connection, source, head, history)) <= _FEW_MESSAGES
@@ -217,7 +223,7 @@ def copy_shared(connection: Connection, source: int, head: Anchor, target: int, 
 
 
 def slice_of(*conditions: ColumnElement[bool]) -> Select[Any]:
-    """Select the keys of as many matching rows as one short write can take."""
+    """Select the primary keys of as many matching rows as one short write can take."""
     rows = select(_m.pk, func.length(_m.body).label("size")).where(*conditions).limit(SLICE_ROWS).subquery()
     summed = select(
         rows.c.pk, (func.sum(rows.c.size).over(order_by=rows.c.pk) - rows.c.size).label("before")
@@ -226,12 +232,13 @@ def slice_of(*conditions: ColumnElement[bool]) -> Select[Any]:
 
 
 def leave_main(connection: Connection, conversation: int, start: int) -> None:
+    """Take the messages from position `start` on off the main branch. They stay stored."""
     chosen = update(messages).filter_by(conversation=conversation).where(_m.on_main, _m.position >= start)
     connection.execute(chosen.values(on_main=False))
 
 
 def close_chapter(connection: Connection, conversation: int, number: int) -> None:
-    """Make the main branch an earlier chapter. What it repeats of a still earlier one stays that one's."""
+    """Assign the main branch's messages to a closed chapter, except those already in an earlier one."""
     connection.execute(
         update(messages)
         .filter_by(conversation=conversation, chapter=0)
@@ -243,6 +250,7 @@ def close_chapter(connection: Connection, conversation: int, number: int) -> Non
 def put_in_chapter(
     connection: Connection, conversation: int, metas: Sequence[MessageMeta], number: int
 ) -> None:
+    """Assign consecutive messages to a closed chapter, except those that are already in one."""
     _update(connection, conversation, metas, chapter=case((_m.chapter == 0, number), else_=_m.chapter))
 
 

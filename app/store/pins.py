@@ -1,4 +1,4 @@
-"""Pins."""
+"""Reading and writing the pins that keep a message or a turn in the context."""
 
 from sqlalchemy import Connection, bindparam, delete, select
 

@@ -11,7 +11,7 @@ from app.store.tables.outages import receipts
 
 
 class Receipt(NamedTuple):
-    """Names one write. The time comes first, so that old receipts lie together."""
+    """Identifies one write. The time comes first, so that old receipts are adjacent in the index."""
 
     started_at: float
     nonce: int
@@ -26,9 +26,9 @@ def _claim(dialect: str) -> Executable:
 
 
 def claim(connection: Connection, receipt: Receipt, attempt: int) -> int:
-    """Return the attempt that holds a receipt: this one, unless an earlier one was committed.
+    """Claim a receipt, and return the attempt that holds it: this one, unless an earlier one committed.
 
-    While the server is still deciding an earlier attempt, this waits for it.
+    If an earlier attempt's transaction is still open on the server, this waits for it to end.
     """
     [(holder,)] = fetch(connection, _claim(connection.dialect.name), **receipt._asdict(), attempt=attempt)
     return int(holder)

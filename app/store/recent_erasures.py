@@ -1,4 +1,4 @@
-"""When users and workspaces were erased, so that a request which was under way then stores nothing."""
+"""Recent erasures of users and workspaces, so that a request in flight during one stores nothing."""
 
 import time
 
@@ -23,7 +23,10 @@ _LOCKS = {
 
 
 def add(connection: Connection, workspace: str, user: str | None) -> None:
-    """Note an erasure of a user, or with none of the workspace. It waits for writes that have not seen it."""
+    """Record the erasure of a user, or of the whole workspace if `user` is None.
+
+    This waits for the writes that have already checked `covers`, so that the erasure finds what they store.
+    """
     _lock(connection, workspace, shared=False)
     now = {"erased_at": time.time()}
     statement = upsert(connection.dialect.name, recent_erasures)

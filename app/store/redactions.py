@@ -32,10 +32,12 @@ def rewrite_bodies(connection: Connection, conversation: int, redacted: Callable
 
 
 def kept_keys(connection: Connection, conversation: int) -> Sequence[str]:
+    """List the keys of the responses that are stored for a conversation's `Idempotency-Key` requests."""
     return connection.scalars(select(kept_responses.c.key).filter_by(conversation=conversation)).all()
 
 
 def rewrite_kept(connection: Connection, key: str, redacted: Callable[[bytes], bytes]) -> None:
+    """Rewrite the response that is stored under one such key."""
     body = connection.scalar(select(kept_responses.c.body).filter_by(key=key))
     if body and (new := redacted(body)) != body:
         connection.execute(update(kept_responses).filter_by(key=key).values(body=new))

@@ -1,4 +1,4 @@
-"""What is known of the response and item ids that a Responses request names."""
+"""Looking up the response and item ids that a Responses request refers to."""
 
 from collections.abc import Collection, Iterator
 
@@ -30,7 +30,7 @@ def first_item_holders(connection: Connection, item_ids: Collection[str]) -> dic
 
 
 def item_sizes(connection: Connection, scope: RequestScope, item_ids: Collection[str]) -> dict[str, int]:
-    """Measure the items with these ids, without reading them."""
+    """Return the size in bytes of each item with one of these ids, without fetching its body."""
     chosen = (
         select(_m.item_id, func.max(func.length(_m.body)))
         .join_from(messages, conversations)

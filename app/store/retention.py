@@ -14,7 +14,7 @@ _c = conversations.c
 
 
 class Rule(NamedTuple):
-    """A retention period and where it applies. An empty name stands for all."""
+    """A retention period and where it applies. An empty name matches every workspace, agent or id."""
 
     days: float
     workspace: str = ""
@@ -37,7 +37,7 @@ def shortest_own(connection: Connection) -> float | None:
 
 
 def idle(connection: Connection, rule: Rule | None, limit: int) -> list[int]:
-    """List the keys of conversations that are past a rule's period, or with no rule past their own."""
+    """List the primary keys of conversations idle past a rule's period, or past their own if no rule."""
     past_own = _c.retention_days.is_not(None), _c.updated_at < time.time() - _c.retention_days * DAY_SECONDS
     chosen = select(_c.pk).where(NOT_DELETED, *(_past(rule) if rule else past_own))
     return list(connection.scalars(chosen.limit(limit)))

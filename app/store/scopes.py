@@ -49,7 +49,7 @@ def set_policy(connection: Connection, workspace: str, agent: str, policy: bytes
 def names(
     connection: Connection, workspace: str | None, only: str | None, after: str, limit: int
 ) -> list[Row[str, float]]:
-    """List a workspace's agents, or with no workspace the workspaces themselves."""
+    """List a workspace's agents, or list the workspaces if `workspace` is None."""
     name, level = (
         (scopes.c.workspace, scopes.c.agent == "")
         if workspace is None

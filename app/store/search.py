@@ -37,11 +37,12 @@ _CHANGES = text("SELECT total_changes()")
 
 
 def document(conversation: int, terms: str) -> str:
-    """Return a message's indexed text. Its conversation is a term, so the index itself narrows a search."""
+    """Return a message's indexed text. It includes a term for its conversation, to filter searches by."""
     return f"{_scope(conversation)} {terms}"
 
 
 def terms_of(transcript: str) -> str:
+    """Return a text's search terms, joined by spaces and truncated to fit in a tsvector."""
     terms = " ".join(index_terms(transcript))
     if len(terms) > _MOST_TERM_BYTES // 4:
         return terms.encode()[:_MOST_TERM_BYTES].rpartition(b" ")[0].decode()
@@ -49,7 +50,10 @@ def terms_of(transcript: str) -> str:
 
 
 def merge_segments(connection: Connection, afresh: bool = False) -> bool:
-    """Go on merging FTS5's segments into one, which drops deleted words. True once that is done."""
+    """Do one step of merging FTS5's segments into one, which drops the words of deleted messages.
+
+    `afresh` starts a new merge. Returns True once the merge is complete.
+    """
 
     def command(name: str, value: int) -> bool:
         """Run one of FTS5's commands, and tell whether it did any work."""
@@ -60,7 +64,8 @@ def merge_segments(connection: Connection, afresh: bool = False) -> bool:
     if afresh:
         # Otherwise a few new segments would hide the merge that is under way.
         command("usermerge", 2)
-    # New messages bring new work between any two writes, so only a second look in this one can find none.
+    # New messages create more work between any two writes, so the merge can only be seen to be complete by a
+    # second command in the same write.
     return not (
         command("merge", -_MERGED_PAGES if afresh else _MERGED_PAGES) and command("merge", _MERGED_PAGES)
     )
@@ -69,9 +74,10 @@ def merge_segments(connection: Connection, afresh: bool = False) -> bool:
 def conditions(
     connection: Connection, query: str, conversation: int | None = None
 ) -> list[ColumnElement[bool]]:
-    """Return the conditions to try in turn: a message holds the query's words and symbols, or just its words.
+    """Return the search conditions for a query, to be tried in order until one finds messages.
 
-    Nothing in a query is syntax.
+    The first requires all of the query's words and symbols, and the second only its words. No character in a
+    query is treated as search syntax.
     """
     dialect, scope = connection.dialect.name, [] if conversation is None else [_scope(conversation)]
     terms = sorted(index_terms(query), key=len, reverse=True)[:_MOST_QUERY_TERMS]
@@ -86,7 +92,7 @@ def conditions(
 def newest_matches(
     connection: Connection, chosen: Select[Any], terms: Sequence[str], conversations: Sequence[int] | None
 ) -> Select[Any]:
-    """Narrow a query to the messages that hold all the terms, newest first, in any conversation or these."""
+    """Restrict a query to messages with all the terms, newest first, and to `conversations` if given."""
     dialect = connection.dialect.name
     query = _all_of(dialect, terms)
     if conversations:
@@ -116,7 +122,8 @@ def postings(
     found = {}
     for term, listed in zip(terms, lists, strict=True):
         sizes = dict(jsontext.loads(f"[{listed or ''}]".encode()))
-        # Rows come roughly oldest first, so how far a full page reaches shows how common the term is.
+        # Rows come roughly oldest first, so if the limit was hit, the last position reached gives an estimate
+        # of how common the term is.
         reach = max(sizes) + 1 if len(sizes) == limit else stop
         found[term] = Postings(sizes, round(len(sizes) * stop / reach))
     return found
@@ -124,7 +131,10 @@ def postings(
 
 @cache
 def _postings(dialect: str, terms: int) -> Executable:
-    """Build a query for one row of `[position,tokens]` lists: thousands of rows cost more than the search."""
+    """Build a query that returns one row, with a list of `[position,tokens]` pairs for each term.
+
+    Fetching thousands of separate rows would take longer than the search itself.
+    """
     m = messages.c
     pair = "[" + cast(m.position, Text) + "," + cast(m.tokens, Text) + "]"
     outside = (m.turn < bindparam("cleared_start")) | (m.turn >= bindparam("cleared_stop"))
@@ -144,7 +154,7 @@ def _postings(dialect: str, terms: int) -> Executable:
 
 
 def _avoid_table_scans(connection: Connection) -> None:
-    """Under a LIMIT, PostgreSQL's planner would bet on finding enough rows early in a table scan."""
+    """Disable sequential scans. Under a LIMIT, PostgreSQL would choose one, expecting early matches."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("SET LOCAL enable_seqscan = off"))
 

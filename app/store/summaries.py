@@ -1,4 +1,4 @@
-"""Summaries."""
+"""Reading and writing the summaries that stand in for hidden turns."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,10 @@ _SUMMARIES = (
 
 
 def through(connection: Connection, conversation: int, place: Anchor) -> Iterator[Summary]:
-    """Read those on any branch that end at or before a place: the deepest, then the newest, first."""
+    """Yield the summaries, on any branch, that end at or before a message.
+
+    They are ordered by where they end, latest first, and then newest first.
+    """
     after, limit = {"turn": place.turn, "position": place.position + 1, "pk": 0}, 2
     while rows := connection.execute(
         _SUMMARIES, {"conversation": conversation, "limit": limit, **after}
@@ -55,6 +58,7 @@ def add(connection: Connection, conversation: int, summary: Summary) -> None:
 
 
 def correct(connection: Connection, summary: int, text: str) -> None:
+    """Replace a summary's text with a person's correction."""
     connection.execute(
         update(summaries).filter_by(pk=summary).values(text=text, tokens=estimate(text), corrected=True)
     )

@@ -1,4 +1,7 @@
-"""The messages that wait to be indexed. Their own rows list them, by empty terms, so none can be missed."""
+"""The messages that wait to be indexed.
+
+There is no separate queue: a row is unindexed while its `terms` column is empty, so none can be missed.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -44,7 +47,10 @@ def first_position(connection: Connection, conversation: int) -> int | None:
 
 
 def some(connection: Connection, within: SearchScope | int | None) -> tuple[list[Unindexed], bool]:
-    """Read a slice of them, in a scope, in one conversation or anywhere, and tell whether it is full."""
+    """Read a batch of unindexed messages, and tell whether the batch is full, so that more may be left.
+
+    `within` is a scope, a conversation's primary key, or None for all messages.
+    """
     owner = select(_c.pk).where(_c.pk == _m.conversation, NOT_DELETED)
     conditions = [_UNINDEXED]
     if isinstance(within, SearchScope):
@@ -59,7 +65,10 @@ def some(connection: Connection, within: SearchScope | int | None) -> tuple[list
 
 
 def add_documents(connection: Connection, documents: Mapping[int, str]) -> bool:
-    """Index messages, given by their keys. False if some were left out as indexed, deleted or locked."""
+    """Index messages, given their documents by primary key.
+
+    Returns False if some were skipped because they are already indexed, deleted or locked.
+    """
     if connection.dialect.name == "sqlite":
         values = {"documents": jsontext.dumps(documents).decode()}
         connection.execute(_ADD_TO_FTS, values)

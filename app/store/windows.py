@@ -1,4 +1,4 @@
-"""What upstreams have said of their models' windows."""
+"""The models' context windows, as listed by upstreams or learned from their overflow errors."""
 
 import time
 from typing import Any
@@ -31,7 +31,7 @@ def known(connection: Connection, upstream: str, model: str, workspace: str, age
 
 
 def set_listed(connection: Connection, upstream: str, model: str, tokens: int) -> None:
-    """Store a listed window. One that has changed outranks what older errors said."""
+    """Store a listed window. If it has changed, delete the windows learned from earlier errors."""
     before = known(connection, upstream, model, "", "").listed
     if before != tokens:
         _put(connection, windows, upstream=upstream, model=model, listed=tokens)

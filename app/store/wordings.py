@@ -1,4 +1,4 @@
-"""The client's present wording of a conversation's main branch, where that differs from the first."""
+"""The client's current wording of a conversation's main branch, where it differs from the stored one."""
 
 from collections.abc import Callable
 
@@ -48,7 +48,8 @@ def put(
     """Replace a conversation's rewording. Rows that have not changed are left alone."""
     others = [_row_for(number, each, redacted) for number, each in enumerate(rewording.inserts)]
     if dropped := rewording.dropped:
-        # One row stands for the range. Its end is the key, so that the row is replaced when the window moves.
+        # One row represents the dropped range. Its `key` holds the range's end, so that the row is replaced
+        # when the client drops more messages.
         others.append(Wording(_DROPPED, Position(dropped.start), str(dropped.stop), Sizes(0, 0, 0), REMOVED))
     stored = {tuple(row) for row in fetch(connection, _KEYS, conversation=conversation)}
     reworded = (it if it[:3] in stored else it._replace(body=redacted(it.body)) for it in rewording.wordings)

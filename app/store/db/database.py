@@ -12,7 +12,7 @@ from app.lanes import Lane
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
-"""It may run in a thread, and again after a lost connection, so it changes nothing outside the database."""
+"""A transaction's body. It may run in a thread, or more than once, so it must change only the database."""
 
 NO_ANSWER = "no answer in time"
 SLOW_SECONDS = 120
@@ -20,8 +20,10 @@ SLOW_SECONDS = 120
 
 
 class Database(ABC):
+    """The interface that SQLite and PostgreSQL both implement."""
+
     loses_commits = False
-    """Whether a write that fails at its commit may have been stored all the same."""
+    """Whether a write that fails during its commit may have been stored anyway."""
 
     @abstractmethod
     async def read(self, work: Work[T], lane: Lane) -> T:

@@ -25,10 +25,11 @@ from app.errors import ConnectionsBusy, DatabaseUnavailable
 from app.lanes import Lane
 from app.store.db.database import NO_ANSWER, SLOW_SECONDS, Database, T, Work
 
-# Hosts print these for other drivers. asyncpg would pass them to the server, which refuses them.
+# Hosting providers put these options in their URLs for other drivers. asyncpg would pass them to the server,
+# which refuses them.
 _FOREIGN_OPTIONS = {"channel_binding", "connect_timeout", "gssencmode", "pgbouncer", "schema", "supa"}
-# The SQLSTATEs of a lost connection, a read-only standby, a deadlock, exhausted resources, a lock that
-# was not given in time, a shutdown and a failing disk.
+# The SQLSTATEs of a lost connection, a read-only standby, a deadlock, exhausted resources, a lock timeout, a
+# shutdown and a failing disk.
 _OUTAGE_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
 _ALL_BUSY = "every connection is busy (CUTLINE_DATABASE_POOL_SIZE)"
 _CHAT_LANES = (lanes.CHAT, lanes.LARGE_CHAT)
@@ -45,7 +46,8 @@ def _engine(url: str, pool_size: int, timeout: float) -> AsyncEngine:
         try:
             if direct is None:
                 direct = await _is_direct(await dial(statement_cache_size=0), timeout)
-            # Behind a pooler each transaction may meet another server process, so no statement gets a name.
+            # Behind a pooler each transaction may reach a different server process, so named prepared
+            # statements cannot be used.
             return await (dial() if direct else dial(statement_cache_size=0))
         except (asyncpg.PostgresError, asyncpg.InterfaceError, ValueError) as error:
             raise ConnectionError(str(error)) from error
@@ -61,7 +63,7 @@ def _engine(url: str, pool_size: int, timeout: float) -> AsyncEngine:
 
 
 async def _is_direct(connection: asyncpg.Connection, seconds: float) -> bool:
-    """Tell a server from a pooler, which greets its clients with a made-up process id."""
+    """Tell whether a connection goes straight to the server. A pooler reports a made-up process id."""
     try:
         pid = await connection.fetchval("SELECT pg_backend_pid()", timeout=seconds)
         return bool(pid == connection.get_server_pid())
@@ -72,7 +74,8 @@ async def _is_direct(connection: asyncpg.Connection, seconds: float) -> bool:
 class _Transaction:
     """One transaction, which ends at its deadline whatever the server does.
 
-    The driver's own timeouts ask the server to cancel, and wait for it. This drops the connection.
+    The driver's own timeouts ask the server to cancel, and wait for its answer, which a hung server never
+    sends. This class drops the connection instead.
     """
 
     def __init__(self, engine: AsyncEngine, work: Work[Any], statement_seconds: float | None) -> None:
@@ -106,7 +109,7 @@ class _Transaction:
         if not (seconds := self._statement_seconds):
             return lanes.call(partial(self._work, connection))
         if seconds == SLOW_SECONDS:
-            # This runs under the short deadline, so that a server which already hangs is found out quickly.
+            # This runs under the short deadline, so that a server which is already hung is detected quickly.
             connection.execute(text("SELECT 1"))
         event.listen(connection, "before_cursor_execute", lambda *_: self.set_deadline(seconds))
         try:
@@ -118,9 +121,9 @@ class _Transaction:
         self._connection = None
         try:
             async with self._engine.begin() as self._connection:
-                self._require_wanted()
+                self._raise_if_abandoned()
                 result = await self._connection.run_sync(self._run_work)
-                self._require_wanted()
+                self._raise_if_abandoned()
                 self._committing = True
         except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
             if isinstance(error, exc.DBAPIError) and not _is_outage(error):
@@ -131,7 +134,7 @@ class _Transaction:
             raise DatabaseUnavailable(_cause(error), in_doubt=self._committing) from error
         return result
 
-    def _require_wanted(self) -> None:
+    def _raise_if_abandoned(self) -> None:
         if self.outcome.done():
             raise DatabaseUnavailable(NO_ANSWER)
 
@@ -182,8 +185,8 @@ class Postgres(Database):
         self._spare: queue.LifoQueue[tuple[asyncio.Runner, _Pool]] = queue.LifoQueue()
         for _ in range(pool_size - self._loop_connections):
             self._spare.put((asyncio.Runner(loop_factory=asyncio.SelectorEventLoop), _Pool(url, 1, timeout)))
-        self._not_chats = threading.Semaphore(max(self._spare.qsize() - 1, 1))
-        self._slow_not_chats = threading.Semaphore(max(self._spare.qsize() - 3, 1))
+        self._non_chat_slots = threading.Semaphore(max(self._spare.qsize() - 1, 1))
+        self._slow_non_chat_slots = threading.Semaphore(max(self._spare.qsize() - 3, 1))
         self._timed_out_at = 0.0
 
     async def read(self, work: Work[T], lane: Lane) -> T:
@@ -218,7 +221,8 @@ class Postgres(Database):
         def in_thread() -> T:
             with self._borrowed(lane, time.monotonic() + seconds) as (runner, pool):
                 lanes.stop_if_cancelled()
-                # Behind a server that hangs, each queued transaction would wait out its own deadline in turn.
+                # If a transaction timed out while this one was queued, fail now. Otherwise each queued
+                # transaction would wait out its own deadline in turn.
                 if self._timed_out_at > queued_at:
                     raise DatabaseUnavailable(NO_ANSWER)
                 try:
@@ -233,8 +237,11 @@ class Postgres(Database):
 
     @contextlib.contextmanager
     def _borrowed(self, lane: Lane, deadline: float) -> Iterator[tuple[asyncio.Runner, _Pool]]:
-        """Wait for a connection and its loop. One is kept for chats, and two more from slow work."""
-        limits = [self._slow_not_chats, self._not_chats] if lane.slow else [self._not_chats]
+        """Borrow a spare connection and its event loop, waiting until the deadline at most.
+
+        Lanes other than the chat lanes leave one connection free, and slow ones leave two more.
+        """
+        limits = [self._slow_non_chat_slots, self._non_chat_slots] if lane.slow else [self._non_chat_slots]
         with contextlib.ExitStack() as held:
             for limit in () if lane in _CHAT_LANES else limits:
                 if not limit.acquire(timeout=max(deadline - time.monotonic(), 0)):
@@ -254,7 +261,7 @@ def _is_outage(error: exc.DBAPIError) -> bool:
 
 
 def _cause(error: BaseException) -> str:
-    """Name a failure. The server's own sentence is left out, since it may quote a row."""
+    """Describe a failure. The server's own message is left out, since it may quote a row."""
     if isinstance(error, exc.TimeoutError):
         return _ALL_BUSY
     while error.__cause__ and not isinstance(error, TimeoutError):

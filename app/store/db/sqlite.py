@@ -1,4 +1,4 @@
-"""SQLite: readers side by side, and one writer that commits whatever is waiting in a single transaction."""
+"""SQLite, with concurrent readers and one writer that commits all waiting writes in one transaction."""
 
 import asyncio
 import contextlib
@@ -81,7 +81,7 @@ def _outage_translated() -> Iterator[None]:
         yield
     except (DBAPIError, sqlite3.Error) as error:
         cause: Any = getattr(error, "orig", error)
-        # The low byte is the kind of error. The sentences of these kinds are fixed, and quote no row.
+        # The low byte is the primary result code. The messages for these codes are fixed, and quote no row.
         if getattr(cause, "sqlite_errorcode", 0) & 0xFF not in _OUTAGES:
             raise
         raise DatabaseUnavailable(f"{cause} ({cause.sqlite_errorname})") from error
@@ -96,7 +96,7 @@ class _QueuedWrite:
     error: Exception | None = None
 
     def apply(self, connection: Connection) -> None:
-        """Run the work inside a savepoint, so that its failure leaves the rest of the batch standing."""
+        """Run the work inside a savepoint, so that its failure does not undo the rest of the batch."""
         _execute(connection, "SAVEPOINT write")
         try:
             with _outage_translated():
@@ -196,9 +196,10 @@ class _Writer:
         return 0
 
     def _empty_log(self, size: int) -> None:
-        """Hold up writes until the current readers end, since overlapping ones would let the log only grow.
+        """Truncate the write-ahead log, holding up writes until the current readers end.
 
-        The wait is longer for a larger log. If a reader outlasts it, the next try comes 8 MB later.
+        With readers that always overlap, the log would otherwise only grow. The wait is longer for a larger
+        log. If a reader outlasts it, the next attempt comes after the log has grown by another 8 MB.
         """
         wait = min(100 * size // _USUAL_LOG_BYTES, _LONGEST_CHECKPOINT_WAIT_MS)
         with (
@@ -249,7 +250,7 @@ class Sqlite(Database):
             return _on_snapshot(connection, work)
 
     def _allow_shrinking(self) -> None:
-        """Rewrite the file, once, in the form that can return free pages to the file system."""
+        """Turn on incremental vacuuming, so that the file can shrink. This rewrites the file once."""
         with self._engine.connect() as connection:
             try:
                 if _execute(connection, "PRAGMA auto_vacuum") == (0,):

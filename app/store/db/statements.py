@@ -1,7 +1,8 @@
-"""Running the statements that every request runs.
+"""A fast path for the statements that every request runs.
 
-On SQLite, SQLAlchemy's work around a small statement takes several times as long as the statement. So these
-are compiled once and handed to the driver. They must be module constants, with no expanding parameter.
+On SQLite, SQLAlchemy's overhead for a small statement is several times the statement's own time. So these are
+compiled once, cached, and passed straight to the driver. They must be module constants, with no expanding
+parameter.
 """
 
 import re
@@ -24,14 +25,16 @@ _VALUES = re.compile(r"(?<=VALUES )\([?, ]+\)")
 class _Compiled(NamedTuple):
     sql: str
     names: list[str]
-    """The parameter at each place."""
+    """The name of the parameter for each placeholder."""
     constants: dict[str, Any]
-    texts_in: list[int]
-    texts_out: list[int]
+    text_parameters: list[int]
+    """The indexes of the `ExactText` parameters, which must be encoded."""
+    text_columns: list[int]
+    """The indexes of the `ExactText` result columns, which must be decoded."""
 
     def parameters(self, values: dict[str, Any]) -> list[Any]:
         ordered = [*map((values | self.constants if self.constants else values).__getitem__, self.names)]
-        for at in self.texts_in:
+        for at in self.text_parameters:
             ordered[at] = _TEXT.process_bind_param(ordered[at], _SQLITE)
         return ordered
 
@@ -44,10 +47,10 @@ def _compiled(statement: Any, names: tuple[str, ...]) -> _Compiled:
         sql=compiled.string,
         names=compiled.positiontup,
         constants={name: bind.value for name, bind in binds.items() if name not in names},
-        texts_in=[
+        text_parameters=[
             at for at, name in enumerate(compiled.positiontup) if isinstance(binds[name].type, ExactText)
         ],
-        texts_out=[
+        text_columns=[
             at for at, column in enumerate(statement.exported_columns) if isinstance(column.type, ExactText)
         ],
     )
@@ -59,7 +62,7 @@ def fetch(connection: Connection, statement: Any, **values: Any) -> Sequence[Seq
         return connection.execute(statement, values).all()
     compiled = _compiled(statement, tuple(values))
     rows = connection.connection.cursor().execute(compiled.sql, compiled.parameters(values)).fetchall()
-    for at in compiled.texts_out:
+    for at in compiled.text_columns:
         rows = [(*row[:at], _TEXT.process_result_value(row[at], _SQLITE), *row[at + 1 :]) for row in rows]
     return rows  # type: ignore[no-any-return]
 
@@ -76,7 +79,7 @@ def run(connection: Connection, statement: Any, *rows: dict[str, Any]) -> None:
 def insert_all(connection: Connection, statement: Any, rows: Iterable[dict[str, Any]]) -> None:
     """Insert any number of rows. All of the statement's parameters must be in its VALUES.
 
-    SQLite gets many rows in each statement, since a thread waits for the GIL after each one.
+    On SQLite each statement inserts many rows, since a thread must wait for the GIL after every statement.
     """
     rest = iter(rows)
     while some := list(islice(rest, _ROWS_AT_ONCE)):

@@ -19,7 +19,10 @@ from app.jsontext import utf8
 
 
 class ExactText(TypeDecorator[str]):
-    """Users' text. PostgreSQL's own type refuses NUL, and neither driver takes a lone surrogate."""
+    """A column for users' text, stored as UTF-8 bytes.
+
+    PostgreSQL's text type refuses NUL, and neither driver accepts a lone surrogate in a string.
+    """
 
     impl = LargeBinary
     cache_ok = True
@@ -44,11 +47,13 @@ def zero_by_default(*names: str) -> list[Column[Any]]:
 
 
 def owner(primary_key: bool = False) -> Column[int]:
+    """Return the `conversation` column, which makes a row be deleted with its conversation."""
     key = ForeignKey("conversations.pk", ondelete="CASCADE")
     return Column("conversation", BigInteger, key, nullable=False, primary_key=primary_key)
 
 
 def anchor() -> list[Column[Any]]:
+    """Return the columns that tie a row to a message."""
     return [*required(Text, "message_id"), *required(Integer, "position", "turn")]
 
 

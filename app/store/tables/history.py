@@ -59,14 +59,14 @@ conversations = Table(
     Index("conversations_by_update", "workspace", "updated_at"),
     Index("conversations_by_head", "head_id", "user_digest", "updated_at"),
     Index("conversations_by_resume_key", "resume_key", "updated_at"),
-    # A late reply or summary must not end up in a new conversation that took a deleted one's number.
+    # Primary keys are never reused, or a late reply or summary could be stored in a new conversation.
     sqlite_autoincrement=True,
 )
 
 # The concatenation keeps the database off the workspace's indexes, which would select nearly every row.
 NOT_DELETED = conversations.c.workspace + "" != ""
 
-# The users whom a conversation named before its present one. It still holds their words.
+# The users that a conversation has named besides its current one. It still holds their words.
 former_users = Table(
     "former_users",
     metadata,
@@ -109,12 +109,12 @@ IN_TRANSCRIPT = messages.c.on_main | (messages.c.chapter > 0)
 
 
 def in_chapter(closed: int | None) -> ColumnElement[bool]:
-    """Say in SQL that a message is in a closed chapter, or with none on the main branch."""
+    """Build the condition that a message is in a closed chapter, or on the main branch if that is None."""
     return messages.c.on_main if closed is None else messages.c.chapter == closed
 
 
-# The client's present copies of the main branch's messages, where they differ. A key that is no message's id
-# stands for messages that it has inserted.
+# The client's current versions of the main branch's messages, where they differ from the stored ones. A row
+# whose `message_id` is not a real id stands for messages that the client has inserted or dropped.
 wordings = Table(
     "wordings",
     metadata,
@@ -137,7 +137,8 @@ exchanges = Table(
     *required(Double, "created_at"),
     *required(LargeBinary, "outcome"),
     Column("side", Text),
-    # Set where a cut or a rewrite makes it worth finding this place again by a request with no id.
+    # The conversation's resume key before this exchange, so that a request with no id that edits this turn
+    # can find it. Set only if the conversation is `marked`, or the request rewrote its history.
     Column("resume_key", Text),
     Index("exchanges_by_resume_key", "resume_key", **only_where("resume_key IS NOT NULL")),
     Index("exchanges_by_position", "conversation", "position"),
@@ -175,7 +176,7 @@ summaries = Table(
     Index("summaries_by_turn", "conversation", "turn"),
 )
 
-# The primary key is what allows one summary at a time.
+# The primary key limits each conversation to one job at a time.
 summary_jobs = Table(
     "summary_jobs",
     metadata,

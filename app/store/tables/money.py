@@ -25,7 +25,8 @@ charges = Table(
     Column("lost_usd", Double),
     Column("footprint", LargeBinary),
     Column("project", ExactText),
-    # While a call has no price: its upstream and model names, and all else that pricing it takes. Both JSON.
+    # Set only while a call has no price. Both are JSON: its upstream and model names, and everything else
+    # that is needed to price it later.
     Column("unpriced_model", Text),
     Column("unpriced_call", LargeBinary),
     Column("call_id", BigInteger),

@@ -1,10 +1,11 @@
-"""What lets a write, a request or an erasure be taken up again after it was cut short."""
+"""The tables that let an interrupted write, request or erasure be resumed or repeated safely."""
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, Table, Text
 
 from app.store.tables.columns import Serial, metadata, owner, required
 
-# Written with a reply, so that a commit whose answer was lost can be told from one that failed.
+# On PostgreSQL a receipt is written with each reply, to distinguish a commit whose answer was lost from one
+# that failed.
 receipts = Table(
     "receipts",
     metadata,

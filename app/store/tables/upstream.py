@@ -12,7 +12,7 @@ windows = Table(
     Column("listed", Integer),
 )
 
-# What overflow errors have shown, for the scope of the key that met them. The admin's scope is empty.
+# Windows learned from overflow errors, for the scope of the key that got them. The admin's scope is empty.
 learned_windows = Table(
     "learned_windows",
     metadata,
