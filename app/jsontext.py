@@ -1,8 +1,8 @@
-"""JSON, exactly.
+"""Encoding, decoding and splitting JSON without changing its content.
 
-msgspec is fast and can split a document without decoding it, but it refuses lone surrogate escapes.
-JSON allows them and JavaScript clients send them whenever they cut a string inside an emoji, so those
-documents go through the standard library.
+msgspec is fast and can split a document without decoding it, but it refuses lone surrogate escapes. JSON
+allows them and JavaScript clients send them whenever they cut a string inside an emoji, so those documents go
+through the standard library.
 """
 
 import json
@@ -26,7 +26,7 @@ _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 def loads(data: Encoded) -> Any:
-    """Raises ValueError for malformed text, and RecursionError for text nested too deeply."""
+    """Decode JSON. Raises ValueError for malformed text, and RecursionError for text nested too deeply."""
     try:
         return msgspec.json.decode(data)
     except ValueError:
@@ -35,7 +35,7 @@ def loads(data: Encoded) -> Any:
 
 @contextmanager
 def reading_json() -> Iterator[None]:
-    """Around reading what a caller sent: its faults become errors that name the cause."""
+    """Turn errors from decoding a caller's JSON inside this block into API errors that name the cause."""
     try:
         yield
     except RecursionError:
@@ -52,7 +52,7 @@ def dumps(value: Any) -> bytes:
 
 
 def loads_object(data: Encoded) -> Json:
-    """For what an upstream or a model wrote: anything but an object counts as an empty one."""
+    """Decode an object that an upstream or a model wrote. Anything else becomes an empty object."""
     try:
         return as_object(loads(data))
     except (ValueError, RecursionError):
@@ -64,6 +64,7 @@ def as_object(value: Any) -> Json:
 
 
 def objects_in(value: Any) -> list[Json]:
+    """Return the objects in a decoded array, or nothing if the value is not an array."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -72,7 +73,7 @@ def is_string(data: Encoded) -> bool:
 
 
 def split_object(data: Encoded) -> dict[str, Encoded] | None:
-    """An object's members, still encoded. None if the document is not an object."""
+    """Return an object's members, still encoded, or None if the document is not an object."""
     try:
         return dict(_OBJECT.decode(data))
     except ValueError:
@@ -81,14 +82,19 @@ def split_object(data: Encoded) -> dict[str, Encoded] | None:
 
 
 def split_with_items(data: bytes, name: str) -> tuple[dict[str, Encoded], list[Encoded]] | None:
-    """Split an object, and the array that is its bulk, in one pass. None where that cannot be done."""
+    """Return an object's members and the items of its array `name`, scanning the array only once.
+
+    This is a fast path for a body that is mostly one array. It returns None if it does not apply, and the
+    caller must then use `split_object` and `split_array`.
+    """
     try:
         items: list[Encoded] = _array_member(name).decode(data).items
         start, stop = data.index(items[0]), data.rindex(items[-1]) + len(items[-1])
         members: dict[str, Encoded] = dict(_OBJECT.decode(data[:start] + data[stop:]))
     except (ValueError, IndexError):
         return None
-    # The same bytes may stand elsewhere too, so what was taken out must prove to be the items alone.
+    # The first or last item's bytes may also occur elsewhere, so check that only the array's items were cut
+    # out.
     gaps = stop - start - sum(map(len, items))
     if bytes(members.get(name, b"")).translate(None, _SPACE) != b"[]" or gaps > _WIDEST_GAP * len(items):
         return None
@@ -103,7 +109,7 @@ def _array_member(name: str) -> msgspec.json.Decoder[Any]:
 
 
 def split_array(data: Encoded) -> list[Encoded] | None:
-    """An array's items, still encoded. None if the document is not an array."""
+    """Return an array's items, still encoded, or None if the document is not an array."""
     try:
         return list(_ARRAY.decode(data))
     except ValueError:
@@ -120,6 +126,7 @@ def join_array(items: Iterable[Encoded]) -> bytes:
 
 
 def utf8(text: str) -> bytes:
+    """Encode text as UTF-8, allowing lone surrogates."""
     return text.encode("utf-8", "surrogatepass")
 
 

@@ -1,7 +1,7 @@
-"""Where work runs: on the event loop, or in the threads that are set aside for its kind.
+"""Lanes, which decide where work runs: on the event loop, or in threads reserved for its kind.
 
-The caller chooses a lane once, before the work starts. Each kind of work has its own few threads, so a flood
-of one kind takes no other's threads, and no workspace may use more than half of a lane's.
+The caller chooses a lane once, before the work starts. Each kind of work has a few threads of its own, so a
+flood of one kind cannot take the threads of another. No workspace may use more than half of a lane's threads.
 """
 
 import asyncio
@@ -24,20 +24,23 @@ class Lane:
 
     def __init__(self, name: str, threads: int, *, slow: bool = False) -> None:
         self.slow = slow
-        """One of its statements may take minutes on a healthy database."""
+        """Whether an SQL statement in this lane may take minutes even on a healthy database."""
         self._executor = ThreadPoolExecutor(threads, name) if threads else None
         self._threads_per_caller = max(threads // 2, 1)
         self._shares: WeakValueDictionary[str | None, asyncio.Semaphore] = WeakValueDictionary()
 
     async def run(self, work: Callable[[], T]) -> T:
-        """Return the work's result, or raise its error. If this is cancelled, waiting work never starts."""
+        """Run work in this lane and return its result.
+
+        If the caller is cancelled, queued work never starts.
+        """
         if not self._executor:
             return call(work)
         context, cancelled = contextvars.copy_context(), threading.Event()
         context.run(_cancelled.set, cancelled)
         share = self._shares.setdefault(caller.get(), asyncio.Semaphore(self._threads_per_caller))
         await share.acquire()
-        # The share is released when the thread is, which may be well after the caller has left.
+        # The workspace's slot is freed when the thread finishes, which may be long after the caller has left.
         running = asyncio.wrap_future(self._executor.submit(context.run, _call_if_wanted, work))
         running.add_done_callback(lambda _: share.release())
         running.add_done_callback(ignore_failure)
@@ -48,7 +51,7 @@ class Lane:
 
 
 LOOP = Lane("loop", 0)
-"""Small chat requests that only add to the history that they hold, and queries for a single row."""
+"""Small chat requests that hold their whole history and only extend it, and queries for a single row."""
 CHAT = Lane("chat", 8)
 """Other small chat requests, and summaries."""
 LARGE_CHAT = Lane("large-chat", 4, slow=True)
@@ -63,11 +66,14 @@ INDEX = Lane("index", 1, slow=True)
 UPKEEP = Lane("upkeep", 2, slow=True)
 """Erasing, removing expired rows, and pricing stored calls."""
 PAUSE_BETWEEN_WRITES = 0.01
-"""In seconds. Other processes poll for SQLite's lock, and would never find it free in a run of writes."""
+"""Seconds to pause between writes, so that other processes, which poll for SQLite's lock, can get it."""
 
 
 def call(work: Callable[[], T]) -> T:
-    """Run work here. A future cannot hold a StopIteration, so whoever awaited that one would hang."""
+    """Run work in the current thread, and turn a StopIteration into a RuntimeError.
+
+    A future cannot hold a StopIteration, so whoever awaited the work would hang.
+    """
     try:
         return work()
     except StopIteration as error:
@@ -91,7 +97,7 @@ def is_cancelled() -> bool:
 
 
 def stop_if_cancelled() -> None:
-    """End long work in a thread once its caller has stopped waiting."""
+    """Raise if the caller has stopped waiting, so that long work in a thread ends early."""
     if is_cancelled():
         raise RuntimeError("the caller has left")
 

@@ -9,8 +9,8 @@ T = TypeVar("T")
 class cached_property(functools.cached_property[T]):  # noqa: TID251
     """The standard `cached_property` as it is from Python 3.12 on.
 
-    That of 3.11 holds one lock for all instances while it computes. The event loop would wait for that lock
-    whenever a thread reads the database under it.
+    In 3.11 it holds one lock for all instances while it computes a value. The event loop would have to wait
+    for that lock whenever a thread computes a property that reads the database.
     """
 
     @overload

@@ -19,11 +19,11 @@ from app.jsontext import Json
 from app.services.runtime import Role, Runtime
 from app.settings import Settings, load_settings
 
-# At Python's 700, the collector keeps walking requests that are still in flight, and finds nothing to free.
+# At Python's default of 700, the garbage collector keeps scanning requests in flight, and frees nothing.
 _OBJECTS_PER_COLLECTION = 10_000
 # The event loop waits this long for the GIL after each read, write and query while a thread is busy.
 _SWITCH_SECONDS = 0.001
-# After the open replies have had their time, closing the database gets this long.
+# At shutdown, closing the database gets this long, on top of the time allowed for open replies.
 _CLOSING_SECONDS = 8
 
 
@@ -34,6 +34,8 @@ def _load_rest_api() -> ASGIApp:
 
 
 def create_app(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
+    """Create the ASGI application. Its lifespan starts and closes the `Runtime`."""
+
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[dict[str, Runtime]]:
         runtime = Runtime(settings, role, run_policy)
@@ -42,19 +44,20 @@ def create_app(settings: Settings, role: Role = "server", run_policy: Json | Non
         await runtime.close()
         traces.close()
 
-    # These routes come before FastAPI, whose layers they would pay for and not use.
+    # These routes are matched before FastAPI, whose middleware would cost them time and do nothing for them.
     routes = [*proxy.routes, *mcp.routes]
     return Gate(Router(routes, default=OnFirstUse(_load_rest_api), redirect_slashes=False, lifespan=lifespan))
 
 
 def from_environment() -> ASGIApp:
+    """Create the application for a server whose settings come from environment variables."""
     return for_serving(load_settings())
 
 
 def for_serving(settings: Settings, role: Role = "server", run_policy: Json | None = None) -> ASGIApp:
     """Set this process up to serve, and create the application."""
     logs.configure(settings.log_level)
-    # A run's variables are meant for its agent.
+    # Under `cutline run`, the OpenTelemetry variables in the environment are meant for the agent.
     if role == "server":
         traces.configure()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
@@ -64,7 +67,7 @@ def for_serving(settings: Settings, role: Role = "server", run_policy: Json | No
 
 
 def _exit_after_sigterm(seconds: float) -> None:
-    """End the process this long after SIGTERM at the latest, and then print where each thread was stuck."""
+    """Force the process to exit this long after SIGTERM, printing where each thread was stuck."""
     shut_down = signal.getsignal(signal.SIGTERM)
 
     def handle(number: int, frame: FrameType | None) -> None:

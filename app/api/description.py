@@ -59,10 +59,11 @@ _HEADERS = {
 
 
 def complete(app: FastAPI) -> None:
-    derive = app.openapi
+    """Make the app's OpenAPI document include the proxy's routes, the security scheme and extra schemas."""
+    generate_openapi = app.openapi
 
-    def described() -> Json:
-        document = derive()
+    def completed_openapi() -> Json:
+        document = generate_openapi()
         components = document["components"]
         schemas = components["schemas"]
         template = _SCHEMAS + "{model}"
@@ -72,7 +73,8 @@ def complete(app: FastAPI) -> None:
         imported = ConversationImport.model_json_schema(ref_template=template)
         schemas |= imported.pop("$defs")
         schemas["ConversationImport"] = {**imported, "examples": [{"messages": _HELLO}]}
-        # Generated clients send a field's default when it is left out, which would set a whole policy.
+        # A generated client sends the default of every field that its caller omits, which would set a whole
+        # policy.
         for name in (PolicyPatch.__name__, *(body.__name__ for body in Body.__subclasses__())):
             for field in schemas[name]["properties"].values():
                 field.pop("default", None)
@@ -81,10 +83,11 @@ def complete(app: FastAPI) -> None:
         document["paths"] |= {f"/v1/{path}": {"post": _proxied(*names)} for path, names in _PROXIED.items()}
         return document
 
-    app.openapi = described  # type: ignore[method-assign]
+    app.openapi = completed_openapi  # type: ignore[method-assign]
 
 
 def _proxied(operation_id: str, api: str, example: Json) -> Json:
+    """Build the OpenAPI operation for one of the proxy's routes."""
     an_object = {"schema": {"type": "object", "additionalProperties": True}}
     return {
         "tags": ["proxy"],

@@ -1,4 +1,4 @@
-"""Every error in its caller's envelope."""
+"""Turning errors into responses, in the error format of the API that was called."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from app.errors import CutlineError, Invalid
 from app.names import NAME_PATTERN, NAME_RULE
 
 _MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+(/run(/[^/]+){3})?)?/v1/messages(/|$)")
-# Pydantic's own words for these quote a regular expression, or name Python's types.
+# Pydantic's own messages for these errors quote a regular expression, or name Python's types.
 _PLAIN_WORDS = {
     "string_pattern_mismatch": "must hold text, with no space at its start and no control character",
     "string_too_long": "must hold at most {max_length:,} characters",
@@ -31,8 +31,9 @@ _PLAIN_WORDS = {
 
 
 def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | None = None) -> Response:
+    """Build the response for an error: in Anthropic's format on Messages routes, and OpenAI's elsewhere."""
     body = DIALECTS["messages" if _MESSAGES_PATH.match(path) else "chat"].error_body(error)
-    # The official SDKs would send a request again after a 409 or a 429, which a moment's wait does not cure.
+    # The official SDKs retry after a 409 or a 429, but a short wait does not resolve Cutline's.
     advice = {
         401: {"www-authenticate": "Bearer"},
         409: {"x-should-retry": "false"},
@@ -47,7 +48,7 @@ def error_response(path: str, error: CutlineError, headers: Mapping[str, str] | 
 
 
 def invalid(problems: Sequence[Any], skip: int = 0) -> Invalid:
-    """The first of pydantic's complaints. `skip` leaves out that many steps of its location."""
+    """Convert pydantic's first validation error to `Invalid`, omitting `skip` parts of its location."""
     first = problems[0]
     param = ".".join(map(str, first["loc"][skip:])) or "body"
     if first.get("ctx", {}).get("pattern") == NAME_PATTERN:

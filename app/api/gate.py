@@ -1,4 +1,7 @@
-"""What every request passes: an id, the access check, the size limits, one error envelope, logs, a span."""
+"""The ASGI middleware that every request passes through.
+
+It assigns a request id, checks access and size limits, turns errors into responses, and logs and traces.
+"""
 
 import asyncio
 import logging
@@ -30,7 +33,10 @@ _OWN_KEY = b"x-cutline-key"
 
 
 class Gate:
-    """Leaves `caller`, `body`, `is_change`, `memory` and `reply_headers` in the request's state."""
+    """Admits a request, reads its body, and passes it to the application.
+
+    It stores `caller`, `body`, `is_change`, `memory` and `reply_headers` in the request's state.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -41,7 +47,7 @@ class Gate:
         logs.begin(request_id=(request_id := secrets.token_hex(8)))
         if not traces.is_on() or _is_public(scope["path"]) or scope["path"] == "/metrics":
             return await self._answer(scope, receive, send, request_id)
-        with traces.span(is_call=_is_call(scope), headers=scope["headers"]):
+        with traces.span(is_call=_is_model_call(scope), headers=scope["headers"]):
             return await self._answer(scope, receive, send, request_id)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send, request_id: str) -> None:
@@ -78,22 +84,22 @@ class Gate:
                 scope["state"]["memory"] = memory
                 await _admit(scope, receive, memory)
                 answering = self._app(scope, receive, send_with_headers)
-                # A change runs to its end, so that a client may send one and leave.
-                is_optional = "body" in scope["state"] and not is_change
-                await (_cancelled_if(client_leaves, answering) if is_optional else answering)
+                # A REST change is never cancelled, so that a client may send one and disconnect.
+                may_cancel = "body" in scope["state"] and not is_change
+                await (_cancelled_if(client_leaves, answering) if may_cancel else answering)
         except ClientDisconnect:
             pass
         except Exception as error:
             known = error if isinstance(error, CutlineError) else _unexpected(error, request_id)
-            # Once a reply has begun, all that is left is to end it unfinished.
+            # Once a response has started, no error can be sent, so it is left unfinished.
             if status == _CLIENT_LEFT:
                 await error_response(scope["path"], known)(scope, receive, send_with_headers)
         finally:
-            _account(scope, status, time.perf_counter() - started)
+            _log_and_count(scope, status, time.perf_counter() - started)
 
 
 async def _cancelled_if(unwanted: Callable[[], Awaitable[bool]], work: Awaitable[None]) -> None:
-    """Await work, with its upstream call and its threads, unless `unwanted` returns True first."""
+    """Await `work`, but cancel it if `unwanted` returns True first."""
 
     async def watch() -> None:
         if await unwanted():
@@ -112,6 +118,7 @@ async def _cancelled_if(unwanted: Callable[[], Awaitable[bool]], work: Awaitable
 
 
 async def _admit(scope: Scope, receive: Receive, memory: MemoryReservation) -> None:
+    """Check a request's headers, origin and key, and read its body. A public path needs no key or body."""
     limits.check_headers(scope)
     state, path, headers = scope["state"], scope["path"], dict(scope["headers"])
     runtime: Runtime = state["runtime"]
@@ -151,7 +158,10 @@ def _provider_keys_in(headers: Mapping[bytes, bytes]) -> list[bytes]:
 
 
 def _brings_own_credential(runtime: Runtime, headers: Mapping[bytes, bytes]) -> bool:
-    """Tell whether the providers' headers are free of Cutline's keys, which never go upstream."""
+    """Tell whether the Cutline key is in its own header, and the providers' headers hold no such key.
+
+    Only then may those headers be forwarded, since Cutline's keys must never go upstream.
+    """
     return bool(headers.get(_OWN_KEY)) and not any(map(runtime.keys.is_ours, _provider_keys_in(headers)))
 
 
@@ -159,7 +169,7 @@ def _is_public(path: str) -> bool:
     return path in _PUBLIC or path.startswith("/console/")
 
 
-def _is_call(scope: Scope) -> bool:
+def _is_model_call(scope: Scope) -> bool:
     """Tell whether a request is one that goes on to a model."""
     return scope["method"] == "POST" and not (
         scope["path"].startswith("/api/") or scope["path"].endswith("/mcp")
@@ -178,9 +188,9 @@ def _unexpected(error: Exception, request_id: str) -> CutlineError:
     return CutlineError(f"Cutline failed. Its log has the details, under the request id {request_id}.")
 
 
-def _account(scope: Scope, status: int, seconds: float) -> None:
-    """Count and log a request, under its route's template, since the path is the caller's own text."""
-    # FastAPI names only its own routes, so the plain ASGI ones name themselves.
+def _log_and_count(scope: Scope, status: int, seconds: float) -> None:
+    """Count and log a request under its route's template, since the path is text that the caller chose."""
+    # FastAPI sets `scope["route"]` only for its own routes, so plain ASGI routes put their name in the state.
     route = scope["state"].get("route") or getattr(scope.get("route"), "path_format", "other")
     metrics.requests.labels(route, status).inc()
     # Probes and the console's polling would drown the rest.
@@ -191,11 +201,11 @@ def _account(scope: Scope, status: int, seconds: float) -> None:
     log.log(level, "request", extra={"fields": {**fields, "conversation": logs.noted().get("conversation")}})
     if scope["state"]["is_change"] and status < 400 and "route" in scope:
         log.info("audit", extra={"fields": {"action": scope["route"].name}})
-    traces.note_route(scope["method"], route, status, is_call=_is_call(scope))
+    traces.note_route(scope["method"], route, status, is_call=_is_model_call(scope))
 
 
 def _check_origin(host: bytes, origin: bytes | None, any_host: bool) -> None:
-    """Refuse a foreign `Host`, which is how DNS rebinding shows, and the `Origin` of another site's page."""
+    """Refuse a `Host` that is not loopback (DNS rebinding), and the `Origin` of another site's page."""
     if not any_host and not _on_loopback(b"//" + host):
         message = "Without CUTLINE_ADMIN_KEY or --no-auth, Cutline answers only to localhost."
         raise Forbidden(message, param="Host", code="foreign_host")

@@ -15,7 +15,7 @@ from app.settings import Settings
 
 MOST_HEADER_BYTES = 128 * 1024
 _SILENT_SECONDS = 60
-# Decoded, a value takes some fifty bytes, however few it took as text.
+# A decoded JSON value takes about fifty bytes of memory, however short its text is.
 _VALUES_PER_MESSAGE = 20
 _FEWEST_MESSAGES = 200_000
 _HARMLESS_BYTES = 2 * 1024 * 1024
@@ -39,7 +39,10 @@ def check_headers(scope: Scope) -> None:
 async def read_body(
     receive: Receive, headers: Mapping[bytes, bytes], settings: Settings, memory: MemoryReservation
 ) -> bytes:
-    """Read a body, and count it as held. Only bytes that have come count, so a mere promise blocks nobody."""
+    """Read and decompress a body, and reserve memory for it.
+
+    Only bytes that have arrived are reserved, so a large `Content-Length` alone blocks no other request.
+    """
     encoding = encoding_in(headers.get(b"content-encoding", b""))
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, settings)
@@ -49,7 +52,7 @@ async def read_body(
         message = await _next_piece(receive)
         chunk, more = message["body"], message.get("more_body", False)
         size += len(chunk)
-        _hold(len(chunk), size, settings, memory)
+        _reserve(len(chunk), size, settings, memory)
         chunks.append(chunk)
     body = b"".join(chunks)
     return await _decompress(body, encoding, settings, memory) if encoding and body else body
@@ -60,12 +63,12 @@ async def _decompress(body: bytes, encoding: str, settings: Settings, memory: Me
     lane = lanes.CHAT if len(body) <= _HARMLESS_BYTES else lanes.LARGE_CHAT
     while chunk := await lane.run(lambda: next(pieces, b"")):
         size += len(chunk)
-        _hold(len(chunk), size, settings, memory)
+        _reserve(len(chunk), size, settings, memory)
         chunks.append(chunk)
     return b"".join(chunks)
 
 
-def _hold(added: int, total: int, settings: Settings, memory: MemoryReservation) -> None:
+def _reserve(added: int, total: int, settings: Settings, memory: MemoryReservation) -> None:
     _check_size(total, settings)
     memory.require_room(added)
     memory.add(added)
@@ -93,7 +96,8 @@ async def check_values(body: bytes, most_messages: int) -> None:
 
     def count() -> None:
         counter, starts = ValueCounter(most_messages), range(0, len(body), _PIECE_BYTES)
-        # Commas in strings count here too, which makes this quick, and enough for all but huge bodies.
+        # This rough count includes commas inside strings. It is quick, and only huge bodies need the exact
+        # one.
         rough = sum([len(body[at : at + _PIECE_BYTES].translate(None, _NOT_SEPARATORS)) for at in starts])
         for at in starts if rough > counter.most_in_one else ():
             counter.feed(body[at : at + _PIECE_BYTES])
@@ -104,11 +108,14 @@ async def check_values(body: bytes, most_messages: int) -> None:
 
 
 class ValueCounter:
-    """Counts the values of a JSON text that comes in pieces. Whether it is well formed is judged later."""
+    """Counts the values in a JSON text that is fed in pieces, and raises Invalid if there are too many.
+
+    It does not check that the text is well formed.
+    """
 
     def __init__(self, most_messages: int) -> None:
         self._most_messages = most_messages
-        # A list that is only somewhat too long is left to the parser, which can name it.
+        # A list that is only somewhat too long is left to the parser, whose error can name the field.
         self.most_in_one = 2 * max(most_messages, _FEWEST_MESSAGES)
         self._most = _VALUES_PER_MESSAGE * max(most_messages, _FEWEST_MESSAGES)
         self._total = 0
@@ -136,6 +143,7 @@ class ValueCounter:
             )
 
     def _outside_strings(self, piece: bytes) -> bytes:
+        """Return the bytes of a piece that are outside JSON strings. A string or escape may span pieces."""
         plain = (self._backslash + piece).replace(b"\\\\", b"__").replace(b'\\"', b"__")
         self._backslash = b"\\" if plain.endswith(b"\\") else b""
         parts = plain.split(b'"')

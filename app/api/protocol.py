@@ -1,4 +1,7 @@
-"""Uvicorn's HTTP protocol, with a bound on headers. Its parser has none, and knows no keys."""
+"""Uvicorn's HTTP protocol, with a limit on the size of headers.
+
+Uvicorn's parser has no such limit, and it buffers headers before Cutline can check a key.
+"""
 
 import asyncio
 from urllib.parse import unquote
@@ -14,9 +17,11 @@ _LONGEST_PARSED_URL = 2**16 - 1
 
 
 class BoundedProtocol(HttpToolsProtocol):
+    """Answers 431 once a request's address and headers exceed `MOST_HEADER_BYTES`."""
+
     url = b""
     _unparsed = 0
-    """The bytes that have come since the parser last passed on a head or a piece of body."""
+    """How many bytes have arrived since the parser last completed a request's headers or a piece of body."""
 
     def data_received(self, data: bytes) -> None:
         if self._unparsed > MOST_HEADER_BYTES:
@@ -30,7 +35,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self._unparsed = 0
         if len(self.url) <= _LONGEST_PARSED_URL:
             return super().on_headers_complete()
-        # The URL parser would refuse it. The request starts in a later task, so its scope can still be set.
+        # The URL parser refuses a URL this long, so it is given "/" instead. The request starts in a later
+        # task, so the real path can still be put in its scope.
         (path, _, query), self.url = self.url.partition(b"?"), b"/"
         super().on_headers_complete()
         self.scope.update({"path": unquote(path.decode("latin-1")), "raw_path": path, "query_string": query})
@@ -42,7 +48,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _refuse(self) -> None:
         if self.cycle and not self.cycle.response_complete:
-            # These are the trailers of a request under way, or a request behind it, and cannot be answered.
+            # The excess is in the trailers of an unanswered request, or in a pipelined request behind it, so
+            # no response can be sent for it now.
             return self.transport.abort()
         path = self.url[:1000].partition(b"?")[0].decode("latin-1")
         response = error_response(path, headers_too_large(), {"connection": "close"})

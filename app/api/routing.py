@@ -30,6 +30,7 @@ _UNREAD_SECONDS = 60
 
 
 def rest_router(tag: str) -> APIRouter:
+    """Create the router for a group of REST routes, with Cutline's JSON handling and error responses."""
     return APIRouter(
         tags=[tag],
         route_class=_JsonRoute,
@@ -39,6 +40,7 @@ def rest_router(tag: str) -> APIRouter:
 
 
 def json_response(view: object, status: int) -> Response:
+    """Encode a view as JSON. A large body is sent in pieces, and counts against the memory limit."""
     body = jsontext.dumps(view)
     if len(body) <= _PIECE_BYTES:
         return Response(body, status, media_type="application/json")
@@ -51,7 +53,7 @@ def json_response(view: object, status: int) -> Response:
 
 
 class LargeResponse(StreamingResponse):
-    """JSON that is sent as fast as the client reads it, and counts as held bytes until then."""
+    """A JSON response that is sent as fast as the client reads it, and counts as held bytes until then."""
 
     def __init__(
         self,
@@ -71,14 +73,17 @@ class LargeResponse(StreamingResponse):
             except TimeoutError:
                 raise ClientDisconnect from None
 
-        # A change has been made by now, so its reply is never refused.
+        # A change has already been applied, so its response is never refused for lack of memory.
         may_refuse = self._held > _PIECE_BYTES and not scope["state"]["is_change"]
         scope["state"]["memory"].add_reply(self._held, may_refuse=may_refuse)
         await self.stream_response(send_in_time)
 
 
 class _JsonRequest(Request):
-    """The gate has read the body. It is JSON whatever its label, since `curl -d` calls it a form."""
+    """A request whose body the gate has already read.
+
+    The body is treated as JSON whatever its Content-Type, since `curl -d` labels it as a form.
+    """
 
     def __init__(self, request: Request) -> None:
         super().__init__(request.scope, request.receive)
@@ -91,6 +96,8 @@ class _JsonRequest(Request):
 
 
 class _JsonRoute(APIRoute):
+    """A REST route that refuses `chat` keys, and reads and writes JSON through `jsontext`."""
+
     def __init__(self, path: str, endpoint: Callable[..., Awaitable[object]], **options: Any) -> None:
         # Pydantic's encoder refuses the lone surrogates that a stored message may hold.
         @functools.wraps(endpoint)

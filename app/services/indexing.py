@@ -1,6 +1,7 @@
 """Indexing messages for search, shortly after they are stored.
 
-The database lists what is left to do, so a crash loses nothing, and any process can finish it for a search.
+The database records which messages are not indexed yet. So a crash loses nothing, and any process can finish
+the work before a search.
 """
 
 import asyncio
@@ -19,6 +20,8 @@ _LOCKED_PAUSE_SECONDS = 0.02
 
 
 class Indexer:
+    """Adds stored messages to the search index, in the background or before a search."""
+
     def __init__(self, transactions: UnitOfWork, background: Background) -> None:
         self._transactions = transactions
         self._background = background
@@ -27,19 +30,20 @@ class Indexer:
         self._task: asyncio.Task[None] | None = None
 
     def start_soon(self) -> None:
+        """Schedule background indexing, which starts after a short delay so that it can batch messages."""
         self._due = True
         if not self._task or self._task.done():
             self._task = self._background.start(self._index_while_due())
 
     async def catch_up(self, within: SearchScope | int | None = None) -> None:
-        """Index all that waits: in a scope, in the conversation with this key, or anywhere."""
-        # The first look takes no lock, so a search with nothing to index waits for nobody.
+        """Index all waiting messages in a scope, in the conversation with this primary key, or anywhere."""
+        # This first check takes no lock, so a search with nothing to index does not wait for other indexing.
         more = bool((await self._transactions.read(partial(unindexed.some, within=within), lanes.SCAN))[0])
         while more:
             more = await self._index_slice(within)
 
     async def _index_while_due(self) -> None:
-        # It serves all requests, and not only the one that started it.
+        # This task serves all requests, so it drops the log fields of the one that started it.
         logs.begin()
         while self._due:
             await asyncio.sleep(_GATHER_SECONDS)
@@ -48,7 +52,7 @@ class Indexer:
                 pass
 
     async def _index_slice(self, within: SearchScope | int | None) -> bool:
-        """Index the next slice, and tell whether more may wait."""
+        """Index the next batch of messages, and tell whether more may be waiting."""
         # One slice at a time, so that a search and the background work do not both compute the same one.
         async with self._one_slice:
             rows, more = await self._transactions.read(partial(unindexed.some, within=within), lanes.INDEX)

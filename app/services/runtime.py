@@ -1,4 +1,7 @@
-"""What one process shares between its requests. None of it is needed to carry a conversation on."""
+"""The services and caches that one process shares between its requests.
+
+None of this state is needed to continue a conversation, so any process can do that.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -39,6 +42,8 @@ Role = Literal["server", "private", "viewer"]
 
 
 class Runtime:
+    """Creates and connects the services of one process, and runs their background work."""
+
     def __init__(self, settings: Settings, role: Role = "server", run_policy: Json | None = None) -> None:
         self.settings = settings
         self.role = role
@@ -65,6 +70,8 @@ class Runtime:
         self.held_bytes = HeldBytes(settings.max_held_bytes)
         self.indexer = Indexer(transactions, background)
         self.in_flight: dict[int, str] = {}
+        """Maps each conversation being continued by a request with no id to that request's last message id.
+        """
 
     def start(self) -> None:
         """Start the background work. A viewer does none: it must not expire data or call a model unasked."""
@@ -89,7 +96,7 @@ class Runtime:
         self._background.start(self.retention.run())
 
     async def check_database(self) -> None:
-        """Raise DatabaseUnavailable unless it answers, and takes writes as far as is known."""
+        """Raise DatabaseUnavailable if the database fails a read, or is known to refuse writes."""
         await self.transactions.health.require_writable()
         await self.transactions.read(probes.read, lanes.LOOP)
         if self.last_known and not self.last_known.copy:

@@ -17,14 +17,14 @@ from app.store.receipts import Receipt
 
 _FOLLOW_UPS = "after_commit"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
-# The time that is left to an attempt which starts just as the wait is over.
+# Extra time for an attempt that starts just before the deadline for retries.
 _LAST_ATTEMPT_SECONDS = 2
 
 _FollowUps = list[Callable[[], object]]
 
 
 def after_commit(connection: Connection, action: Callable[[], object]) -> None:
-    """Have an action run on the event loop once the write under way is durable, even if its caller left."""
+    """Run an action on the event loop once the current write is durable, even if its caller has left."""
     connection.info[_FOLLOW_UPS].append(action)
 
 
@@ -33,7 +33,10 @@ class _Abandoned(Exception):
 
 
 class _Write(Generic[T]):
-    """A write, through all its attempts."""
+    """One write and its state across attempts. Calling it runs one attempt inside a transaction.
+
+    With a receipt, an attempt that finds an earlier one committed returns that one's result instead.
+    """
 
     def __init__(self, work: Work[T], lane: Lane, receipt: Receipt | None = None) -> None:
         self.lane = lane
@@ -42,14 +45,14 @@ class _Write(Generic[T]):
         self._numbers = itertools.count()
         self._results: dict[int, tuple[T, _FollowUps]] = {}
         self.in_doubt = False
-        """An attempt has reached its commit, and is not known to have failed."""
+        """Whether an attempt has reached its commit, and is not known to have failed."""
 
     @property
     def abandoned(self) -> bool:
         return self._work is None
 
     def abandon(self) -> None:
-        """Keep it from being committed, if that can still be done, and free what it holds."""
+        """Prevent the write from being committed, if that is still possible, and free what it holds."""
         self._work = None
 
     def __call__(self, connection: Connection) -> tuple[T, _FollowUps]:
@@ -74,7 +77,7 @@ class _Write(Generic[T]):
 
 
 class UnitOfWork:
-    """Runs a function of a connection as one transaction."""
+    """Runs functions that take a connection, each as one transaction, and tracks the database's health."""
 
     def __init__(self, database: Database, store_wait: float) -> None:
         self._database = database
@@ -84,6 +87,7 @@ class UnitOfWork:
         """How many calls of `write` have succeeded."""
 
     async def read(self, work: Work[T], lane: Lane = lanes.REST) -> T:
+        """Run work on one snapshot of the database. Raises DatabaseUnavailable during an outage."""
         await self.health.require_readable()
         try:
             return await self._database.read(work, lane)
@@ -95,16 +99,21 @@ class UnitOfWork:
         """Try a write once. A caller that leaves does not interrupt it."""
         await self.health.require_readable()
         write = _Write(work, lane)
-        result = await self._awaited(write, self._attempt(write), SLOW_SECONDS)
+        result = await self._wait_for(write, self._attempt(write), SLOW_SECONDS)
         self.writes += 1
         return result
 
     async def persist(self, work: Work[T], lane: Lane) -> T:
-        """Retry a write through an outage, and store it exactly once. A caller that leaves ends it."""
+        """Retry a write through an outage, and store it exactly once.
+
+        It is abandoned if the caller leaves.
+        """
         receipt = Receipt(time.time(), random.getrandbits(63)) if self._database.loses_commits else None
         write = _Write(work, lane, receipt)
         try:
-            return await self._awaited(write, self._attempts(write), self._store_wait + _LAST_ATTEMPT_SECONDS)
+            return await self._wait_for(
+                write, self._attempt_with_retries(write), self._store_wait + _LAST_ATTEMPT_SECONDS
+            )
         finally:
             write.abandon()
 
@@ -120,7 +129,7 @@ class UnitOfWork:
         self.health.close()
         await self._database.close()
 
-    async def _awaited(self, write: _Write[T], attempts: Coroutine[Any, Any, T], seconds: float) -> T:
+    async def _wait_for(self, write: _Write[T], attempts: Coroutine[Any, Any, T], seconds: float) -> T:
         """Wait a bounded time for a write, which goes on in a task of its own."""
         task = asyncio.create_task(attempts)
         task.add_done_callback(lanes.ignore_failure)
@@ -142,7 +151,7 @@ class UnitOfWork:
             action()
         return result
 
-    async def _attempts(self, write: _Write[T]) -> T:
+    async def _attempt_with_retries(self, write: _Write[T]) -> T:
         deadline, pause = time.monotonic() + self._store_wait, _FIRST_PAUSE
         while True:
             try:

@@ -1,4 +1,4 @@
-"""The proxy's routes. They are plain ASGI, since their bodies are passed on and never become models."""
+"""The proxy's routes. They are plain ASGI, since their bodies are passed on and need no pydantic models."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -44,6 +44,8 @@ Handler = Callable[[Runtime, ClientRequest, _AsgiResponder, Scope], Awaitable[No
 
 
 class _Endpoint:
+    """The ASGI application for one proxy route. It checks the method, and calls the route's handler."""
+
     def __init__(self, path: str, methods: list[str], handler: Handler) -> None:
         self._methods = methods
         self._route = "/v1/" + path.replace(":path", "")
@@ -68,7 +70,7 @@ async def _managed(
     await exchange(runtime, dialect, client, responder)
 
 
-async def _counted(
+async def _count_tokens(
     dialect: Dialect,
     path: str,
     runtime: Runtime,
@@ -89,13 +91,13 @@ async def _relayed(
 ) -> None:
     rest = scope["path_params"].get("rest", "")
     if "{" in path:
-        _check_steps(rest)
+        _check_segments(rest)
     model = rest if path.startswith("models/") else await relay.model_in(client)
     if path.startswith("models/"):
         require_model(client.caller, model)
     api = "messages" if path.startswith("messages/") else _api_of(client)
     upstream, target = runtime.upstreams.serving(model), path.replace("{rest:path}", quote(rest, safe="/:@"))
-    # The admin reaches every scope, unless the request names one.
+    # The admin may use ids from any scope, unless the request names a workspace or has a body.
     if client.caller.workspace or client.workspace != DEFAULT or client.body:
         await references.require_own(runtime, client, path.replace("{rest:path}", rest))
     async with charged(runtime, upstream, scope["method"], target, model, client, responder) as charging:
@@ -104,18 +106,19 @@ async def _relayed(
 
 async def _other(runtime: Runtime, client: ClientRequest, responder: _AsgiResponder, scope: Scope) -> None:
     path = scope["path_params"]["rest"]
-    _check_steps(path)
+    _check_segments(path)
     if b"sec-websocket-key" in client.all_headers:
         raise NoWebSocket("Cutline serves no WebSocket.")
     await relay.other_route(runtime, scope["method"], path, _api_of(client), client, responder)
 
 
-def _check_steps(path: str) -> None:
+def _check_segments(path: str) -> None:
     if not all(step.strip(".") for step in path.split("/")):
         raise NotFound("The path holds an empty or relative step.")
 
 
 def _api_of(client: ClientRequest) -> Api | None:
+    """Return "messages" if the request has Anthropic's version header. Otherwise its API is unknown."""
     return "messages" if any(name == b"anthropic-version" for name, _ in client.headers) else None
 
 
@@ -127,12 +130,12 @@ _RELAYED = {
 }
 _HANDLERS: list[tuple[str, list[str], Handler]] = [
     *((dialect.path, ["POST"], partial(_managed, dialect)) for dialect in DIALECTS.values()),
-    *((path, ["POST"], partial(_counted, DIALECTS[api], path)) for api, path in _COUNTS.items()),
+    *((path, ["POST"], partial(_count_tokens, DIALECTS[api], path)) for api, path in _COUNTS.items()),
     ("models", ["GET"], _models),
     *((path, methods, partial(_relayed, path)) for path, methods in _RELAYED.items()),
 ]
 _SCOPES = ("", "/w/{workspace}/a/{agent}")
-# For an agent that takes no headers.
+# This base URL carries the run, folder and project, for an agent that cannot be given extra headers.
 _TAGGED = "/w/{workspace}/a/{agent}/run/{run}/{folder}/{project}/v1"
 # The `AzureOpenAI` client adds `/openai` to an endpoint, and the deployment to some paths.
 _AZURE_BASES = ("/openai", "/openai/v1", "/v1/openai")
@@ -146,6 +149,6 @@ routes = [
         for path, methods, handler in _HANDLERS
         if base in _BASES or path in BY_DEPLOYMENT
     ),
-    # The longest first, since one base may start another.
+    # The longest base comes first, since one base may be a prefix of another.
     *(Route(f"{base}/{{rest:path}}", _OTHER) for base in sorted(_BASES, key=len, reverse=True)),
 ]

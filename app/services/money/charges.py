@@ -1,4 +1,4 @@
-"""Pricing each call as it is stored, so that it keeps the price of its day."""
+"""Pricing each call when it is stored, so that later price changes do not affect it."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from app.upstream.tariffs import tariff_of, units_in
 
 Prices = Mapping[str, Price]
 
-# The usual ratios between the kinds of token, by which a stated cost is shared out if no price is known.
+# Typical price ratios between kinds of token. They split a provider's stated cost if no price is known.
 _USUAL_RATIOS = Tariff([(0, Price(input=1, cached=0.1, cache_write=1.25, output=5).rates())])
 _LARGEST_STORED_CALL = 16_000
 _FEW_TOKENS = 10
@@ -29,19 +29,21 @@ class Call(Struct, omit_defaults=True):
     bill: Bill
     sent: ReportedUsage = ReportedUsage()
     without_cutline: Sequence[ReportedUsage] = ()
-    """The calls that would have been made in place of `sent`. Empty: the same one."""
+    """The calls that would have been made in place of `sent`. Empty if there is no difference."""
     lost_tokens: int = 0
-    """How many more would have been read from the cache, had it not been broken."""
+    """How many more tokens would have been read from the cache without a cache break."""
 
 
 class Dollars(NamedTuple):
+    """What a call cost, what it would have cost without Cutline, and what its cache break cost."""
+
     usd: float
     usd_without_cutline: float
     lost_usd: float | None
 
 
 def for_call(prices: Prices, bill: Bill, turn: int) -> Charge:
-    """Price a summary, or a call that is compared with no other."""
+    """Price a summary, or another call for which no saving is estimated."""
     return _charge(prices, "summary" if bill.is_summary else "other", turn, Call(bill))
 
 
@@ -88,7 +90,7 @@ def tariff_for(prices: Prices, bill: Bill, model: str = "") -> Tariff | None:
 
 
 def against_budget(prices: Prices, bill: Bill, usd: float | None) -> float:
-    """Return what a call counts as under a budget: its price, with an estimate for what was not reported."""
+    """Return the amount to count against a budget: the price, plus an estimate for unreported usage."""
     tariff = tariff_for(prices, bill)
     if not (tariff and bill.estimate):
         return usd or 0
@@ -97,12 +99,13 @@ def against_budget(prices: Prices, bill: Bill, usd: float | None) -> float:
         return tariff.usd(
             replace(bill.reported, completion=output) if bill.reported.prompt else bill.estimate
         )
-    # A stream that is left early has reported its prompt, but not its output.
+    # A stream that the client abandoned has reported its prompt tokens, but not its output.
     is_unreported = output > _FEW_TOKENS and not bill.has_output
     return usd + tariff.usd(ReportedUsage(0, output)) if is_unreported else usd
 
 
 def _charge(prices: Prices, kind: Kind, turn: int, call: Call) -> Charge:
+    """Build a call's charge. If its price is unknown, keep the call in it, where possible, to price later."""
     bill, rounds = call.bill, call.bill.rounds()
     counts = [(it.prompt or 0, it.cached or 0, it.cache_write or 0, it.completion or 0) for _, it in rounds]
     prompt, cached, written, completion = map(sum, zip(*counts, strict=True))
@@ -126,6 +129,7 @@ def _are_known(rounds: Sequence[tuple[str, ReportedUsage]]) -> bool:
 def _by_tokens(
     prices: Prices, bill: Bill, rounds: Sequence[tuple[str, ReportedUsage]], tariff: Tariff | None
 ) -> float | None:
+    """Price a call from its token counts and surcharges. Returns None if a count or a price is unknown."""
     if not tariff or not _are_known(rounds):
         return None
     units = units_in(bill) if tariff.surcharges else {}
