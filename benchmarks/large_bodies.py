@@ -17,7 +17,7 @@ QUIET_SECONDS = 3
 
 
 def send_large(chats: list[Chat]) -> Awaitable[list[Reply]]:
-    """Ask each in turn from another thread, so that building a body does not hold up the small clients."""
+    """Send the chats in turn from another thread, so that building a body does not delay small clients."""
 
     async def send() -> list[Reply]:
         async with new_session() as session:

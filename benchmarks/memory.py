@@ -57,7 +57,7 @@ async def replay(cutline: Cutline, upstream: ScriptedUpstream, chat: Conversatio
     shown = readable(sent["messages"])
     tally.user_messages += [text_of(each).strip() in shown for each in history if each["role"] == "user"]
 
-    # Each question branches off the end, so none sees another.
+    # Each question branches off the end of the conversation, so no request includes an earlier question.
     upstream.reply = {"role": "assistant", "content": "Noted."}
     ended = messages if messages[-1]["role"] == "assistant" else [*messages, upstream.reply]
     for question in (each for each in chat.qa if each.evidence):

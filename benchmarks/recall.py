@@ -22,7 +22,7 @@ def count(text: str) -> int:
 
 
 def recall_policy(tokens: int, recall_tokens: int) -> dict[str, float]:
-    """Recent turns get `tokens` less `recall_tokens`: half of what the window leaves for them."""
+    """Return a policy that sends `recall_tokens` of recall, and recent turns in the rest of `tokens`."""
     return {
         "context_window": 2 * (tokens - recall_tokens) + recall_tokens + REPLY_TOKENS,
         "compact_at": 0.501,

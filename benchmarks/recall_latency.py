@@ -18,7 +18,7 @@ REQUESTS = 100
 
 
 def long_history(texts: list[str], length: int) -> list[Message]:
-    """The corpus, repeated, so that words keep the frequencies that they have in real text."""
+    """Build a history by repeating the corpus, so that words have the frequencies of real text."""
     speakers = cycle(("user", "assistant"))
     return [
         {"role": next(speakers), "content": f"({number}) {text}"}
@@ -44,7 +44,7 @@ async def measure(options: argparse.Namespace) -> list[Row]:
     upstream = ScriptedUpstream(count, window=10 * TOKENS)
     off, on = [], []
     async with upstream.serve() as url, run_cutline(url, options.database_url) as cutline:
-        # What loads on first use is charged to neither conversation.
+        # Warm up first, so that code which loads on first use counts against neither conversation.
         await ask_ms(cutline, "warm-up", questions[0])
         for name, recall_tokens in RECALL_TOKENS.items():
             await cutline.rest("PUT", f"conversations/{name}", {"messages": messages})

@@ -32,7 +32,7 @@ class Tally:
 
 
 def least_request(body: dict[str, Any]) -> dict[str, Any]:
-    """What Cutline may never alter: the tools, the instructions and the current user message."""
+    """Return the parts that Cutline may never alter: tools, instructions and the current user message."""
     messages = body["messages"]
     instructions = takewhile(lambda message: message["role"] in ("system", "developer"), messages)
     users = [message for message in messages if message["role"] == "user"]
@@ -65,7 +65,7 @@ class Replay:
         self.tally.full_history_cost += full_history.cost
 
     async def _request(self, body: dict[str, Any]) -> list[str] | None:
-        """Give the prompt that the upstream accepted, or None where the client got an overflow."""
+        """Return the prompt that the upstream accepted, or None if the client got an overflow error."""
         attempts = self.upstream.attempts
         attempts.clear()
         async with self.cutline.session.post(self.cutline.chat_url, json=body) as response:
@@ -90,7 +90,7 @@ class Replay:
         return sent
 
     async def _wait_for_summary(self, conversation_id: str) -> None:
-        """Stands for the time that a person takes to read a reply."""
+        """Wait for a summary to finish, as it would while a person reads the reply."""
         async with asyncio.timeout(60):
             while True:
                 usage = await self.cutline.rest("GET", f"conversations/{conversation_id}/usage")

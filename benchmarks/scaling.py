@@ -27,7 +27,10 @@ async def cpu_ms(cutline: Cutline, call: Callable[[], Awaitable[object]], times:
 
 
 def database_bytes(cutline: Cutline) -> int:
-    """Pages in use in a copy whose search index is merged, since merges free pages at times of their own."""
+    """Return the bytes in use in a copy of the database whose search index has been fully merged.
+
+    The live index merges at unpredictable times, and each merge frees pages.
+    """
     uri = (cutline.server.folder / SQLITE_FILE).as_uri()
     with (
         closing(sqlite3.connect(f"{uri}?mode=ro", uri=True)) as database,
@@ -84,7 +87,10 @@ async def measure_full(cutline: Cutline, turns: int) -> Row:
 
 
 async def measure_round(upstream_url: str, turns: int) -> Row:
-    """Each part has a new server and database, so that memory left by another cannot hide growth."""
+    """Measure one conversation length.
+
+    Each part gets a new server and database, so that memory left by another part cannot hide growth.
+    """
     row: Row = {}
     for part in (measure_append, measure_step, measure_full):
         async with run_cutline(upstream_url, policy=CUTTING_POLICY | {"digest": True}) as cutline:

@@ -22,7 +22,7 @@ async def start_once(name: str, upstream_url: str, options: argparse.Namespace) 
 async def measure(options: argparse.Namespace) -> list[Row]:
     rounds: dict[str, list[Row]] = {name: [] for name in prepare_proxies(options)}
     async with run_fast_upstream() as upstream_url:
-        # Proxies take turns, so that a slow spell of the machine falls on them all.
+        # The proxies take turns, so that a slow period on the machine affects them all.
         for _, name in product(range(options.rounds), rounds):
             rounds[name].append(await start_once(name, upstream_url, options))
     return [{"Proxy": TITLES[name], **medians(measured)} for name, measured in rounds.items()]
