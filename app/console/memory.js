@@ -9,7 +9,7 @@ export function remembered(key) {
   return held.has(key) ? held.get(key) : JSON.parse(sessionStorage.getItem(PREFIX + key));
 }
 
-/** An empty value forgets the key. */
+/** Stores `value` under `key`. An empty value deletes the key. */
 export function remember(key, value) {
   held.delete(key);
   sessionStorage.removeItem(PREFIX + key);
@@ -33,7 +33,10 @@ export function forgetAll() {
   for (const key of [...storedKeys(), ...held.keys()]) remember(key, null);
 }
 
-/** Forgets all, and reloads. Nothing that happens while the page unloads is remembered for the next person. */
+/**
+ * Clears the tab's storage and reloads. Nothing is stored while the page unloads, so the next user sees
+ * nothing.
+ */
 export function startAfresh() {
   if (isClosed) return;
   isClosed = true;

@@ -9,7 +9,7 @@ const userMessage = (text) => [{ role: "user", content: text }];
 /** Mistral sends a list of blocks where the others send a string. */
 const textIn = (content) => (Array.isArray(content) ? content.map(({ text }) => text).join("") : content);
 
-/** `textOf` reads one streamed event. `replyIn` gives the reply of a server that ignored `stream`. */
+/** `textOf` reads one streamed event. `replyIn` returns the reply of a server that ignored `stream`. */
 export const DIALECTS = {
   chat: {
     path: "/v1/chat/completions",

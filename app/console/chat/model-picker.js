@@ -30,7 +30,7 @@ export function modelPicker(scope, { onListed, onChosen }) {
     drawProblem();
   }
 
-  /** Whoever has a model, and has not asked for another, is not troubled with the list's failure. */
+  /** Shows that the list failed to load, but only if the user has no model or has asked to choose another. */
   function drawProblem() {
     const isShown = failure && (isWanted || !model);
     setChildren(problem, isShown && [`The model list did not load: ${failure.message} `, retry]);

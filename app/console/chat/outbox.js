@@ -15,7 +15,7 @@ export function randomName() {
   return `console-${[...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
 }
 
-/** Throws unless the conversation has grown. An upstream can end well and yet give no reply to store. */
+/** Throws unless the conversation has grown. An upstream can succeed and still return no reply to store. */
 async function confirmStored({ workspace, id }, lastBefore) {
   const hasGrown = await rest(conversationPath(workspace, id)).then(
     (conversation) => conversation.last_message_id !== lastBefore,
@@ -69,7 +69,7 @@ class Outbox {
     this.viewer?.onChange();
   }
 
-  /** Notes the message under way, so that the next page can give it back. */
+  /** Stores the message that is being sent, so that it can be restored after a reload. */
   save() {
     remember(`sending ${this.path}`, this.sending);
   }

@@ -23,7 +23,7 @@ function download(name, blob) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** What a person can do to a conversation. `update` keeps it told of the conversation's state. */
+/** The actions on a conversation. Call `update` whenever the conversation's state changes. */
 export function conversationActions(page, routes, refresh) {
   let state;
   let updateDialog;

@@ -38,7 +38,8 @@ function extentOf({ newly_hidden_turns, hidden_steps }, boundary) {
  */
 export function askToCompact(routes, initial, onCut, failed) {
   const askedKey = `asked ${routes.path}`;
-  // What another tab or program asked to leave is not known, and is left for the user to enter.
+  // If another tab or program made the failed cut, how much it asked to keep is unknown, so the user enters
+  // it.
   const asked = !failed ? { turns: "0" } : remembered(askedKey)?.id === failed.id ? remembered(askedKey) : {};
   const whole = { type: "number", min: 0, max: 1_000_000, step: 1, oninput: preview };
   const turns = h("input", { ...whole, value: asked.turns, required: true });
@@ -136,7 +137,7 @@ export function askToCompact(routes, initial, onCut, failed) {
 
   return function update(next) {
     state = next;
-    // What the summary was to hold on to is kept for another try until one has held it.
+    // The focus text is kept for another try, until a cut has succeeded.
     if (state.compaction?.status === "done" && state.compaction.id !== initial.compaction?.id) forgetFocus();
     if (dialog.open && !dialog.querySelector("[aria-busy]")) preview();
   };

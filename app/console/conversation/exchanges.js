@@ -1,7 +1,7 @@
 const FIRST_PAGE = 20;
 const LATER_PAGE = 1000;
 
-/** Gives a function that resolves to the exchanges of the chapters that a state covers, oldest first. */
+/** Returns a function that resolves to the exchanges of the chapters that a state covers, oldest first. */
 export function exchangeLog(routes) {
   const byChapter = new Map();
   const closed = new Set();
@@ -17,7 +17,7 @@ export function exchangeLog(routes) {
     do {
       const limit = held.length && !cursor ? FIRST_PAGE : LATER_PAGE;
       const page = await routes.get("/exchanges", { chapter, order: "desc", limit, cursor });
-      // A message's id covers all before it, so the rest of the log stands from the first that is known.
+      // A message's id hashes all earlier messages, so the cached log is valid up to the first known id.
       const known = page.data.findIndex(({ message_id }) => places.has(message_id));
       added.push(...(known < 0 ? page.data : page.data.slice(0, known + 1)));
       if (known >= 0) kept = places.get(page.data[known].message_id);

@@ -12,7 +12,7 @@ const MOST_COUNTED = 20;
 const counted = ({ data, next_cursor }, noun) =>
   data.length > 0 && (next_cursor ? `${data.length}+ ${noun}s` : count(data.length, noun));
 
-/** A row of what there is to a conversation besides its messages. Each opens to show more. */
+/** A row of facts about a conversation, apart from its messages. Each opens to show more. */
 export function conversationFacts(routes) {
   const { workspace, id, signal } = routes;
   const element = h("div.facts");

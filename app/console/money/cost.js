@@ -53,7 +53,7 @@ async function subagentsNote(routes) {
 
 const sum = (breaks, field) => breaks.reduce((total, each) => total + each[field], 0);
 
-/** One row for each reason, the dearest in tokens first. */
+/** One row for each reason, starting with the one that lost the most tokens. */
 function breaksView(all) {
   if (!all.length) return h("p.hint", null, "No request paid again for a prompt that was cached.");
   const reasons = [...Map.groupBy(all, ({ cause, detail }) => cause + detail).values()];

@@ -16,7 +16,9 @@ export function savingOf({ usd, usd_without_cutline }) {
   return Math.abs(saving) > LEAST_SHARE * usd ? saving : null;
 }
 
-/** The words that limit a saving. A summary with no price may have cost more than was saved. */
+/**
+ * Qualifies a saving if some requests have no price: an unpriced summary may have cost more than was saved.
+ */
 export const pricedOnly = ({ unpriced_requests }) => (unpriced_requests ? " on priced requests" : "");
 
 const figure = (label, value, detail) =>

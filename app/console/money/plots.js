@@ -17,7 +17,7 @@ export const MEASURES = {
 const dayName = (day) =>
   new Date(day).toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 
-/** The content security policy refuses a style attribute, but not this. */
+/** Builds a bar. The content security policy refuses a style attribute, but allows `style.setProperty`. */
 function bar(selector, fraction) {
   const element = h(selector);
   element.style.setProperty("--share", fraction);

@@ -1,7 +1,7 @@
 // With a smaller step, more than one request in five starts differently from the one before it.
 const CACHE_FRIENDLY_STEP = 5;
 
-/** What is worth saying about a policy, each with the field that mends it. */
+/** Returns advice about a policy, each item with the field to change. */
 export function advice(policy) {
   const { auto_compact, keep_turns, step_turns, strategy, summarizer_model } = policy;
   const notes = [];
@@ -31,7 +31,9 @@ export function conflictOf({ compact_at }, name, value) {
   return isTooHigh ? `It must be below “Compact at”, which is ${percent(compact_at.value)}.` : null;
 }
 
-/** What a change of `fields` did besides. `before` and `after` hold the policy, and the summary that is sent. */
+/**
+ * Describes the side effects of changing `fields`. `before` and `after` hold the policy and the summary sent.
+ */
 export function sideEffects(before, after, fields) {
   const notes = [];
   const { value } = after.policy.compact_to;

@@ -1,7 +1,7 @@
 import { option } from "../ui/controls.js";
 import { h, setChildren, uniqueId } from "../ui/dom.js";
 
-// Each kind of input gives its element, and `read` and `write` in the API's own values.
+// Each kind of input returns its element, and `read` and `write` functions that use the API's own values.
 
 function textual(input, { parse = (text) => text, format = (value) => value } = {}) {
   return {

@@ -42,7 +42,7 @@ export async function policyForm(place, { listModels, view, trials, footer, sign
     };
   }
 
-  /** Sets some fields and resets others. Resolves to false if the user has thought better of it. */
+  /** Sets some fields and resets others. Resolves to false if the user cancels. */
   async function save({ policy = {}, reset = [] }) {
     if (policy.retention_days && !(await mayErase(path, policy.retention_days))) return false;
     const situation = () => ({ policy: saved, summary: view?.state()?.context.boundary?.summary });

@@ -7,12 +7,15 @@ import { number, SPEAKERS } from "../ui/format.js";
 import { notice, spinner } from "../ui/states.js";
 import { keptAs } from "./landmarks.js";
 
-/** A failed summary alone gives a boundary too, though there is then no line to draw. */
+/**
+ * Whether there is a divider to draw. The server also returns a boundary for a failed summary that hides
+ * nothing.
+ */
 export const hidesAnything = (boundary) =>
   Boolean(boundary) &&
   (boundary.summary_status !== "failed" || boundary.first_sent_position + boundary.shortened_messages > 0);
 
-/** Under this, the tab remembers a correction that is not saved yet. */
+/** The storage key for a correction that is not saved yet. */
 export const correctionKey = (routes) => `summary ${routes.path}`;
 
 /** A text that the model gets in place of hidden messages, behind a disclosure. */
@@ -40,7 +43,7 @@ function digestPanel(kind, title, hint) {
   return { element, update };
 }
 
-/** The messages above the divider that are sent all the same, each with a way to it. */
+/** The messages above the divider that are still sent, each with a link to it. */
 function keptPanel(goTo) {
   const { body, element } = panel("kept", "Still sent from above");
   const row = ({ position, turn, role, kept_as }) =>

@@ -10,13 +10,15 @@ export class Folds {
   /** The turns that the reader has unfolded. */
   opened = new Set();
 
-  /** Unless it `mayGrow`, no fold takes in more steps, as the reader may be looking at them. */
+  /**
+   * Recomputes the folds. Unless `mayGrow`, no more steps are folded, as the reader may be looking at them.
+   */
   update(runs, cut, mayGrow) {
     const before = this.all;
     const mayFold = (position) =>
       mayGrow || before.some(({ start, stop }) => start <= position && position < stop);
     this.all = runs.flatMap(({ turn, steps, sent }) => {
-      // A fold holds only steps that fare alike, and never one that is still sent from above the divider.
+      // A fold's steps are all sent or all hidden, and on one side of the cut. A kept step is never folded.
       const kinds = steps.map((position, at) => {
         const stays = at >= steps.length - STEPS_LEFT_OUT || sent[at] === "kept" || !mayFold(position);
         return stays ? null : `${isSent(sent[at])} ${position < cut}`;

@@ -9,7 +9,9 @@ const repliesIn = (messages) =>
     .filter(({ role }) => role === "assistant")
     .flatMap(({ parts }) => parts.filter(({ kind }) => kind === "text").map(({ text }) => text));
 
-/** Neighbouring messages of one chapter, less the folded. Its cost does not depend on the chapter's length. */
+/**
+ * Consecutive messages of one chapter, except folded ones. Its cost does not depend on the chapter's length.
+ */
 export class MessageRange {
   messages = [];
   chapter = null;

@@ -113,7 +113,7 @@ export function messageView(initial, { trees, toolNames, goTo, linkTo, setPin })
     element.classList.toggle("unsent", !message.in_context);
     if (!pinButton) return;
     pinButton.ariaPressed = String(message.pin_scope === "message");
-    // A pin on this message could take the place of the turn's, which holds it already.
+    // The turn's pin already keeps this message, and pinning the message could replace that pin.
     pinButton.hidden = message.pin_scope === "turn";
   }
 

@@ -114,7 +114,7 @@ export function transcript(routes, options, actions) {
     });
   }
 
-  /** Draws the message at `position`, unfolding its run if need be, and gives its element. */
+  /** Draws the message at `position`, unfolding it if necessary, and returns its element. */
   async function drawAt(position) {
     range.folds.openAt(position);
     if (!range.messages.some((message) => message.position === position)) await range.loadAround(position);

@@ -89,7 +89,7 @@ export class Viewport {
     this.onMove();
   }
 
-  /** Stops following, and puts `node` so far below the top. */
+  /** Stops following, and scrolls so that `node` is `offset` pixels below the top. */
   hold(node, offset) {
     this.following = false;
     this.#scrollTo(this.scroller.scrollTop + this.offsetOf(node) - offset);

@@ -36,7 +36,7 @@ export const badge = (text, tone) => h(tone ? `span.badge.${tone}` : "span.badge
 
 export const problemLine = () => h("p.problem", { role: "alert" });
 
-/** Writes a failure into `element`, after a `lead`. That of an outage changes once the outage is over. */
+/** Writes an error into `element`, after `lead`. An outage's message is replaced once the outage is over. */
 function writeFailure(element, error, lead) {
   const words = (element.textContent = lead + error.message);
   afterOutage(error, () => {
@@ -68,7 +68,7 @@ export function searchBox(label, onSearch) {
   return { input, element: h("div.search", { role: "search" }, icon("search"), input) };
 }
 
-/** A form that submits one time at once, and shows what `onSubmit` throws above its buttons. */
+/** A form that allows one submission at a time, and shows what `onSubmit` throws above its buttons. */
 export function form(fields, buttons, onSubmit) {
   const problem = problemLine();
   const onsubmit = async (event) => {

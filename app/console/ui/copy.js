@@ -5,7 +5,7 @@ import { toast } from "./toast.js";
 
 const CONFIRMATION_MS = 1500;
 
-/** Browsers withhold `navigator.clipboard` on plain HTTP, off loopback, but still obey this. */
+/** Copies with `execCommand`, since `navigator.clipboard` is missing on plain HTTP, except on loopback. */
 function copyByCommand(text) {
   const fill = (event) => {
     event.preventDefault();

@@ -3,7 +3,7 @@ import { icon } from "./icons.js";
 
 const builders = new WeakMap();
 
-/** A line that opens. Its body is built when first opened, as most never are. */
+/** A collapsible section. Its body is built when it is first opened, since most are never opened. */
 export function disclosure(kind, symbol, heading, buildBody) {
   const element = h(`details.part.${kind}`, null, h("summary", null, icon(symbol), heading));
   builders.set(element, buildBody);
@@ -16,7 +16,7 @@ function fill(element) {
   builders.delete(element);
 }
 
-/** Opens a disclosure, with its body there at once. */
+/** Opens a disclosure, and builds its body immediately. */
 export function unfold(element) {
   fill(element);
   element.open = true;

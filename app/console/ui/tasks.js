@@ -27,7 +27,9 @@ export function poll(task, interval, signal) {
   run();
 }
 
-/** Gives a function that runs tasks one after another, so that a slow answer never overwrites a later one. */
+/**
+ * Returns a function that runs tasks one after another, so that a slow answer never overwrites a later one.
+ */
 export function queue() {
   let last = Promise.resolve();
   return (task) => {
@@ -37,7 +39,7 @@ export function queue() {
   };
 }
 
-/** Gives a function that returns a fresh abort signal, and aborts the one before it. */
+/** Returns a function that creates a new abort signal on each call, and aborts the previous one. */
 export function latestOnly() {
   let controller;
   return () => {

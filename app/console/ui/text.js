@@ -24,7 +24,7 @@ export const startOf = (text, most) =>
 export const typedText = (text, selector = "pre.plain", most = PREVIEW_CHARACTERS) =>
   clipped(h(selector, { dir: "auto" }), text.length, most, (shown) => startOf(text, shown));
 
-/** Copy gives the whole code, however little of it is drawn. */
+/** A block of code. Its Copy button copies all of the code, even if only the start is drawn. */
 export function codeBlock(code, caption, content = typedText(code, "code")) {
   return h(
     "figure.code",

@@ -2,7 +2,7 @@ import { workspaceLink } from "../routes.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 
-/** The bar at the top of a view. Its way back shows only where the list is off the screen. */
+/** The bar at the top of a view. Its back link shows only when the conversation list is off the screen. */
 export function titleBar(workspace, heading, ...controls) {
   const back = h(
     "a.button.quiet.square.back",

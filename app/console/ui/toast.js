@@ -16,7 +16,7 @@ export function toast(text, { tone = "plain", action } = {}) {
   const toasts = document.getElementById("toasts");
   toasts.querySelector(`.${tone}`)?.remove();
   toasts.append(element);
-  // Shown again, it lies above any dialog that has opened since.
+  // Showing the popover again puts it above any dialog that has opened since.
   toasts.togglePopover(false);
   toasts.showPopover();
   if (!action && tone !== "error") setTimeout(dismiss, LIFETIME_MS);
