@@ -70,8 +70,7 @@ class Runtime:
         self.held_bytes = HeldBytes(settings.max_held_bytes)
         self.indexer = Indexer(transactions, background)
         self.in_flight: dict[int, str] = {}
-        """Maps each conversation being continued by a request with no id to that request's last message id.
-        """
+        """For each conversation that a request with no id is continuing: that request's last message id."""
 
     def start(self) -> None:
         """Start the background work. A viewer does none: it must not expire data or call a model unasked."""
