@@ -1,50 +1,18 @@
-"""A database that the release wrote still gives the release's answers, on SQLite and on PostgreSQL."""
-
-import json
-import shutil
+"""A database that the first release wrote still gives its answers, on SQLite and on PostgreSQL."""
 
 import pytest
 
-from tests.released.calls import ANSWERS, DATABASE, answer_to, server_with_keys
-from tests.released.comparing import without_additions, without_wording
-from tests.released.postgres_copy import copy_to_postgres
-from tests.released.stories import SUMMARIZER
-from tests.support.upstream import Upstream
+from tests.released.calls import ANSWERS, DATABASE
+from tests.released.replaying import Recording
 
-STEPS = json.loads(ANSWERS.read_text())
-CHECKS = list(dict.fromkeys(step["check"] for step in STEPS))
-MODELS = {step["call"]["body"]["model"] for step in STEPS if "upstream" in step["answer"]}
-
-
-def checks(kind):
-    names = [check.partition(":")[2] for check in CHECKS if check.startswith(f"{kind}:")]
-    return pytest.mark.parametrize("name", names)
+RECORDING = Recording(DATABASE, ANSWERS, "0001")
+checks, assert_as_released = RECORDING.checks, RECORDING.assert_as_released
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def answers(request, tmp_path_factory):
-    """Today's answer to each step. Some steps write, so all are made here, in order, on one copy."""
-    folder = tmp_path_factory.mktemp("released")
-    copy = shutil.copy(DATABASE, folder / "cutline.db")
-    url = f"sqlite:///{copy}"
-    if request.param == "postgres":
-        url = request.getfixturevalue("postgres").new_database()
-        copy_to_postgres(copy, url)
-    with Upstream() as upstream:
-        upstream.summarizer(name=SUMMARIZER)
-        for name in MODELS:
-            upstream.model(name=name)
-        with server_with_keys(folder, upstream, database_url=url) as server:
-            return [answer_to(step["call"], server, upstream) for step in STEPS]
-
-
-def assert_as_released(check, answers):
-    pairs = [pair for pair in zip(STEPS, answers, strict=True) if pair[0]["check"] == check]
-    assert pairs
-    for step, answer in pairs:
-        released, call = step["answer"], step["call"]
-        today = without_additions(answer, released)
-        assert without_wording(today) == without_wording(released), f"{call['method']} {call['path']}"
+    postgres = request.getfixturevalue("postgres") if request.param == "postgres" else None
+    return RECORDING.replay(tmp_path_factory.mktemp("released"), postgres)
 
 
 @checks("stored")

@@ -10,7 +10,10 @@ READ = ("", "/messages", "/context", "/usage", "/compactions", "/exchanges", "/p
 QUERIES = ("pear", "CAFE", "pruned", "100%", "梨の木", "harvest", "first row", "4471", "mulberry", "spring")
 UNDONE = ("cleared", "compacted", "signed-thinking")
 REPLANNED = ("dropped-turns", "cleared-outputs", "refused-once")
-SENT_HEADERS = ("anthropic-version", "x-workspace", "x-agent", "x-conversation-id")
+SENT_HEADERS = (
+    *("anthropic-version", "x-workspace", "x-agent", "x-conversation-id"),
+    *("x-claude-code-session-id", "x-claude-code-agent-id"),
+)
 
 
 def steps(clients, keys):
@@ -18,52 +21,52 @@ def steps(clients, keys):
     yield from _reading(clients)
     yield from _with_keys(keys)
     for name, chat in clients.items():
-        asked = _next_request(chat)
+        asked = next_request(chat)
         yield {"check": f"next-request:{name}", "call": asked}
-        yield _step(f"next-request:{name}", "GET", f"{chat.path}/export", only=["message_ids", "branches"])
+        yield step(f"next-request:{name}", "GET", f"{chat.path}/export", only=["message_ids", "branches"])
         if name in UNDONE:
-            yield _step(f"undo:{name}", "POST", f"{chat.path}/undo", {})
-            yield _step(f"undo:{name}", "GET", f"{chat.path}/context?include_messages=false")
+            yield step(f"undo:{name}", "POST", f"{chat.path}/undo", {})
+            yield step(f"undo:{name}", "GET", f"{chat.path}/context?include_messages=false")
             yield {"check": f"undo:{name}", "call": asked}
         if name.startswith(REPLANNED):
             # Without `keep_turns` in reach, this field changes nothing but the policy's fingerprint.
-            yield _step(f"new-policy:{name}", "PATCH", f"{chat.path}/policy", {"step_turns": 3}, only=[])
-            yield _step(f"new-policy:{name}", "GET", f"{chat.path}/context", only=["boundary"])
+            yield step(f"new-policy:{name}", "PATCH", f"{chat.path}/policy", {"step_turns": 3}, only=[])
+            yield step(f"new-policy:{name}", "GET", f"{chat.path}/context", only=["boundary"])
     yield from _adding()
 
 
 def _reading(clients):
     for path in ("/api/v1/workspaces", f"{W}/agents", f"{W}/conversations"):
-        yield _step("lists", "GET", path)
+        yield step("lists", "GET", path)
     for scope in ("/api/v1", W, f"{W}/agents/{AGENT}"):
-        yield _step("policies", "GET", f"{scope}/policy")
+        yield step("policies", "GET", f"{scope}/policy")
     for query in QUERIES:
         for path in (f"{W}/conversations", f"{clients['media-chat'].path}/messages"):
-            yield _step("search", "GET", f"{path}?{urlencode({'q': query})}")
+            yield step("search", "GET", f"{path}?{urlencode({'q': query})}")
     for name, chat in clients.items():
         for route in READ:
-            yield _step(f"stored:{name}", "GET", chat.path + route)
+            yield step(f"stored:{name}", "GET", chat.path + route)
 
 
 def _with_keys(keys):
-    yield _step("keys", "GET", f"{W}/keys")
+    yield step("keys", "GET", f"{W}/keys")
     for key in [*keys, "a-key-that-was-never-issued"]:
         for path in ("/api/v1/access", f"{W}/conversations/agent-policy", f"{W}/conversations/branch"):
-            step = _step("keys", "GET", path)
-            step["call"]["headers"] = {"authorization": f"Bearer {key}"}
-            yield step
+            made = step("keys", "GET", path)
+            made["call"]["headers"] = {"authorization": f"Bearer {key}"}
+            yield made
 
 
 def _adding():
     """New rows in each table that numbers its own."""
     path = f"{W}/conversations/added"
     messages = [{"role": "user", "content": "Plant a hazel"}, {"role": "assistant", "content": "Planted"}]
-    yield _step("new-rows", "PUT", path, {"messages": messages}, only=["last_message_id"])
-    yield _step("new-rows", "PATCH", f"{path}/policy", {"strategy": "summarize"}, only=[])
-    yield _step("new-rows", "POST", f"{path}/compact", {"wait": True}, only=["id", "status", "summary"])
+    yield step("new-rows", "PUT", path, {"messages": messages}, only=["last_message_id"])
+    yield step("new-rows", "PATCH", f"{path}/policy", {"strategy": "summarize"}, only=[])
+    yield step("new-rows", "POST", f"{path}/compact", {"wait": True}, only=["id", "status", "summary"])
 
 
-def _next_request(chat):
+def next_request(chat):
     """The results that the last reply waits for, or else a new question."""
     waiting = chat.read(chat.transcript[-1:]).parts("call")
     request = chat.request(
@@ -78,6 +81,6 @@ def _next_request(chat):
     }
 
 
-def _step(check, method, path, body=None, **more):
+def step(check, method, path, body=None, **more):
     call = {"method": method, "path": path} | ({} if body is None else {"body": body})
     return {"check": check, "call": call, **more}

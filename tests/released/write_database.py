@@ -22,29 +22,40 @@ from tests.support.upstream import Upstream
 
 
 def main():
-    program = released_program(__doc__)
+    write(DATABASE, ANSWERS, _tell, **released_program(__doc__))
+
+
+def write(database, answers, tell, **options):
+    """Have `tell` fill a database and give the steps, then record the answer to each on a copy."""
     with Upstream() as upstream, tempfile.TemporaryDirectory() as scratch:
         upstream.summarizer(name=SUMMARIZER)
         writing, reading = Path(scratch, "writing"), Path(scratch, "reading")
         writing.mkdir()
         reading.mkdir()
-        with server_with_keys(writing, upstream, **program) as server:
-            clients = Stories(server, upstream).tell_all()
-            keys = [issue_key(server, WORKSPACE, agent)["key"] for agent in (None, AGENT)]
-            steps = list(visit.steps(clients, keys))
+        with server_with_keys(writing, upstream, **options) as server:
+            steps = list(tell(server, upstream))
             server.stop()
-        _compact(writing / "cutline.db")
-        shutil.copy(DATABASE, reading / "cutline.db")
-        with server_with_keys(reading, upstream, **program) as server:
+        _compact(writing / "cutline.db", database)
+        # A model reports cached tokens by its last request, and will have had none when the tests replay.
+        for model in upstream.models.values():
+            model.requests.clear()
+        shutil.copy(database, reading / "cutline.db")
+        with server_with_keys(reading, upstream, **options) as server:
             recorded = [_record(step, server, upstream) for step in steps]
-    ANSWERS.write_text("[\n" + ",\n".join(json.dumps(step) for step in recorded) + "\n]\n")
+    answers.write_text("[\n" + ",\n".join(json.dumps(step) for step in recorded) + "\n]\n")
 
 
-def _compact(source):
+def _tell(server, upstream):
+    clients = Stories(server, upstream).tell_all()
+    keys = [issue_key(server, WORKSPACE, agent)["key"] for agent in (None, AGENT)]
+    return visit.steps(clients, keys)
+
+
+def _compact(source, target):
     """Copy the database as one small file, with no write-ahead log."""
-    DATABASE.unlink(missing_ok=True)
+    target.unlink(missing_ok=True)
     with closing(sqlite3.connect(source)) as connection:
-        connection.execute("VACUUM INTO ?", [str(DATABASE)])
+        connection.execute("VACUUM INTO ?", [str(target)])
 
 
 def _record(step, server, upstream):
