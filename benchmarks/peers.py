@@ -111,6 +111,22 @@ def summarize(rounds: dict[tuple[int, str, str], list[Row]]) -> list[Row]:
     return rows
 
 
+def overview(rows: list[Row]) -> list[Row]:
+    """Pick the figures that the manual shows, with a column for each workload."""
+    clients = [row["Clients"] for row in rows]
+    shown = [
+        ("CPU ms per request", CPU, max(clients)),
+        ("Added ms per request", "Added p50 ms", min(clients)),
+        ("First reply, ms", "Cold reply ms", min(clients)),
+    ]
+    table: dict[tuple[str, str], Row] = {}
+    for (title, column, count), row in product(shown, rows):
+        if row["Clients"] == count:
+            labels = {"Measure": title, "Clients": count, "Proxy": row["Proxy"]}
+            table.setdefault((title, row["Proxy"]), labels)[row["Workload"]] = row[column]
+    return list(table.values())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add_proxy_options(parser)

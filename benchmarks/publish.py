@@ -1,4 +1,4 @@
-"""Writes saved results into the tables and the chart of docs/benchmarks*.md."""
+"""Writes saved results into the tables of docs/benchmarks*.md."""
 
 import argparse
 import json
@@ -7,8 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks.chart import draw_chart
 from benchmarks.harness.results import markdown
+from benchmarks.peers import overview
 
 PAGES = sorted((Path(__file__).parents[1] / "docs").glob("benchmarks*.md"))
 
@@ -25,12 +25,12 @@ def publish(files: list[Path], pages: list[Path]) -> None:
         if page is None:
             sys.exit(f"No page has a place for the table of {name}")
         rows = [row for result in runs for row in result["rows"]]
+        if name == "peers":
+            rows = overview(rows)
         sources = "; ".join(dict.fromkeys(f"{result['date']} on {result['machine']}" for result in runs))
         before, opening, rest = page.read_text().partition(f"<!-- {name} -->")
         _, closing, after = rest.partition(f"<!-- /{name} -->")
         page.write_text(f"{before}{opening}\n\n{markdown(rows)}\n\nMeasured {sources}.\n\n{closing}{after}")
-        if name == "peers":
-            draw_chart(rows, page.with_suffix(".svg"))
 
 
 if __name__ == "__main__":

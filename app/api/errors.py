@@ -11,7 +11,7 @@ from app.dialects import DIALECTS
 from app.errors import CutlineError, Invalid
 from app.names import NAME_PATTERN, NAME_RULE
 
-_MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+(/run(/[^/]+){3})?)?/v1/messages(/|$)")
+_MESSAGES_PATH = re.compile(r"(/w/[^/]+/a/[^/]+(/run(/[^/]+){3})?)?(/v1|/openai){1,2}/messages(/|$)")
 # Pydantic's own messages for these errors quote a regular expression, or name Python's types.
 _PLAIN_WORDS = {
     "string_pattern_mismatch": "must hold text, with no space at its start and no control character",

@@ -121,3 +121,10 @@ def test_a_field_that_cannot_be_decoded_never_crashes(chat):
     for name in [b"stream_options", b"conversation", b"previous_response_id", b"thread", b"tools"]:
         for value in [b"1e999", b"[%b]" % deep]:
             assert post_bytes(chat, b'%b"%b": %b}' % (start, name, value)).status_code in (400, 422), name
+
+
+@pytest.mark.parametrize("base", ["/v1", "/openai", "/openai/v1", "/v1/openai", "/w/one/a/two/openai/v1"])
+def test_an_error_in_the_messages_api_has_its_envelope_under_every_base(server, base):
+    response = server.http.post(f"{base}/messages", content=b"{")
+
+    assert (response.status_code, response.json()["type"]) == (400, "error")

@@ -8,6 +8,9 @@ import sys
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
+        "alembic.command",
+        "alembic.config",
+        "app.api.mcp_tools",
         "app.cli.server",
         "app.main",
         "app.api.rest",

@@ -68,7 +68,9 @@ class Chat(Dialect):
             return {**target, key: content.rewritten_arguments(value, rewrite)} if value else target
 
         if message.get("function_call"):
-            return {**message, "function_call": shorten(message["function_call"], "arguments")}
+            message = {**message, "function_call": shorten(message["function_call"], "arguments")}
+        if not message.get("tool_calls"):
+            return message
         calls = [
             {**call, **{kind: shorten(call[kind], key) for kind, key in _ARGUMENTS.items() if call.get(kind)}}
             for call in message["tool_calls"]

@@ -12,7 +12,7 @@ from app.core.cuts import Summary
 from app.core.history.branch import History
 from app.core.history.rewording import Reanchored
 from app.core.planning import planner
-from app.core.planning.plan_input import RefusedAttempt
+from app.core.planning.given import RefusedAttempt
 from app.core.planning.state import AttachmentLimits, ExchangeStats
 from app.core.recall.selection import Recalled, recall
 from app.core.tokens import ReportedUsage

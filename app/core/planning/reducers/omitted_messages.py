@@ -42,7 +42,7 @@ def omit_earlier_questions(fit: Fit, trim: TrimState, goal: Goal) -> TrimState:
         return replace(trim, omitted=(*others, (Position(start), stop)))
 
     # Aiming at the low level leaves room for less valuable content, and for the next messages.
-    return goal._replace(target=fit.budget.low).room_left(omitting, start + 1, end) if start < end else trim
+    return goal._replace(target=fit.budget.low).reach(omitting, start + 1, end) if start < end else trim
 
 
 def _oversized(fit: Fit, start: int, stop: int, room: float) -> Iterator[Position]:
