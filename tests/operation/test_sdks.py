@@ -12,6 +12,34 @@ from tests.support.server import Server
 
 PAGE = (ROOT / "docs/sdks.md").read_text()
 DOCUMENTED_URL = "http://127.0.0.1:8700"
+# These continue each example with the routes that the page leaves out.
+MORE_CALLS = {
+    "python": """
+from cutline_client.api.money import get_report
+from cutline_client.api.policy import preview_workspace_retention
+from cutline_client.api.privacy import erase_user, redact_text
+
+chat["workspace"] = "more"
+history = models.ConversationImport.from_dict({"messages": messages, "user": "u"})
+import_conversation.sync(**chat, body=history)
+print(redact_text.sync(**chat, body=models.RedactRequest(text="Hello")).count)
+print(preview_workspace_retention.sync("more", client=client, days=7).count)
+print(len(get_report.sync("more", client=client, by=models.GetReportBy.MODEL).data))
+print(erase_user.sync("more", "u", client=client).count)
+""",
+    "ts": """
+const workspace = "/api/v1/workspaces/{workspace}";
+const path = { workspace: "more", conversation_id: "typescript", user: "u" };
+const messages = roles.map((role) => ({ role, content: "Hello" }));
+await client.PUT(chat, { params: { path }, body: { messages, user: "u" } });
+const redacted = await client.POST(`${chat}/redact`, { params: { path }, body: { text: "Hello" } });
+const idle = await client.GET(`${workspace}/retention`, { params: { path, query: { days: 7 } } });
+const report = await client.GET(`${workspace}/report`, { params: { path, query: { by: "model" } } });
+const user = await client.DELETE(`${workspace}/users/{user}`, { params: { path } });
+console.log([redacted.data?.count, idle.data?.count, report.data?.data.length, user.data?.count].join("\\n"));
+""",
+}
+MORE_PRINTED = "6\n0\n0\n1\n"
 
 
 def blocks(language):
@@ -28,7 +56,7 @@ def demo(upstream, tmp_path_factory):
 def test_the_example_prints_what_the_page_says(demo, tmp_path, language, file):
     [example] = blocks(language)
     assert DOCUMENTED_URL in example
-    (tmp_path / file).write_text(example.replace(DOCUMENTED_URL, demo.url))
+    (tmp_path / file).write_text(example.replace(DOCUMENTED_URL, demo.url) + MORE_CALLS[language])
     # The locked tools stand in for the page's `install` commands.
     (tmp_path / "openapi").symlink_to(ROOT / "openapi")
     if language == "ts":
@@ -44,4 +72,4 @@ def test_the_example_prints_what_the_page_says(demo, tmp_path, language, file):
     ]
 
     assert not re.search(r"warn|⚠", "".join(generating), re.IGNORECASE), generating
-    assert [printed] == blocks("text")
+    assert [printed] == [each + MORE_PRINTED for each in blocks("text")]
