@@ -20,9 +20,10 @@ from cutline_client.api.policy import preview_workspace_retention
 from cutline_client.api.privacy import erase_user, redact_text
 
 chat["workspace"] = "more"
+messages = [message | {"content": "A private sentence"} for message in messages]
 history = models.ConversationImport.from_dict({"messages": messages, "user": "u"})
 import_conversation.sync(**chat, body=history)
-print(redact_text.sync(**chat, body=models.RedactRequest(text="Hello")).count)
+print(redact_text.sync(**chat, body=models.RedactRequest(text="A private sentence")).count)
 print(preview_workspace_retention.sync("more", client=client, days=7).count)
 print(len(get_report.sync("more", client=client, by=models.GetReportBy.MODEL).data))
 print(erase_user.sync("more", "u", client=client).count)
@@ -30,9 +31,9 @@ print(erase_user.sync("more", "u", client=client).count)
     "ts": """
 const workspace = "/api/v1/workspaces/{workspace}";
 const path = { workspace: "more", conversation_id: "typescript", user: "u" };
-const messages = roles.map((role) => ({ role, content: "Hello" }));
+const messages = roles.map((role) => ({ role, content: "A private sentence" }));
 await client.PUT(chat, { params: { path }, body: { messages, user: "u" } });
-const redacted = await client.POST(`${chat}/redact`, { params: { path }, body: { text: "Hello" } });
+const redacted = await client.POST(`${chat}/redact`, { params: { path }, body: { text: "private sentence" } });
 const idle = await client.GET(`${workspace}/retention`, { params: { path, query: { days: 7 } } });
 const report = await client.GET(`${workspace}/report`, { params: { path, query: { by: "model" } } });
 const user = await client.DELETE(`${workspace}/users/{user}`, { params: { path } });
