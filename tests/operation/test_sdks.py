@@ -33,14 +33,15 @@ const workspace = "/api/v1/workspaces/{workspace}";
 const path = { workspace: "more", conversation_id: "typescript", user: "u" };
 const messages = roles.map((role) => ({ role, content: "A private sentence" }));
 await client.PUT(chat, { params: { path }, body: { messages, user: "u" } });
-const redacted = await client.POST(`${chat}/redact`, { params: { path }, body: { text: "private sentence" } });
+const redacted = await client.POST(`${chat}/redact`, { params: { path }, body: { text: "A private" } });
 const idle = await client.GET(`${workspace}/retention`, { params: { path, query: { days: 7 } } });
 const report = await client.GET(`${workspace}/report`, { params: { path, query: { by: "model" } } });
 const user = await client.DELETE(`${workspace}/users/{user}`, { params: { path } });
 console.log([redacted.data?.count, idle.data?.count, report.data?.data.length, user.data?.count].join("\\n"));
 """,
 }
-MORE_PRINTED = "6\n0\n0\n1\n"
+# The text is redacted in six messages and in the title.
+MORE_PRINTED = "7\n0\n0\n1\n"
 
 
 def blocks(language):
