@@ -19,7 +19,7 @@ from app.store.conversations import RequestScope
 from app.upstream.client import Headers, Upstream, UpstreamResponse
 from app.upstream.overflow import error_message
 
-SMALL_BYTES, SMALL_MESSAGES = 1_000_000, 1000
+SMALL_BYTES, SMALL_MESSAGES = 500_000, 1000
 """Parsing and planning a history within both limits takes a few tens of milliseconds."""
 _LONGEST_ERROR = 2000
 
