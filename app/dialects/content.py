@@ -53,7 +53,7 @@ def objects_at(holder: Json, key: str, expected: str = "a list of objects") -> l
 def count_at(holder: Any, *path: str) -> int | None:
     """Return the count at a path of keys, or None if it is missing or not a plausible whole number."""
     for key in path:
-        holder = holder.get(key) if isinstance(holder, dict) else None
+        holder = jsontext.as_object(holder).get(key)
     return holder if type(holder) is int and 0 <= holder < 2**31 else None
 
 

@@ -19,9 +19,15 @@ class SchemaChanged(CutlineError):
     status, type, code = 503, "api_error", "schema_changed"
 
 
+def stored_schema(connection: Connection) -> str | None:
+    """Return the number of the last migration that ran on the database."""
+    number: str | None = connection.scalar(_STORED_SCHEMA)
+    return number
+
+
 def read(connection: Connection) -> None:
     """Read a row. Raises SchemaChanged if the database has been migrated since this process started."""
-    if (stored := connection.scalar(_STORED_SCHEMA)) != SCHEMA:
+    if (stored := stored_schema(connection)) != SCHEMA:
         raise SchemaChanged(
             f"Another version of Cutline has changed the database's schema to {stored}, and this process "
             f"needs {SCHEMA}. Restart it with the newer of the two versions."

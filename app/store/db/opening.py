@@ -9,6 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from app import lanes
 from app.errors import DatabaseUnavailable
 from app.settings import Settings, StartupError
+from app.store import probes
 from app.store.db.database import Database
 
 _MIGRATION_LOCK = 0x6375746C696E65  # "cutline"
@@ -52,10 +53,8 @@ def _migrations() -> Path:
 
 
 def _is_current(connection: Connection) -> bool:
-    newest = max(file.name[:4] for file in _migrations().glob("versions/[0-9]*.py"))
-    if not inspect(connection).has_table("alembic_version"):
-        return False
-    return bool(connection.scalar(text("SELECT version_num FROM alembic_version")) == newest)
+    is_migrated = inspect(connection).has_table("alembic_version")
+    return is_migrated and probes.stored_schema(connection) == probes.SCHEMA
 
 
 def _upgrade(connection: Connection) -> None:
