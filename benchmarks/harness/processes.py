@@ -131,7 +131,8 @@ async def serve(
 async def _until_listening(process: asyncio.subprocess.Process, port: int) -> None:
     deadline = time.monotonic() + START_SECONDS
     while process.returncode is None and time.monotonic() < deadline:
-        with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
+        # Cutline opens and closes its port once to check that it is free, which can reset a connection.
+        with suppress(ConnectionError), socket.create_connection((HOST, port)):
             return
         await asyncio.sleep(0.02)
     raise BenchmarkError("the server did not start")
