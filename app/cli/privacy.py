@@ -9,7 +9,7 @@ from app.cli import options
 from app.cli.finding import find_server
 from app.cli.ids import conversation_path
 from app.cli.rest import LONG_TIMEOUT_SECONDS
-from app.cli.terminal import confirm, counted, print_json, say
+from app.cli.terminal import confirm, counted, notice, print_json, say
 
 
 @click.command()
@@ -71,3 +71,7 @@ def erase(user: str, workspace: str | None, yes: bool) -> None:
         "DELETE", f"{server.workspace_path(workspace)}/users/{name}", seconds=LONG_TIMEOUT_SECONDS
     )
     say(f"Erased {counted(done['count'], 'conversation')}.")
+    if not done["count"]:
+        notice(
+            f"Only the workspace {server.workspace(workspace)} was searched. Name another with --workspace."
+        )

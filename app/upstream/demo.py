@@ -19,6 +19,7 @@ from app.upstream.demo_replies import SHAPES
 
 _WINDOWS = {"demo": 4096, "demo-summarizer": 32768}
 _LINES_SHOWN = 12
+_SUMMARY_HEADING = "[Demo summary] The user said:"
 
 
 def demo_transport() -> httpx.AsyncBaseTransport:
@@ -76,10 +77,11 @@ def _echo(messages: list[ParsedMessage]) -> str:
 
 
 def _summary(prompt: str) -> str:
-    earlier = re.findall(r"^- Turn \d+: .*", prompt, re.MULTILINE)
+    previous = re.search(r"^<previous_summary>\n(.*?)\n</previous_summary>", prompt, re.MULTILINE | re.DOTALL)
+    earlier = [line for line in previous[1].splitlines() if line != _SUMMARY_HEADING] if previous else []
     said = re.findall(r"^\[turn (\d+), user\]\n(.*)", prompt, re.MULTILINE)
     lines = [*earlier, *(f"- Turn {turn}: {_excerpt(text, 60)}" for turn, text in said)]
-    return "\n".join(["[Demo summary] The user said:", *lines[-20:]])
+    return "\n".join([_SUMMARY_HEADING, *lines[-20:]])
 
 
 def _excerpt(text: str, width: int) -> str:

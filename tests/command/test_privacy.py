@@ -42,6 +42,7 @@ def test_erase_takes_only_that_user(cutline, converse, workspace, user):
         it["id"] for it in json.loads(cutline("ls", "-w", workspace, "-u", user, "--json").out)["data"]
     ] == ["own"]
 
+    assert "Only the workspace default was searched" in cutline("erase", f"{user}-absent", "--yes").err
     assert cutline("erase", user, "-w", workspace, "--yes").out == "Erased 1 conversation.\n"
 
     assert [row["id"] for row in listed(chat)] == ["other"]

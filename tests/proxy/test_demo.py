@@ -61,6 +61,20 @@ def test_the_demo_writes_summaries(chat):
     assert "A-1742" in compaction["summary"]
 
 
+def test_a_demo_summary_builds_on_a_correction(chat):
+    chat.summarize_with(Model("demo-summarizer"))
+    chat.say("apple")
+    chat.compact()
+    ok(chat.rest("PATCH", "/summary", {"text": "It was a pear."}))
+    chat.say("plum")
+
+    summary = chat.compact()["summary"]
+
+    assert "It was a pear." in summary
+    assert "plum" in summary
+    assert "apple" not in summary
+
+
 def test_a_long_chat_is_cut_to_the_demos_window(chat):
     exchange = chat.talk(14, filler(400))
 

@@ -73,6 +73,8 @@ def test_a_pin_on_one_message(converse):
     assert "[a1]" not in chat.say().sent.text
     assert chat.model.last.turns == [1, 3]
     assert [row["pin_scope"] for row in chat.messages()[:2]] == ["message", None]
+    label = ok(chat.rest("GET", "/context"))["boundary"]["label"]
+    assert label == "1 earlier turn is not sent to the model. 1 pinned message is still sent."
     chat.rest("DELETE", f"/messages/{question}/pin")
     assert chat.say().sent.turns == [3, 4]
 

@@ -108,7 +108,8 @@ def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
     kept_steps = {_start_of_reply(history, meta.last_reply) for meta in kept if meta.position >= lead_end}
     covers_steps = plan.summary and plan.summary.anchor.position + 1 == plan.boundary
     kinds = [set(each) for each in plan.kept_as.values()]
-    others = [each for each in kinds if each - {"previous_reply", "working_state"}]
+    pins = [each for each in kinds if "pin" in each]
+    others = [each for each in kinds if "pin" not in each and each - {"previous_reply", "working_state"}]
     sentences = [
         _count_sentence(len(summarized), "earlier turn", "summarized"),
         _count_sentence(unsent, "earlier turn", "not sent to the model"),
@@ -120,6 +121,7 @@ def _label(plan: Plan, shortened: int, status: SummaryStatus) -> str:
         "The previous reply is still sent." if keeps_previous_reply(plan) else None,
         "The working state is still sent." if any("working_state" in each for each in kinds) else None,
         _count_sentence(len(others), "earlier message", "still sent as standing context"),
+        _count_sentence(len(pins), "pinned message", "still sent"),
         _count_sentence(len(plan.kept), "opening or pinned turn", "still sent"),
         _count_sentence(shortened, "message", "sent in shortened form"),
         _STATUS_SENTENCES.get(status),
